@@ -1,0 +1,4 @@
+from shiftaudit.cli import main
+
+if __name__ == "__main__":
+    main()

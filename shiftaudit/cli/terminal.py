@@ -1,0 +1,66 @@
+"""What every command shares: common options, messages, tables and progress bars."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+WorkspaceOption = Annotated[Path, typer.Option("--workspace", "-w", help="The workspace folder.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+
+_out = Console(highlight=False)
+_err = Console(highlight=False, stderr=True)
+
+
+def _literal(value: object) -> Text:
+    """Headers and file names may hold markup, escape sequences or bytes that are not text."""
+    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", str(value)))
+
+
+def say(message: object) -> None:
+    _out.print(_literal(message), soft_wrap=True)
+
+
+def notice(message: object) -> None:
+    _err.print(Text("Note: ", style="yellow") + _literal(message), soft_wrap=True)
+
+
+def complain(message: object) -> None:
+    _err.print(Text("Error: ", style="bold red") + _literal(message), soft_wrap=True)
+
+
+def print_json(content: dict[str, Any]) -> None:
+    print(json.dumps(content, default=str, allow_nan=False))
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+    table = Table(title=_literal(title) if title else None, title_justify="left")
+    for column in columns:
+        table.add_column(_literal(column), overflow="fold")
+    for row in rows:
+        table.add_row(*("" if cell is None else _literal(cell) for cell in row))
+    _out.print(table)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+    """Yield `progress(step, done, total)`, which keeps one bar per step on standard error."""
+    from rich.progress import MofNCompleteColumn, Progress, TaskID
+
+    tasks: dict[str, TaskID] = {}
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=_err, disable=not _err.is_terminal, redirect_stdout=False) as bars:
+
+        def progress(step: str, done: int, total: int) -> None:
+            if step not in tasks:
+                tasks[step] = bars.add_task(step)
+            bars.update(tasks[step], completed=done, total=total)
+
+        yield progress

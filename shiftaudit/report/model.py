@@ -1,0 +1,242 @@
+"""The one model of the findings, from which the JSON, HTML and PDF forms are all made."""
+
+from datetime import date, datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+VerdictName = Literal[
+    "none", "prevalence", "covariate", "mixed", "outputs", "undetermined", "insufficient_data"
+]
+Level = Literal["alarm", "ongoing", "watch", "clear", "waiting"]
+"""`alarm` opens an episode and `ongoing` continues it. `watch` is weak or negligible evidence.
+`waiting` is too little data, or no baseline."""
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+
+class Sample(Record):
+    """One side of a comparison."""
+
+    images: int
+    patients: int
+    first_day: date | None = None
+    last_day: date | None = None
+    flag_rate: float | None = None
+    """The share of patients with an image that the model flags."""
+    patients_per_week: float | None = None
+    score_shares: dict[str, list[float]] = {}
+    """For each class, the share of images in equal bins from 0 to 1."""
+
+
+class Test(Record):
+    name: str
+    question: str
+    p_value: float
+    threshold: float | None = None
+    """The p-value below which this test bears on the verdict. Absent for a part of a combined test."""
+    effect_size: float | None = None
+    """In standard deviations."""
+
+
+class Prevalence(Record):
+    """Lists hold one value per class."""
+
+    classes: list[str]
+    reference: list[float]
+    estimate: list[float]
+    low: list[float]
+    high: list[float]
+    detectable: list[float]
+    """The smallest change that this much data finds four times in five."""
+    reliable: bool
+    caveat: str = ""
+    """Why the estimate is not reliable."""
+
+
+class Cause(Record):
+    """A header attribute or a plain image property that changed."""
+
+    name: str
+    kind: Literal["population", "acquisition", "image"]
+    before: str
+    after: str
+    p_value: float
+    effect_size: float
+    explained: float | None = None
+    """The share of the image shift that it accounts for. Absent where that cannot be measured."""
+
+
+class Explanation(Record):
+    origin: Literal["population", "acquisition", "both", "unknown"] | None = None
+    """Absent where the images did not change."""
+    causes: list[Cause] = []
+    """Most explanatory first."""
+    unexplained: float | None = None
+    typical_cases: list[str] = []
+    """Opaque ids that `shiftaudit locate` turns back into files."""
+
+
+class Map(Record):
+    """A sample of the embeddings in two dimensions. The first runs along the shift."""
+
+    reference: list[tuple[float, float]]
+    target: list[tuple[float, float]]
+
+
+class Week(Record):
+    week: str
+    images: int
+    verdict: VerdictName
+    level: Level
+    flag_rate: float | None = None
+    prevalence: list[float] | None = None
+    image_shift: float | None = None
+    """In standard deviations."""
+    upgraded: bool = False
+
+
+class Metric(Record):
+    name: str
+    reference: float | None = None
+    estimate: float
+    low: float
+    high: float
+
+
+class Impact(Record):
+    """Performance expected on the target, without its labels."""
+
+    weighting: Literal["prevalence", "importance"]
+    metrics: list[Metric] = []
+    overlap: float | None = None
+    effective_size: float | None = None
+    refusal: str = ""
+    """Why there are no numbers."""
+    labels_needed: int | None = None
+
+
+class Correction(Record):
+    """Whether recalibration is recommended. `refusal` is empty when it is."""
+
+    refusal: str = ""
+    threshold: float | None = None
+    """On corrected scores, the threshold that flags the same images as today's."""
+    raw_threshold: float | None = None
+    """On the model's own scores, the threshold that flags at the same risk as before the shift."""
+
+
+class Observed(Record):
+    """Performance measured on labels that arrived later."""
+
+    labelled: int
+    coverage: float
+    weighting: str
+    metrics: list[Metric]
+    calibration: list[tuple[float, float, int]] = []
+    """Mean score, observed share of positives and count, for each bin."""
+    concept_p_value: float | None = None
+    concept_shift: bool = False
+
+
+class Entry(Record):
+    """The finding for one scanner, one site, or everything."""
+
+    scope: Literal["overall", "site", "scanner"]
+    name: str
+    site: str | None = None
+    label: str | None = None
+    """Which of a multi-label model's findings this is about."""
+    verdict: VerdictName
+    level: Level
+    rule: str
+    """How the tests became the verdict."""
+    compared_with: str = ""
+    new_scanner: bool = False
+    negligible: bool = False
+    missing: list[str] = []
+    """What would sharpen the verdict."""
+    notices: list[str] = []
+    onset: str | None = None
+    """The week in which the change most likely began."""
+    reference: Sample | None = None
+    target: Sample | None = None
+    tests: list[Test] = []
+    detectable_image_shift: float | None = None
+    prevalence: Prevalence | None = None
+    explanation: Explanation | None = None
+    map: Map | None = None
+    trend: list[Week] = []
+    """Oldest first, ending with this report's week."""
+    impact: Impact | None = None
+    correction: Correction | None = None
+    observed: Observed | None = None
+
+
+class Event(Record):
+    """Something that happened to a scanner or to the data feed, other than a shift."""
+
+    kind: Literal[
+        "silent_scanner",
+        "new_scanner",
+        "software_upgrade",
+        "new_model_version",
+        "new_encoder",
+        "broken_files",
+        "missing_scores",
+    ]
+    name: str
+    """The scanner or site."""
+    level: Level
+    detail: str
+
+
+class FileCount(Record):
+    source: str
+    outcome: Literal["ingested", "already_seen", "duplicate", "skipped", "broken"]
+    reason: str = ""
+    files: int
+
+
+class Volume(Record):
+    """What one scanner took in the report's period."""
+
+    site: str
+    scanner: str
+    images: int
+    patients: int
+    population: dict[str, dict[str, int]] = {}
+    """Images by sex and by age band."""
+
+
+class Provenance(Record):
+    plan: str
+    """SHA-256, as are the baselines, manifest, models and encoder."""
+    baselines: dict[str, str] = {}
+    manifest: str
+    models: list[str] = []
+    encoder: str
+    encoder_name: str
+    packages: dict[str, str]
+    method: str
+    alpha: float
+    seed: int
+    supersedes: str | None = None
+    addendum_to: str | None = None
+
+
+class Report(Record):
+    schema_version: Literal[1] = 1
+    kind: Literal["comparison", "weekly", "addendum"]
+    created: datetime
+    week: str | None = None
+    threshold: float
+    """The operating threshold, on the 0 to 1 scale."""
+    findings: list[Entry]
+    events: list[Event] = []
+    volumes: list[Volume] = []
+    files: list[FileCount] = []
+    notices: list[str] = []
+    provenance: Provenance

@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import shiftaudit  # noqa: F401  Turns telemetry off before a test imports Prefect.
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if "SHIFTAUDIT_TEST_DATA" not in os.environ:
+        pytest.skip("SHIFTAUDIT_TEST_DATA is not set")
+    return Path(os.environ["SHIFTAUDIT_TEST_DATA"])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_data_folder(tmp_path_factory):
+    """Keep `compare` out of the developer's own data folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SHIFTAUDIT_HOME", str(tmp_path_factory.mktemp("home") / "shiftaudit"))
+        yield
