@@ -230,6 +230,8 @@ class Provenance(Record):
 class Report(Record):
     schema_version: Literal[1] = 1
     kind: Literal["comparison", "weekly", "addendum"]
+    id: str | None = None
+    """The report's name in the archive, which fills it in."""
     created: datetime
     week: str | None = None
     threshold: float
