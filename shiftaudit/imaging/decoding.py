@@ -1,0 +1,120 @@
+"""The stored pixel values of a DICOM image, in one form whatever the transfer syntax."""
+
+import numpy as np
+from pydicom import Dataset, uid
+from pydicom.encaps import get_frame
+from pydicom.pixels import convert_color_space, get_decoder
+from rle.rle import decode_frame
+
+from shiftaudit.errors import BrokenImage, UnsupportedImage
+from shiftaudit.imaging import fields, reasons, streams
+from shiftaudit.imaging.dicom import LOSSY_SYNTAXES, photometric, transfer_syntax
+
+_HIGH_THROUGHPUT = {uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K}
+_MAY_OVERSHOOT = LOSSY_SYNTAXES | {uid.JPEG2000, uid.HTJ2K}
+_YBR = {"YBR_FULL", "YBR_FULL_422"}  # The JPEG 2000 decoders undo YBR_ICT and YBR_RCT themselves.
+
+
+def stored_pixels(dataset: Dataset) -> np.ndarray:
+    """8- or 16-bit integers, (rows, columns) or RGB (rows, columns, 3), with unused bits cleared."""
+    shape = (fields.integer(dataset, "Rows"), fields.integer(dataset, "Columns"))
+    allocated = fields.integer(dataset, "BitsAllocated")
+    samples = fields.integer(dataset, "SamplesPerPixel", 1)
+    if not (all(shape) and allocated):
+        raise BrokenImage(reasons.CORRUPT)
+    if allocated not in {8, 16} or samples not in {1, 3} or photometric(dataset) == "OTHER":
+        raise UnsupportedImage(reasons.OTHER_PIXELS)
+    if not dataset.PixelData:
+        raise BrokenImage(reasons.CUT_SHORT)
+
+    syntax, ybr = transfer_syntax(dataset), photometric(dataset) in _YBR
+    low_bit = 0
+    if syntax in uid.UncompressedTransferSyntaxes and not dataset["PixelData"].is_undefined_length:
+        pixels, low_bit = _native(dataset, shape, samples, allocated), _low_bit(dataset)
+    elif syntax == uid.RLELossless:
+        pixels, low_bit = _run_length(_frame(dataset), shape, allocated), _low_bit(dataset)
+    elif (stream := _frame(dataset)).startswith(streams.JPEG_START):  # Headers mix up the kinds of JPEG.
+        pixels, ybr = streams.decode_jpeg(stream, ybr=ybr)
+    elif syntax in uid.JPEG2000TransferSyntaxes:
+        pixels = streams.decode_jpeg_2000(stream, high_throughput=syntax in _HIGH_THROUGHPUT)
+    elif syntax in uid.JPEGTransferSyntaxes + uid.JPEGLSTransferSyntaxes:
+        raise BrokenImage(reasons.CORRUPT)
+    else:
+        raise UnsupportedImage(reasons.OTHER_COMPRESSION)
+
+    if pixels.shape[:2] != shape or pixels.itemsize > 2:
+        raise BrokenImage(reasons.CORRUPT)
+    pixels = _as_declared(pixels, dataset, low_bit)
+    if ybr and pixels.ndim == 3:
+        if pixels.dtype != np.uint8:
+            raise UnsupportedImage(reasons.OTHER_PIXELS)
+        return convert_color_space(pixels, "YBR_FULL", "RGB")
+    return pixels
+
+
+def bits_stored(dataset: Dataset) -> int:
+    allocated, stored = fields.integer(dataset, "BitsAllocated"), fields.integer(dataset, "BitsStored")
+    return stored if 0 < stored <= allocated else allocated
+
+
+def _low_bit(dataset: Dataset) -> int:
+    high = fields.integer(dataset, "HighBit")
+    return max(high + 1 - bits_stored(dataset), 0) if high < fields.integer(dataset, "BitsAllocated") else 0
+
+
+def _frame(dataset: Dataset) -> bytes:
+    if not dataset.PixelData.startswith(b"\xfe\xff\x00\xe0"):
+        known = transfer_syntax(dataset) in uid.AllTransferSyntaxes
+        raise BrokenImage(reasons.CORRUPT) if known else UnsupportedImage(reasons.OTHER_COMPRESSION)
+    return get_frame(dataset.PixelData, 0, number_of_frames=1)
+
+
+def _native(dataset: Dataset, shape: tuple[int, int], samples: int, allocated: int) -> np.ndarray:
+    count = shape[0] * shape[1] * allocated // 8
+    subsampled = photometric(dataset) == "YBR_FULL_422" and len(dataset.PixelData) < 3 * count
+    if len(dataset.PixelData) < count * (2 if subsampled else samples):
+        raise BrokenImage(reasons.CUT_SHORT)
+    pixels, _ = get_decoder(transfer_syntax(dataset)).as_array(
+        dataset.PixelData,
+        validate=False,
+        raw=True,
+        view_only=True,
+        correct_unused_bits=False,
+        pixel_keyword="PixelData",
+        pixel_vr=dataset["PixelData"].VR,
+        number_of_frames=1,
+        rows=shape[0],
+        columns=shape[1],
+        samples_per_pixel=samples,
+        bits_allocated=allocated,
+        bits_stored=allocated,
+        pixel_representation=0,
+        photometric_interpretation="YBR_FULL_422" if subsampled else "RGB" if samples == 3 else "MONOCHROME2",
+        planar_configuration=fields.integer(dataset, "PlanarConfiguration"),
+    )
+    return pixels
+
+
+def _run_length(stream: bytes, shape: tuple[int, int], allocated: int) -> np.ndarray:
+    decoded = decode_frame(stream, shape[0] * shape[1], allocated, "<")
+    planes = np.frombuffer(decoded, f"<u{allocated // 8}").reshape(-1, *shape)
+    if len(planes) not in {1, 3}:
+        raise BrokenImage(reasons.CORRUPT)
+    return planes[0] if len(planes) == 1 else np.moveaxis(planes, 0, -1)
+
+
+def _as_declared(pixels: np.ndarray, dataset: Dataset, low_bit: int) -> np.ndarray:
+    """Give values the header's width and sign, and drop the bits outside Bits Stored (PS3.5 8.1.1)."""
+    signed = fields.integer(dataset, "PixelRepresentation") == 1 and pixels.ndim == 2
+    width = max(pixels.itemsize, fields.integer(dataset, "BitsAllocated") // 8)
+    # A lossy codec can overshoot the stored range, and dropping that bit would turn white to black.
+    overshoots = transfer_syntax(dataset) in _MAY_OVERSHOOT and signed == (pixels.dtype.kind == "i")
+    pixels = np.ascontiguousarray(pixels, f"={pixels.dtype.kind}{width}").view(f"{'ui'[signed]}{width}")
+    unused = 8 * width - bits_stored(dataset)
+    if overshoots or not unused:
+        return pixels
+    if not signed and not low_bit and pixels.max() < 1 << bits_stored(dataset):
+        return pixels
+    shifted = pixels << (unused - low_bit)
+    shifted >>= unused
+    return shifted

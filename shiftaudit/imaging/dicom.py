@@ -1,0 +1,119 @@
+"""Open a DICOM file, and refuse one that holds no single acquired image."""
+
+import re
+import zlib
+from typing import BinaryIO
+
+from pydicom import Dataset, uid
+from pydicom.filereader import read_dataset, read_partial, read_preamble
+from pydicom.tag import Tag
+
+from shiftaudit.errors import BrokenImage, NotAnImage, UnsupportedImage
+from shiftaudit.imaging import fields, reasons
+
+LOSSY_SYNTAXES = {uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless}
+"""Always lossy. JPEG 2000 and HTJ2K may be either."""
+
+# Without a preamble a file starts with an early element of group 0, 2 or 8. Checking for that keeps
+# pydicom from "reading" any file at all.
+_BARE_START = re.compile(rb"[\x02\x08]\0[\0-\x20]\0|\0\x08\0[\0-\x20]|\0\0\0\0\x04\0\0\0")
+_PIXEL_DATA = Tag("PixelData")
+_OTHER_MODALITIES = {"SR", "PR", "KO", "SEG", "DOC", "REG", "RTDOSE", "RTSTRUCT", "RTPLAN"}
+_NOT_ACQUIRED_TYPES = {"SCREENSAVE", "SCREENSHOT", "OVERLAY", "HEATMAP", "CAD", "AI", "AIRESULT", "REPORT"}
+_PHOTOMETRICS = {
+    fields.squash(name): name
+    for name in ["MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB"]
+    + ["YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT"]
+}
+
+
+def has_preamble(start: bytes) -> bool:
+    return start[128:132] == b"DICM"
+
+
+def is_dicom(start: bytes) -> bool:
+    return has_preamble(start) or bool(_BARE_START.match(start))
+
+
+def open_dicom(file: BinaryIO) -> Dataset:
+    """Parse the header of a single-frame image. Its pixels stay on disk until they are asked for."""
+    _check_inflated_size(file)
+    file.seek(0)
+    # Stopping at tag 0 or after the pixels passes over the zeros and junk that end some files.
+    dataset = read_partial(file, lambda tag, *_: not 0 < int(tag) <= int(_PIXEL_DATA), 1 << 18, force=True)
+
+    kind = sop_class_name(dataset)
+    other_class = "Storage" in kind and "Image Storage" not in kind
+    if other_class or fields.code(dataset, "Modality") in _OTHER_MODALITIES:
+        raise NotAnImage(reasons.OTHER_OBJECT)
+    if image_type(dataset) & _NOT_ACQUIRED_TYPES or fields.code(dataset, "ConversionType") in {"SD", "DRW"}:
+        raise NotAnImage(reasons.NOT_ACQUIRED)
+    if fields.integer(dataset, "NumberOfFrames") > 1:
+        raise UnsupportedImage(reasons.VOLUME)
+    check_size(fields.integer(dataset, "Rows"), fields.integer(dataset, "Columns"))
+    if "FloatPixelData" in dataset or "DoubleFloatPixelData" in dataset:
+        raise UnsupportedImage(reasons.OTHER_PIXELS)
+    if "PixelData" not in dataset:
+        raise _missing_pixels(dataset, kind)
+    return dataset
+
+
+def check_size(rows: int, columns: int) -> None:
+    if rows * columns > reasons.MAX_PIXELS:
+        raise UnsupportedImage(reasons.TOO_MANY_PIXELS)
+
+
+def sop_class_name(dataset: Dataset) -> str:
+    """The standard's name for the SOP class; its UID if it is private."""
+    stated = fields.text(dataset, "SOPClassUID") or fields.text(_meta(dataset), "MediaStorageSOPClassUID")
+    return uid.UID(stated).name
+
+
+def transfer_syntax(dataset: Dataset) -> uid.UID:
+    """The stated transfer syntax, else the one in which the header turned out to be written."""
+    if stated := fields.text(_meta(dataset), "TransferSyntaxUID"):
+        return uid.UID(stated)
+    implicit, little_endian = dataset.original_encoding
+    if little_endian is False:
+        return uid.ExplicitVRBigEndian
+    return uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+
+
+def photometric(dataset: Dataset) -> str:
+    """The photometric interpretation in its standard spelling; OTHER if it is not one that is read."""
+    if stated := fields.code(dataset, "PhotometricInterpretation"):
+        return _PHOTOMETRICS.get(stated, "OTHER")
+    return "RGB" if fields.integer(dataset, "SamplesPerPixel") == 3 else "MONOCHROME2"
+
+
+def image_type(dataset: Dataset) -> set[str]:
+    return {fields.squash(value) for value in fields.texts(dataset, "ImageType")}
+
+
+def _meta(dataset: Dataset) -> Dataset:
+    return getattr(dataset, "file_meta", Dataset())
+
+
+def _missing_pixels(dataset: Dataset, kind: str) -> BrokenImage | NotAnImage:
+    if "Image Storage" in kind or "Rows" in dataset:
+        return BrokenImage(reasons.CUT_SHORT)
+    if "SeriesInstanceUID" in dataset:  # Whole as far as group 20, and of a private class.
+        return NotAnImage(reasons.OTHER_OBJECT)
+    if getattr(dataset, "preamble", None) or _meta(dataset):
+        return BrokenImage(reasons.CUT_SHORT)
+    return NotAnImage(reasons.OTHER_FILE)
+
+
+def _check_inflated_size(file: BinaryIO) -> None:
+    """pydicom inflates a deflated file whole, however large that is."""
+    read_preamble(file, force=True)
+    meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    if fields.text(meta, "TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
+        return
+    inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+    while not inflater.eof and (chunk := file.read(1 << 12)):
+        size += len(inflater.decompress(chunk))
+        if size > reasons.MAX_INFLATED_BYTES:
+            raise UnsupportedImage(reasons.INFLATES_TOO_FAR)
+    if not inflater.eof:
+        raise BrokenImage(reasons.CUT_SHORT)

@@ -1,0 +1,54 @@
+"""What reading a file gives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import date
+from typing import TYPE_CHECKING, Literal
+
+from shiftaudit.imaging.attributes import ATTRIBUTES
+
+if TYPE_CHECKING:
+    import numpy as np
+
+READER_VERSION = 1
+"""Goes up whenever the same file would give other pixels, so that old and new are never compared."""
+
+UNKNOWN_SCANNER = "Unknown scanner"
+
+Size = tuple[int, int]
+"""Rows and columns."""
+
+
+@dataclass(frozen=True)
+class Header:
+    """The allow-listed fields of one image. The four identifiers are raw: hash them before storing."""
+
+    sop_instance_uid: str | None = field(default=None, repr=False)
+    study_instance_uid: str | None = field(default=None, repr=False)
+    accession_number: str | None = field(default=None, repr=False)
+    patient_id: str | None = field(default=None, repr=False)
+    institution: str | None = None
+    scanner_model: str = UNKNOWN_SCANNER
+    device: str | None = None
+    day: date | None = None
+    attributes: dict[str, str | float | None] = field(default_factory=lambda: dict.fromkeys(ATTRIBUTES))
+    flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Reading:
+    """An eligible image. `digest` is the same for all lossless copies of its stored pixels."""
+
+    header: Header
+    digest: str
+    images: dict[Size, np.ndarray] = field(repr=False)
+    properties: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """A file that gave no image. Only a broken one is worth trying again."""
+
+    outcome: Literal["skipped", "broken"]
+    reason: str

@@ -1,0 +1,88 @@
+"""Decode JPEG, JPEG-LS and JPEG 2000 streams.
+
+Decoders allocate whatever a stream claims, and fill in what a cut one lacks, so both are checked first.
+"""
+
+import struct
+from dataclasses import dataclass
+
+import imagecodecs
+import numpy as np
+
+from shiftaudit.errors import BrokenImage, UnsupportedImage
+from shiftaudit.imaging import reasons
+from shiftaudit.imaging.dicom import check_size
+
+JPEG_START = b"\xff\xd8\xff"
+_JPEG_2000_START = b"\xff\x4f\xff\x51"
+_END = b"\xff\xd9"  # Cannot occur inside the coded data of any of these formats.
+
+# Markers: ITU-T T.81 table B.1, and T.87 for JPEG-LS.
+_SCAN, _JFIF, _ADOBE, _LOSSLESS, _JPEG_LS = 0xDA, 0xE0, 0xEE, 0xC3, 0xF7
+_FRAMES = {*range(0xC0, 0xD0), _JPEG_LS} - {0xC4, 0xC8, 0xCC}
+
+
+@dataclass(frozen=True)
+class JpegFrame:
+    """What a JPEG or JPEG-LS stream says of itself before its first scan."""
+
+    marker: int
+    bits: int
+    rows: int
+    columns: int
+    samples: int
+    names_colour_space: bool
+    scan_offset: int
+
+
+def jpeg_frame(stream: bytes) -> JpegFrame:
+    segments: dict[int, bytes] = {}
+    at = 2
+    while _SCAN not in segments:
+        at = stream.find(b"\xff", at)
+        if not 0 <= at <= len(stream) - 4:
+            raise BrokenImage(reasons.CUT_SHORT)
+        marker, length = struct.unpack_from(">BH", stream, at + 1)
+        if marker in {0x00, 0xFF}:  # Fill bytes.
+            at += 1
+            continue
+        segments.setdefault(marker, stream[at + 4 : at + 2 + length])
+        at += 2 + length
+    (marker,) = segments.keys() & _FRAMES
+    bits, rows, columns, samples = struct.unpack_from(">BHHB", segments[marker])
+    _check_shape(rows, columns, samples)
+    named = segments.get(_JFIF, b"").startswith(b"JFIF") or segments.get(_ADOBE, b"").startswith(b"Adobe")
+    subsampled = len(set(segments[marker][7::3])) > 1  # Only chroma is ever subsampled.
+    return JpegFrame(marker, bits, rows, columns, samples, named or subsampled, at)
+
+
+def decode_jpeg(stream: bytes, *, ybr: bool) -> tuple[np.ndarray, bool]:
+    """Return the pixels and whether they are YBR. `ybr` is believed where the stream does not say."""
+    frame = jpeg_frame(stream)
+    _check_end(stream, frame.scan_offset)
+    if frame.marker == _JPEG_LS:
+        return imagecodecs.jpegls_decode(stream), ybr
+    if frame.samples == 3 and (frame.marker == _LOSSLESS or not (ybr or frame.names_colour_space)):
+        return imagecodecs.jpeg_decode(stream, colorspace="RGB", outcolorspace="RGB"), ybr
+    return imagecodecs.jpeg_decode(stream), False
+
+
+def decode_jpeg_2000(stream: bytes, *, high_throughput: bool) -> np.ndarray:
+    start = stream.index(_JPEG_2000_START)  # Some writers wrap the codestream in JP2 boxes.
+    right, bottom, left, top, samples = struct.unpack_from(">4I16xH", stream, start + 8)
+    _check_shape(bottom - top, right - left, samples)
+    _check_end(stream, start)
+    if high_throughput:
+        return imagecodecs.htj2k_decode(stream[start:], planar=False)
+    return imagecodecs.jpeg2k_decode(stream[start:], planar=False, numthreads=1)
+
+
+def _check_shape(rows: int, columns: int, samples: int) -> None:
+    check_size(rows, columns)
+    if samples not in {1, 3}:
+        raise UnsupportedImage(reasons.OTHER_PIXELS)
+
+
+def _check_end(stream: bytes, start: int) -> None:
+    if stream.rfind(_END, start) < 0:
+        raise BrokenImage(reasons.CUT_SHORT)
