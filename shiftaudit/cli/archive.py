@@ -43,7 +43,7 @@ def verify(
 def sign(
     report: Annotated[str, typer.Argument(help="The report's id, such as 2026-W14, or its folder.")],
     by: Annotated[str, typer.Option(help="Who signs.")],
-    decision: Annotated[str, typer.Option(help="What was decided.")],
+    decision: Annotated[str, typer.Option(help="What was decided. Summaries quote it, so name no patient.")],
     meaning: Annotated[str, typer.Option(help="What the sign-off means, such as approved.")] = "reviewed",
     workspace: WorkspaceOption = Path(),
     as_json: JsonOption = False,
@@ -68,8 +68,8 @@ def summary(
 ) -> None:
     """Roll a period up for a periodic safety report, in aggregate only."""
     from shiftaudit.report.archive import Archive
-    from shiftaudit.report.render import write_summary
     from shiftaudit.report.summary import summarise
+    from shiftaudit.report.summary_pages import write_summary
     from shiftaudit.store.workspace import Workspace
 
     if last < first:

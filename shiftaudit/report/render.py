@@ -1,28 +1,34 @@
-"""A report in its three forms."""
+"""A report, or a summary, in its three forms."""
 
 import json
+import re
 from pathlib import Path
 
-import typst
-
-from shiftaudit.report.model import Report
+from shiftaudit.report.document import Document, html
+from shiftaudit.report.model import Record, Report
+from shiftaudit.report.pages import report_document
+from shiftaudit.report.pdf import pdf
 from shiftaudit.report.seal import require_vacant, write_sealed
 
-__all__ = ["render_report", "require_vacant", "write_report"]
+__all__ = ["render", "render_report", "require_vacant", "write_report"]
+
+_NOT_FINITE = re.compile(r"( )(NaN|-?Infinity)(,?)$", re.MULTILINE)
+
+
+def render(record: Record, document: Document) -> dict[str, bytes]:
+    text = json.dumps(record.model_dump(mode="json"), indent=1, ensure_ascii=False)
+    # JSON has no NaN. Pydantic reads the quoted words back as numbers.
+    text = _NOT_FINITE.sub(r'\1"\2"\3', text)
+    return {
+        "report.html": html(document),
+        # A lone surrogate, from a name that was not valid text, becomes its JSON escape.
+        "report.json": f"{text}\n".encode(errors="backslashreplace"),
+        "report.pdf": pdf(document),
+    }
 
 
 def render_report(report: Report) -> dict[str, bytes]:
-    from markupsafe import escape
-
-    text = json.dumps(report.model_dump(mode="json"))
-    lines = "\n".join(f"{entry.name!a}: {entry.verdict}" for entry in report.findings)
-    return {
-        "report.html": f"<!doctype html><pre>{escape(lines)}</pre>".encode(),
-        "report.json": text.encode(),
-        "report.pdf": typst.compile(
-            b"#sys.inputs.text", sys_inputs={"text": lines}, ignore_system_fonts=True
-        ),
-    }
+    return render(report, report_document(report))
 
 
 def write_report(report: Report, folder: Path) -> None:

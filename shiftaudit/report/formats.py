@@ -1,0 +1,86 @@
+"""Numbers, dates and names as a reader wants them, whatever the machine's locale."""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, timedelta
+
+ABSENT = "\u2013"
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_LONGEST_NAME = 160
+
+
+def percent(share: float | None) -> str:
+    """With a decimal near either end, where a screening programme's rates lie."""
+    if share is None or not math.isfinite(share):
+        return ABSENT
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return f"{share:.1%}" if 0 < share < 0.0995 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def number(value: float | None, decimals: int = 0) -> str:
+    return ABSENT if value is None or not math.isfinite(value) else f"{value:z,.{decimals}f}"
+
+
+def rate(per_week: float) -> str:
+    return number(per_week, 1 if 0 < per_week < 3 else 0)
+
+
+def points(change: float) -> str:
+    return f"{number(100 * change, 1 if change < 0.0995 else 0)} percentage points"
+
+
+def p_value(value: float | None) -> str:
+    if value is None or not math.isfinite(value):
+        return ABSENT
+    return f"{value:.2g}" if value >= 1e-4 else f"{value:.1e}" if value > 1e-16 else "<1e-16"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def series(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def sentence(text: str) -> str:
+    return text if not text or text[-1] in ".?!" else f"{text}."
+
+
+def name(text: str) -> str:
+    """The JSON keeps a name whole."""
+    return text if len(text) <= _LONGEST_NAME else f"{text[:_LONGEST_NAME]}\u2026"
+
+
+def day(value: date) -> str:
+    return f"{value.day} {_MONTHS[value.month - 1]} {value.year}"
+
+
+def days(first: date | None, last: date | None) -> str:
+    if not first or not last:
+        return ABSENT
+    start = day(first).removesuffix(f" {last.year}")
+    return day(last) if first == last else f"{start} to {day(last)}"
+
+
+def moment(value: datetime) -> str:
+    return f"{day(value.astimezone(UTC))}, {value.astimezone(UTC):%H:%M} UTC"
+
+
+def monday(week: str) -> date:
+    return date.fromisoformat(f"{week}-1")
+
+
+def week_of(value: date) -> str:
+    year, week, _ = value.isocalendar()
+    return f"{year:04}-W{week:02}"
+
+
+def weeks_between(first: date, last: date) -> list[str]:
+    """The week of `first`, and of every seventh day after it up to `last`."""
+    return [week_of(first + timedelta(weeks=step)) for step in range((last - first).days // 7 + 1)]
+
+
+def week_days(week: str) -> str:
+    return days(monday(week), monday(week) + timedelta(days=6))
