@@ -21,7 +21,7 @@ activation = "sigmoid"
 
 
 def tiny_encoder_settings():
-    return plan.Encoder(name="test_resnet", weights="random")
+    return plan.Encoder(name="test_byobnet", weights="random", layer=2)
 
 
 def write_tiny_model(folder):

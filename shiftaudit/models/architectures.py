@@ -43,7 +43,7 @@ def _build(architecture: Architecture, inputs: Preprocessing, outputs: int) -> n
 
 def _timm(name: str, inputs: Preprocessing, outputs: int, arguments: dict[str, Any]) -> nn.Module:
     card = timm.get_pretrained_cfg(name)
-    size = {"img_size": inputs.size} if card and card.fixed_input_size else {}
+    size: dict[str, Any] = {"img_size": inputs.size} if card and card.fixed_input_size else {}
     shape: dict[str, Any] = {"in_chans": inputs.channels, "num_classes": outputs}
     return timm.create_model(name, **size | arguments | shape)
 

@@ -31,10 +31,3 @@ def exclusive(device: torch.device) -> AbstractContextManager:
     # An index depends on CUDA_VISIBLE_DEVICES, so two processes may number one GPU differently.
     uuid = torch.cuda.get_device_properties(device).uuid
     return FileLock(user_cache_path("shiftaudit", ensure_exists=True) / f"gpu-{uuid}.lock")
-
-
-def half_precision(device: torch.device) -> torch.dtype | None:
-    """The 16-bit type that the device multiplies natively. Emulating one is slower than float32."""
-    if device.type == "cuda":
-        return torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None

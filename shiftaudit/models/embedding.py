@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from timm.models import VisionTransformer
+from torch import Tensor, nn
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.models.architectures import build_backbone
@@ -13,6 +14,7 @@ from shiftaudit.models.devices import choose_device, exclusive
 from shiftaudit.models.encoder import Encoder
 from shiftaudit.models.identity import Images
 from shiftaudit.models.inference import LOADING, Runner, batch_size
+from shiftaudit.models.precision import RoundedBlock, half_precision
 from shiftaudit.models.scoring import load_task_model
 from shiftaudit.models.task_model import TaskModel
 
@@ -38,7 +40,11 @@ def load_encoder(encoder: Encoder, device: torch.device) -> Runner:
     network: Any = build_backbone(source)
     if block:
         _cut_after(network, block)
-    network.to(device, memory_format=torch.channels_last)
+    if isinstance(network, VisionTransformer):
+        network.blocks = nn.Sequential(
+            *(RoundedBlock(each, half_precision(device)) for each in network.blocks)
+        )
+    network.to(device).to(memory_format=torch.channels_last)
 
     def forward(batch: Tensor) -> Tensor:
         batch = batch.contiguous(memory_format=torch.channels_last)

@@ -12,9 +12,11 @@ from shiftaudit.models.checkpoints import Checkpoint, hub_checkpoint, local_chec
 from shiftaudit.models.identity import Images, fingerprint
 from shiftaudit.models.task_model import TaskModel
 
-DEFAULT_NAME = plan.Encoder().name
+DEFAULT_NAME = plan.Encoder.model_fields["name"].default
 # Half the work of the whole network, and as good at telling shifts apart.
 DEFAULT_BLOCK = 6
+# Part of every id: change it with any change to the code that moves the features.
+_ARITHMETIC = "transformer blocks with bfloat16 weights"
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def describe_encoder(settings: plan.Encoder, model: TaskModel | None = None) -> 
     """Name the encoder that `settings` asks for, downloading its weights if they are not yet here."""
     if settings.name == "task-model":
         return _from_task_model(settings, model)
-    checkpoint = _find_checkpoint(settings)
+    checkpoint = find_checkpoint(settings)
     block = settings.layer if isinstance(settings.layer, int) else None
     if settings.layer == "default" and checkpoint.name == DEFAULT_NAME:
         block = DEFAULT_BLOCK
@@ -52,13 +54,14 @@ def describe_encoder(settings: plan.Encoder, model: TaskModel | None = None) -> 
         architecture=checkpoint.architecture,
         preprocessing=checkpoint.preprocessing,
         block=block,
+        arithmetic=_ARITHMETIC,
     )
     origin = "" if checkpoint.weights else ", random weights"
     layer = f"block {block}" if block else "last layer"
     return Encoder(identity, f"{checkpoint.name}{origin}, {layer}", checkpoint, block)
 
 
-def _find_checkpoint(settings: plan.Encoder) -> Checkpoint:
+def find_checkpoint(settings: plan.Encoder) -> Checkpoint:
     if not isinstance(settings.weights, Path):
         return (random_checkpoint if settings.weights == "random" else hub_checkpoint)(settings.name)
     checkpoint = local_checkpoint(settings.weights, settings.name)

@@ -1,24 +1,34 @@
 """Load a task model that carries its own graph: a torch.export or an ONNX file."""
 
+import logging
+
 import torch
 from torch import Tensor
+from torch.export.passes import move_to_device_pass
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.models.inference import Runner, batch_size, explained
 from shiftaudit.models.task_model import TaskModel
 
 _LINEAR_INPUT = {torch.ops.aten.linear.default: 0, torch.ops.aten.addmm.default: 1}
+_LAYOUT_BOUND = {
+    torch.ops.aten.view.default,
+    torch.ops.aten._unsafe_view.default,
+    torch.ops.aten.as_strided.default,
+}
 
 
 def load_program(model: TaskModel, device: torch.device, *, features: bool) -> Runner:
-    from torch.export.passes import move_to_device_pass
-
+    # Torch logs a traceback of its own for a bad file.
+    logging.getLogger("torch.export").setLevel(logging.ERROR)
     with explained("The .pt2 file cannot be loaded; write it with torch.export.save, from the CPU"):
         with model.weights.verified().open("rb") as file:
             program = move_to_device_pass(torch.export.load(file), device)
         inputs = program.graph_signature.user_inputs
         shape = next(node for node in program.graph.nodes if node.name in inputs).meta["val"].shape
         network = program.module()
+        if not any(node.target in _LAYOUT_BOUND for node in program.graph.nodes):
+            network.to(memory_format=torch.channels_last)
     size = shape[0]
     if not isinstance(size, int):
         allowed = program.range_constraints[size.node.expr]

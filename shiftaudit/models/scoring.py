@@ -12,7 +12,7 @@ from shiftaudit.models.architectures import build_classifier, drop_last_linear
 from shiftaudit.models.devices import choose_device, exclusive
 from shiftaudit.models.exported import first_output, load_onnx, load_program
 from shiftaudit.models.identity import Images
-from shiftaudit.models.inference import LOADING, Runner, batch_size
+from shiftaudit.models.inference import LOADING, Runner, batch_size, explained
 from shiftaudit.models.task_model import TaskModel
 
 _ROUNDING = 1e-4
@@ -40,7 +40,8 @@ def load_task_model(model: TaskModel, device: torch.device, *, features: bool = 
     network = build_classifier(model.architecture, model.preprocessing, width, model.weights)
     if features:
         drop_last_linear(network)
-    network.to(device, memory_format=torch.channels_last)
+    with explained("The model cannot be set up for 2D images; check its arguments"):
+        network.to(device).to(memory_format=torch.channels_last)
 
     def forward(batch: Tensor) -> Tensor:
         return first_output(network(batch.contiguous(memory_format=torch.channels_last)))

@@ -1,0 +1,1 @@
+"""Train an encoder or a classifier on a site's own images."""
