@@ -74,7 +74,8 @@ def stack(images: Images, preprocessing: Preprocessing, device: torch.device) ->
 
 def normalise(pixels: Tensor, preprocessing: Preprocessing) -> Tensor:
     mean, std = (torch.tensor(values).view(-1, 1, 1) for values in (preprocessing.mean, preprocessing.std))
-    return NormalizeIntensity(mean, std)(pixels).as_subclass(Tensor)
+    # A plain tensor: every operation on a MetaTensor pays for its metadata.
+    return torch.as_tensor(NormalizeIntensity(mean, std)(pixels)).as_subclass(Tensor)
 
 
 @contextmanager
