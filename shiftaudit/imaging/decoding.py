@@ -1,10 +1,13 @@
 """The stored pixel values of a DICOM image, in one form whatever the transfer syntax."""
 
+import struct
+from itertools import pairwise
+
+import imagecodecs
 import numpy as np
 from pydicom import Dataset, uid
 from pydicom.encaps import get_frame
 from pydicom.pixels import convert_color_space, get_decoder
-from rle.rle import decode_frame
 
 from shiftaudit.errors import BrokenImage, UnsupportedImage
 from shiftaudit.imaging import fields, reasons, streams
@@ -32,7 +35,7 @@ def stored_pixels(dataset: Dataset) -> np.ndarray:
     if syntax in uid.UncompressedTransferSyntaxes and not dataset["PixelData"].is_undefined_length:
         pixels, low_bit = _native(dataset, shape, samples, allocated), _low_bit(dataset)
     elif syntax == uid.RLELossless:
-        pixels, low_bit = _run_length(_frame(dataset), shape, allocated), _low_bit(dataset)
+        pixels, low_bit = _run_length(_frame(dataset), shape, samples, allocated), _low_bit(dataset)
     elif (stream := _frame(dataset)).startswith(streams.JPEG_START):  # Headers mix up the kinds of JPEG.
         pixels, ybr = streams.decode_jpeg(stream, ybr=ybr)
     elif syntax in uid.JPEG2000TransferSyntaxes:
@@ -95,12 +98,21 @@ def _native(dataset: Dataset, shape: tuple[int, int], samples: int, allocated: i
     return pixels
 
 
-def _run_length(stream: bytes, shape: tuple[int, int], allocated: int) -> np.ndarray:
-    decoded = decode_frame(stream, shape[0] * shape[1], allocated, "<")
-    planes = np.frombuffer(decoded, f"<u{allocated // 8}").reshape(-1, *shape)
-    if len(planes) not in {1, 3}:
+def _run_length(stream: bytes, shape: tuple[int, int], samples: int, allocated: int) -> np.ndarray:
+    """One PackBits segment per byte of each sample, the high byte first (PS3.5 annex G)."""
+    count, *offsets = struct.unpack_from("<16I", stream)
+    if count != samples * allocated // 8:
         raise BrokenImage(reasons.CORRUPT)
-    return planes[0] if len(planes) == 1 else np.moveaxis(planes, 0, -1)
+    size = shape[0] * shape[1]
+    planes = np.empty((count, size + 256), np.uint8)  # Some writers' padding decodes to extra bytes.
+    for plane, (start, end) in zip(planes, pairwise([*offsets[:count], len(stream)]), strict=True):
+        if len(imagecodecs.packbits_decode(memoryview(stream)[start:end], out=plane.data)) < size:
+            raise BrokenImage(reasons.CUT_SHORT)
+    values = planes[:, :size]
+    if allocated == 16:
+        values = np.left_shift(values[::2], 8, dtype=np.uint16)
+        values |= planes[1::2, :size]
+    return values.reshape(shape) if samples == 1 else values.T.reshape(*shape, samples)
 
 
 def _as_declared(pixels: np.ndarray, dataset: Dataset, low_bit: int) -> np.ndarray:

@@ -20,19 +20,14 @@ _BARE_START = re.compile(rb"[\x02\x08]\0[\0-\x20]\0|\0\x08\0[\0-\x20]|\0\0\0\0\x
 _PIXEL_DATA = Tag("PixelData")
 _OTHER_MODALITIES = {"SR", "PR", "KO", "SEG", "DOC", "REG", "RTDOSE", "RTSTRUCT", "RTPLAN"}
 _NOT_ACQUIRED_TYPES = {"SCREENSAVE", "SCREENSHOT", "OVERLAY", "HEATMAP", "CAD", "AI", "AIRESULT", "REPORT"}
+_YBR = ("YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
 _PHOTOMETRICS = {
-    fields.squash(name): name
-    for name in ["MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB"]
-    + ["YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT"]
+    fields.squash(name): name for name in ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", *_YBR)
 }
 
 
-def has_preamble(start: bytes) -> bool:
-    return start[128:132] == b"DICM"
-
-
 def is_dicom(start: bytes) -> bool:
-    return has_preamble(start) or bool(_BARE_START.match(start))
+    return start[128:132] == b"DICM" or bool(_BARE_START.match(start))
 
 
 def open_dicom(file: BinaryIO) -> Dataset:

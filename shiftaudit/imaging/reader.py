@@ -31,6 +31,10 @@ if TYPE_CHECKING:
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"7z\xbc\xaf", b"Rar!")
 _TIFFS = (b"II*\0", b"MM\0*")
 
+# Once it has freed a block this large, glibc keeps up to twice as much for reuse (mallopt(3)). Until
+# then it hands each image's buffers back, and faulting them in again costs up to 15 ms an image.
+np.empty(31 << 20, np.uint8)
+
 
 def read_image(path: str | os.PathLike[str], size: Size | None = (224, 224)) -> np.ndarray:
     """Read a DICOM, PNG or JPEG file as a viewer displays it.

@@ -31,7 +31,7 @@ class JpegFrame:
     rows: int
     columns: int
     samples: int
-    names_colour_space: bool
+    ybr: bool | None
     scan_offset: int
 
 
@@ -51,9 +51,18 @@ def jpeg_frame(stream: bytes) -> JpegFrame:
     (marker,) = segments.keys() & _FRAMES
     bits, rows, columns, samples = struct.unpack_from(">BHHB", segments[marker])
     _check_shape(rows, columns, samples)
-    named = segments.get(_JFIF, b"").startswith(b"JFIF") or segments.get(_ADOBE, b"").startswith(b"Adobe")
-    subsampled = len(set(segments[marker][7::3])) > 1  # Only chroma is ever subsampled.
-    return JpegFrame(marker, bits, rows, columns, samples, named or subsampled, at)
+    return JpegFrame(marker, bits, rows, columns, samples, _says_ybr(segments, segments[marker][6:]), at)
+
+
+def _says_ybr(segments: dict[int, bytes], components: bytes) -> bool | None:
+    adobe = segments.get(_ADOBE, b"")
+    if components[::3].upper() == b"RGB":
+        return False
+    if segments.get(_JFIF, b"").startswith(b"JFIF"):
+        return True
+    if adobe.startswith(b"Adobe") and len(adobe) >= 12:
+        return adobe[11] != 0
+    return True if len(set(components[1::3])) > 1 else None  # Only chroma is ever subsampled.
 
 
 def decode_jpeg(stream: bytes, *, ybr: bool) -> tuple[np.ndarray, bool]:
@@ -62,9 +71,12 @@ def decode_jpeg(stream: bytes, *, ybr: bool) -> tuple[np.ndarray, bool]:
     _check_end(stream, frame.scan_offset)
     if frame.marker == _JPEG_LS:
         return imagecodecs.jpegls_decode(stream), ybr
-    if frame.samples == 3 and (frame.marker == _LOSSLESS or not (ybr or frame.names_colour_space)):
+    if frame.samples == 1:
+        return imagecodecs.jpeg_decode(stream), False
+    if frame.marker == _LOSSLESS:  # The decoder converts no colours in this mode.
         return imagecodecs.jpeg_decode(stream, colorspace="RGB", outcolorspace="RGB"), ybr
-    return imagecodecs.jpeg_decode(stream), False
+    coded = "YCbCr" if (ybr if frame.ybr is None else frame.ybr) else "RGB"
+    return imagecodecs.jpeg_decode(stream, colorspace=coded, outcolorspace="RGB"), False
 
 
 def decode_jpeg_2000(stream: bytes, *, high_throughput: bool) -> np.ndarray:
