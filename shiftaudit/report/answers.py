@@ -2,7 +2,7 @@
 
 from shiftaudit.report import formats as f
 from shiftaudit.report import wording
-from shiftaudit.report.model import Entry, Observed
+from shiftaudit.report.model import Entry, Observed, Prevalence
 from shiftaudit.report.wording import Phrases
 
 
@@ -15,7 +15,9 @@ def answers(entry: Entry) -> list[tuple[str, str]]:
         ("What it means", meaning),
         (
             "Since",
-            f"About the week of {f.day(f.monday(entry.onset))} ({entry.onset})." if entry.onset else "",
+            f"It began in about the week of {f.day(f.monday(entry.onset))} ({entry.onset})."
+            if entry.onset
+            else "",
         ),
         ("How much", flagging(entry) if wording.level(entry) != "waiting" else _patients(entry)),
         ("Prevalence", prevalence(entry) if entry.level in wording.URGENT else ""),
@@ -27,12 +29,32 @@ def answers(entry: Entry) -> list[tuple[str, str]]:
     return [(question, answer) for question, answer in rows if answer]
 
 
+def at_a_glance(entry: Entry) -> list[tuple[str, str]]:
+    """The answers to "How much" and "Since" as bare figures, or nothing without a flag rate."""
+    before, after = entry.reference, entry.target
+    if not before or not after or before.flag_rate is None or after.flag_rate is None:
+        return []
+    figures = [
+        (
+            "Patients flagged by the model",
+            f"{f.percent(before.flag_rate)} \u2192 {f.percent(after.flag_rate)}",
+        )
+    ]
+    if volume := after.patients_per_week:
+        weekly = f"{f.rate(before.flag_rate * volume)} \u2192 {f.rate(after.flag_rate * volume)}"
+        figures.append((f"Flagged a week, of {f.rate(volume)} patients", weekly))
+    if entry.onset:
+        figures.append((f"Week it most likely began ({entry.onset[5:]})", f.day(f.monday(entry.onset))))
+    return figures if wording.level(entry) != "waiting" else []
+
+
 def flagging(entry: Entry) -> str:
     """Both rates are applied to today's volume, so that a busier week does not pass for a shift."""
     before, after = entry.reference, entry.target
     if not before or not after or before.flag_rate is None or after.flag_rate is None:
         return ""
-    text = f"The model flags {f.percent(after.flag_rate)} of patients, against {f.percent(before.flag_rate)} before"
+    now, then = f.percent(after.flag_rate), f.percent(before.flag_rate)
+    text = f"The model flags {now} of patients, against {then} before"
     if not (volume := after.patients_per_week):
         return f"{text}."
     return (
@@ -50,13 +72,17 @@ def prevalence(entry: Entry) -> str:
         )
     if not found.reliable:
         return f"It cannot be estimated reliably. {f.sentence(found.caveat)}".strip()
-    moved = max(
-        wording.shown_classes(found.classes), key=lambda c: abs(found.estimate[c] - found.reference[c])
-    )
+    moved = most_moved(found)
     return (
-        f"Class \u201c{f.name(found.classes[moved])}\u201d is now an estimated {f.percent(found.estimate[moved])} "
-        f"({f.percent(found.low[moved])} to {f.percent(found.high[moved])}), "
+        f"Class \u201c{f.name(found.classes[moved])}\u201d is now an estimated "
+        f"{f.percent(found.estimate[moved])} ({f.percent(found.low[moved])} to {f.percent(found.high[moved])}), "
         f"against {f.percent(found.reference[moved])} before."
+    )
+
+
+def most_moved(found: Prevalence) -> int:
+    return max(
+        wording.shown_classes(found.classes), key=lambda c: abs(found.estimate[c] - found.reference[c])
     )
 
 
@@ -110,7 +136,5 @@ def _cause(entry: Entry) -> str:
         return ""
     text = wording.ORIGINS[entry.explanation.origin]
     for cause in entry.explanation.causes[:1]:
-        text += (
-            f" Foremost is {f.name(cause.name)}: {f.name(cause.before)} before, {f.name(cause.after)} now."
-        )
+        text += f" Top lead: {f.name(cause.name)}, from {f.name(cause.before)} to {f.name(cause.after)}."
     return text

@@ -137,7 +137,8 @@ def read_archived(report: Archived) -> Report:
 def _require_intact(report: Archived) -> None:
     if not report.folder.is_dir() or folder_faults(report.folder, report.hash, strangers=False):
         raise ShiftAuditError(
-            f"Report {report.id} is not as it was sealed; run `shiftaudit verify` and restore it from a backup."
+            f"Report {report.id} is not as it was sealed; "
+            "run `shiftaudit verify` and restore it from a backup."
         )
 
 

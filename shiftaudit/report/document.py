@@ -44,6 +44,8 @@ class Card:
     badge: Badge
     place: Cell
     title: str
+    figures: Pairs
+    """The few numbers to read at a glance."""
     facts: Pairs
 
 
@@ -75,7 +77,7 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     shape: str
-    """A letter for each column: `t` for text that takes the spare room, `s` for short text, `n` for numbers."""
+    """A letter a column: `t` for text that takes the spare room, `s` for short text, `n` for numbers."""
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ _MOST_CLASSES = 6
 def evidence(report: Report, entry: Entry) -> list[Block]:
     own_baseline = report.kind != "comparison" and not entry.new_scanner
     sides = ("Baseline" if own_baseline else "Reference", "Target" if report.kind == "comparison" else "Now")
-    figures = _snapshots(entry, report.threshold, sides) + _trends(entry)
+    rows = (_snapshots(entry, report.threshold, sides), _trends(entry))
     return [
         *([Bullets(entry.notices)] if entry.notices else []),
         *_observed(entry),
         *_samples(entry, sides),
-        *([Figures(figures)] if figures else []),
+        *(Figures(figures) for figures in rows if figures),
         *_prevalence(entry, sides),
         *_causes(entry, sides),
         *_impact(entry),
@@ -78,9 +78,7 @@ def _trends(entry: Entry) -> list[Figure]:
     add("Flag rate by week", "Share of patients flagged.", [w.flag_rate for w in entry.trend], usual, True)
     add("Image shift by week", "In standard deviations.", [w.image_shift for w in entry.trend], None, False)
     if (found := entry.prevalence) and wording.trusted_prevalence(entry):
-        c = max(
-            wording.shown_classes(found.classes), key=lambda c: abs(found.estimate[c] - found.reference[c])
-        )
+        c = answers.most_moved(found)
         values = [
             week.prevalence[c]
             if len(week.prevalence or ()) == len(found.classes)
@@ -138,12 +136,10 @@ def _causes(entry: Entry, sides: Sides) -> list[Block]:
             Paragraph(f"{f.percent(found.unexplained)} of the image shift is unexplained.", quiet=True)
         )
     if found.typical_cases:
+        cases = ", ".join(found.typical_cases)
         blocks.append(
-            Paragraph(
-                "Cases typical of the change, which \u201cshiftaudit locate\u201d finds on site:", quiet=True
-            )
+            Paragraph(f"Typical cases, for \u201cshiftaudit locate\u201d on site: {cases}", quiet=True)
         )
-        blocks.append(Facts([("Case ids", "  ".join(found.typical_cases))], code=True))
     return blocks if len(blocks) > 1 else []
 
 
@@ -188,9 +184,11 @@ def _impact(entry: Entry) -> list[Block]:
                 "The scores can be corrected for the new prevalence. The model itself has not been altered."
             )
             if correction.threshold is not None:
-                text += f" On corrected scores, a threshold of {correction.threshold:.3g} flags the same images as today."
+                text += f" On corrected scores, a threshold of {correction.threshold:.3g}"
+                text += " flags the same images as today."
             if correction.raw_threshold is not None:
-                text += f" On the model's own scores, {correction.raw_threshold:.3g} flags at the same risk as before."
+                text += f" On the model's own scores, {correction.raw_threshold:.3g}"
+                text += " flags at the same risk as before."
         blocks += [Heading("Recalibration", minor=True), Paragraph(text)]
     return blocks
 

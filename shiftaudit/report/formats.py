@@ -60,7 +60,7 @@ def day(value: date) -> str:
 def days(first: date | None, last: date | None) -> str:
     if not first or not last:
         return ABSENT
-    start = day(first).removesuffix(f" {last.year}")
+    start = day(first).removesuffix(f" {last.year}").removesuffix(f" {_MONTHS[last.month - 1]}")
     return day(last) if first == last else f"{start} to {day(last)}"
 
 

@@ -19,12 +19,16 @@ def index_page(entries: Sequence[LedgerEntry]) -> bytes:
             notes[entry.content["supersedes"]].insert(0, f"Superseded by {entry.content['id']}.")
     rows = [
         (
-            Link(report["id"], f"{report['id']}/report.html", f.week_days(report["week"])),
+            Link(
+                report["id"],
+                f"{report['id']}/report.html",
+                "Late labels" if report["kind"] == "addendum" else f.week_days(report["week"]),
+            ),
             wording.badge(report["outcome"]["level"]),
             " ".join([f"{report['outcome']['headline']}.", *notes[report["id"]]]),
             Link("PDF", f"{report['id']}/report.pdf"),
         )
-        for report in sorted(reversed(reports), key=lambda report: report["week"], reverse=True)
+        for report in sorted(reports, key=lambda report: report["week"])[::-1]
     ]
     decisions = [
         (f.moment(entry.time), decision(entry), str(entry.content.get("by", "")), str(entry.number))
@@ -49,5 +53,5 @@ def decision(entry: LedgerEntry) -> str:
         return f"Sign-off on {said['report']} ({said['meaning']}): {f.sentence(said['decision'])}"
     if entry.kind == "baseline":
         period = f"{said['first_day']} to {said['last_day']}"
-        return f"Baseline of {f.name(said['scanner'])} set to {period}: {f.sentence(said['reason'])}"
+        return f"Baseline of {f.name(str(said['scanner']))} set to {period}: {f.sentence(said['reason'])}"
     return f"Monitoring plan {said['sha256'][:12]} adopted."

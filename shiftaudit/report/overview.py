@@ -15,6 +15,7 @@ from shiftaudit.report.document import (
     GridRow,
     Heading,
     Link,
+    Pairs,
     Paragraph,
     Table,
 )
@@ -35,6 +36,7 @@ class Item:
     facts: list[tuple[str, str]]
     scope: str
     is_shift: bool = False
+    figures: Pairs = ()
 
     @property
     def where(self) -> str:
@@ -78,8 +80,10 @@ def level_in(report: Report, entry: Entry) -> Level:
 
 def outcome(report: Report) -> dict[str, str]:
     """The report in one line, for the ledger and the index."""
-    banner = _banner(report, _items(report))
-    return {"level": banner.level, "headline": banner.headline}
+    items = _items(report)
+    banner = _banner(report, items)
+    titles = [item.title for item in _leading(items) if item.level in URGENT and item.scope != "overall"]
+    return {"level": banner.level, "headline": ". ".join([banner.headline, *dict.fromkeys(titles)])}
 
 
 def carded(report: Report) -> list[Item]:
@@ -99,8 +103,8 @@ def carded(report: Report) -> list[Item]:
 
 def overview(report: Report) -> list[Block]:
     items, cards = _items(report), carded(report)
-    blocks: list[Block] = [_banner(report, items)]
-    blocks += [Card(item.badge, item.place, item.title, item.facts) for item in cards]
+    banner = _banner(report, items)
+    blocks: list[Block] = [banner, *(_card(item, banner) for item in cards)]
     grid = _grid(report)
     rest = [item for item in items if item not in cards]
     if grid:
@@ -111,14 +115,20 @@ def overview(report: Report) -> list[Block]:
     return blocks + _listing("Also of note" if grid else "Other findings", rest[len(pressing) :])
 
 
+def _card(item: Item, banner: Banner) -> Card:
+    facts = [fact for fact in item.facts if not (item.figures and fact[0] in ("How much", "Since"))]
+    return Card(
+        item.badge, item.place, "" if item.title == banner.headline else item.title, item.figures, facts
+    )
+
+
 def _listing(title: str, items: Sequence[Item]) -> list[Block]:
     def brief(item: Item) -> str:
         facts = dict(item.facts)
         keys = ["Detail", "Measured"]
         keys += ["Since", "How much"] if item.level != "clear" else []
         keys += ["What to do"] if item.level in URGENT or item.scope == "event" else []
-        since = {"Since": f"Since a{facts.get('Since', '')[1:]}"}
-        return " ".join([f"{item.title}.", *((facts | since)[key] for key in keys if key in facts)])
+        return " ".join([f"{item.title}.", *(facts[key] for key in keys if key in facts)])
 
     rows = [(item.badge, item.place, brief(item)) for item in items]
     return [Heading(title), Table(("Status", "Where", "What"), rows, "sst")] if rows else []
@@ -141,7 +151,17 @@ def _items(report: Report) -> list[Item]:
     for link, entry in ranked(report):
         if report.kind != "addendum":
             title = wording.phrases(entry).title
-            items.append(Item(wording.level(entry), link, title, answers.answers(entry), entry.scope, True))
+            items.append(
+                Item(
+                    wording.level(entry),
+                    link,
+                    title,
+                    answers.answers(entry),
+                    entry.scope,
+                    True,
+                    answers.at_a_glance(entry),
+                )
+            )
         if (seen := entry.observed) and (seen.concept_shift or report.kind == "addendum"):
             title = answers.concept(seen).title
             items.append(Item(_label_level(seen), link, title, answers.label_answers(seen), entry.scope))
@@ -150,36 +170,34 @@ def _items(report: Report) -> list[Item]:
 
 def _banner(report: Report, items: list[Item]) -> Banner:
     findings = [item for item in items if item.scope != "event"]
-    level = items[0].level if items else "waiting"
-    if not findings and level not in URGENT:
-        return Banner(
-            "waiting", "Nothing could be assessed", "There was no data to test. This is not an all-clear."
-        )
-    return Banner(level, _headline(report, level, items), _tally(report))
+    if all(item.level == "waiting" for item in findings) and not any(item.level in URGENT for item in items):
+        titles = {item.title for item in findings}
+        headline = titles.pop() if len(titles) == 1 else "Nothing could be assessed"
+        return Banner("waiting", headline, f"This is not an all-clear. {_tally(report)}".strip())
+    return Banner(items[0].level, _headline(report, _leading(items)), _tally(report))
 
 
-def _headline(report: Report, level: Level, items: list[Item]) -> str:
-    worst = [item for item in items if item.level == level]
-    distinct = [item for item in worst if item.scope != "site"] if worst[0].scope == "scanner" else worst
-    if level in URGENT:
-        if worst[0].scope == "overall":
-            label = worst[0].place.aside if isinstance(worst[0].place, Link) else ""
-            return f"{worst[0].title} ({label})" if label else worst[0].title
-        if len(distinct) == 1:
-            lead = "New alarm" if report.kind == "weekly" else "Alarm"
-            return f"{lead if level == 'alarm' else 'Alarm continues'} on {worst[0].where}"
-        places = len({item.where for item in distinct})
-        what = "Earlier alarms continue" if level == "ongoing" else "New alarms"
-        return f"{what if report.kind == 'weekly' else 'Alarms'} in {f.count(places, 'place')}"
-    if level == "watch":
-        return f"No alarm, and {f.count(len(distinct), 'thing')} to watch"
-    if level == "clear":
+def _leading(items: list[Item]) -> list[Item]:
+    """The worst items, without the sites that only repeat their scanners."""
+    worst = [item for item in items if item.level == items[0].level]
+    return [item for item in worst if item.scope != "site" or worst[0].scope != "scanner"]
+
+
+def _headline(report: Report, worst: list[Item]) -> str:
+    first = worst[0]
+    if first.level == "clear":
         return wording.NO_CONCEPT_SHIFT.title if report.kind == "addendum" else "No shift found"
-    if any(item.level == "clear" and item.scope != "event" for item in items):
+    if first.level == "waiting":
         return "No shift found, but not everything could be assessed"
-    return (
-        f"{worst[0].title}: this is not an all-clear" if len(worst) == 1 else "Nothing could be assessed yet"
+    if first.scope == "overall":
+        label = first.place.aside if isinstance(first.place, Link) else ""
+        return f"{first.title} ({label})" if label else first.title
+    if first.level == "watch":
+        return f"No alarm, and {f.count(len(worst), 'thing')} to watch"
+    noun = (
+        "ongoing alarm" if first.level == "ongoing" else "new alarm" if report.kind == "weekly" else "alarm"
     )
+    return f"{noun.capitalize()} on {first.where}" if len(worst) == 1 else f.count(len(worst), noun)
 
 
 def _tally(report: Report) -> str:
@@ -190,21 +208,21 @@ def _tally(report: Report) -> str:
             worst[key] = min(worst.get(key, level), level, key=wording.rank)
     counts = Counter(worst.values())
     phrases: dict[Level, str] = {
-        "alarm": "with a new alarm" if report.kind == "weekly" else "with an alarm",
-        "ongoing": "with an ongoing alarm",
+        "alarm": "newly in alarm" if report.kind == "weekly" else "in alarm",
+        "ongoing": "still in alarm",
         "watch": "to watch",
         "waiting": "not assessed",
-        "clear": "with no shift found",
+        "clear": "with no shift",
     }
     parts = [f"{counts[level]} {phrase}" for level, phrase in phrases.items() if counts[level]]
-    sentences = [f"Of {len(worst)} scanners: {f.series(parts)}."] if len(worst) > 1 else []
-    if report.kind == "comparison":
-        sentences[:0] = [
-            f"{f.count(e.target.patients, 'patient')} compared with {e.reference.patients:,} in the reference."
-            for e in report.findings
-            if e.scope == "overall" and e.target and e.reference
-        ][:1]
-    return " ".join(sentences)
+    text = f"Of {len(worst)} scanners: {f.series(parts)}." if len(parts) > 1 else ""
+    if len(parts) == 1 and len(worst) > 1:
+        text = f"{len(worst)} scanners, all {phrases[next(iter(worst.values()))]}."
+    for entry in report.findings:
+        if report.kind == "comparison" and entry.scope == "overall" and entry.target and entry.reference:
+            sizes = f"{f.count(entry.target.patients, 'patient')} against {entry.reference.patients:,}"
+            return f"{sizes} in the reference. {text}".strip()
+    return text
 
 
 def _grid(report: Report) -> list[Block]:

@@ -30,7 +30,7 @@ _OUTCOMES = {
 def report_document(report: Report) -> Document:
     answered = [item.place for item in carded(report)]
     sections = [_section(report, link, entry, link in answered) for link, entry in ranked(report)]
-    blocks = [
+    blocks: list[Block] = [
         *overview(report),
         *([Heading("Notices"), Bullets(report.notices)] if report.notices else []),
         *([Heading("Evidence"), *sections] if sections else []),

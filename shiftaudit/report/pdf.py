@@ -12,7 +12,7 @@ from shiftaudit.report.document import Document, code_points, plain, visible
 
 _TEMPLATE = Path(__file__).with_name("templates") / "page.typ"
 # Everything but Latin-1 and common punctuation, which the fonts inside typst are known to draw.
-_UNUSUAL = re.compile("[^\t\n -~\xa0-\xff\u2013\u2019\u201c\u201d\u2026\u2212]+")
+_UNUSUAL = re.compile("[^\t\n -~\xa0-\xff\u2013\u2019\u201c\u201d\u2026\u2192]+")
 
 
 def pdf(document: Document) -> bytes:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from operator import methodcaller
 from pathlib import Path
 
 from shiftaudit.report.document import Document, html
@@ -16,7 +17,7 @@ _NOT_FINITE = re.compile(r"( )(NaN|-?Infinity)(,?)$", re.MULTILINE)
 
 
 def render(record: Record, document: Document) -> dict[str, bytes]:
-    text = json.dumps(record.model_dump(mode="json"), indent=1, ensure_ascii=False)
+    text = json.dumps(record.model_dump(), indent=1, ensure_ascii=False, default=methodcaller("isoformat"))
     # JSON has no NaN. Pydantic reads the quoted words back as numbers.
     text = _NOT_FINITE.sub(r'\1"\2"\3', text)
     return {

@@ -13,7 +13,7 @@ from shiftaudit.errors import ShiftAuditError
 
 FORMS = ("report.html", "report.json", "report.pdf")
 SUMS = "SHA256SUMS"
-_PARTIAL = ".report-partial"
+_PARTIAL, _LOCK = ".report-partial", ".report-lock"
 
 
 def digest(content: bytes) -> str:
@@ -72,7 +72,7 @@ def write_sealed(forms: Mapping[str, bytes], folder: Path) -> None:
     """No file takes its name until all are on disk, and SHA256SUMS does so last."""
     require_vacant(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    partial, lock = folder / _PARTIAL, folder / ".report-lock"
+    partial, lock = folder / _PARTIAL, folder / _LOCK
     files = sealed(forms)
     try:
         with FileLock(lock):
@@ -98,6 +98,13 @@ def _discard_partial(folder: Path) -> None:
     shutil.rmtree(folder / _PARTIAL, ignore_errors=True)
 
 
+def _spent(path: Path) -> bool:
+    """The empty scratch that a writer leaves if it is killed just after sealing."""
+    if path.name == _LOCK:
+        return path.lstat().st_size == 0
+    return path.name == _PARTIAL and path.is_dir() and not any(path.iterdir())
+
+
 def folder_faults(folder: Path, expected: str | None = None, *, strangers: bool = True) -> list[str]:
     """What is wrong with a report's folder. `expected` is the hash of its SHA256SUMS, kept elsewhere."""
     found = {name: file_digest(folder / name) for name in (*FORMS, SUMS)}
@@ -105,7 +112,7 @@ def folder_faults(folder: Path, expected: str | None = None, *, strangers: bool 
     if strangers:
         faults += [
             f"{name} is not part of the report"
-            for name in sorted({p.name for p in folder.iterdir()} - {*found})
+            for name in sorted({path.name for path in folder.iterdir() if not _spent(path)} - {*found})
         ]
     if not found[SUMS]:
         return faults

@@ -42,6 +42,12 @@ class Alarm(Record):
     """Whether it was raised before the period."""
 
 
+class EventTotal(Record):
+    kind: str
+    where: str
+    weeks: list[str]
+
+
 class Decision(Record):
     entry: int
     day: date
@@ -61,8 +67,7 @@ class Summary(Record):
     population: dict[str, dict[str, int | None]]
     """Images by sex and by age band. Null where a count is withheld."""
     alarms: list[Alarm]
-    events: dict[str, int]
-    """How often the weekly reports listed each kind of event."""
+    events: list[EventTotal]
     decisions: list[Decision]
     ledger_head: str
 
@@ -99,7 +104,9 @@ def summarise(archive: Archive, first: date, last: date) -> Summary:
         scanners=totals.scanners(),
         population={name: withhold(cells) for name, cells in totals.population.items()},
         alarms=sorted(totals.alarms, key=lambda alarm: alarm.first_week),
-        events=totals.events,
+        events=[
+            EventTotal(kind=kind, where=where, weeks=seen) for (kind, where), seen in totals.events.items()
+        ],
         decisions=_decisions(entries, {report.id for report in within}, first, last),
         ledger_head=head(entries),
     )
@@ -124,7 +131,7 @@ class _Totals:
         self.patients: Counter[tuple[str, str]] = Counter()
         self.levels: defaultdict[tuple[str, str], Counter[Level]] = defaultdict(Counter)
         self.population: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self.events: Counter[str] = Counter()
+        self.events: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         self.alarms: list[Alarm] = []
 
     def add(self, week: str, report: Report) -> None:
@@ -144,7 +151,7 @@ class _Totals:
         for key, level in worst.items():
             self.levels[key][level] += 1
         for event in report.events:
-            self.events[event.kind] += 1
+            self.events[event.kind, event.name].append(week)
             self._alarm(week, event.level, formats.name(event.name), wording.EVENTS[event.kind][0])
 
     def add_labels(self, week: str, addendum: Report) -> None:

@@ -81,8 +81,8 @@ def _alarms(summary: Summary) -> list[Block]:
     if rows:
         blocks += [Heading("Alarms"), Table(("Where", "What", "Onset", "Raised", "Last seen"), rows, "ttsss")]
     if summary.events:
-        events = [(wording.EVENTS[kind][0], f"{times:,}") for kind, times in summary.events.items()]
-        blocks += [Heading("Events"), Table(("Event", "Times reported"), events, "tn")]
+        events = [(f.name(e.where), wording.EVENTS[e.kind][0], _ranges(e.weeks)) for e in summary.events]
+        blocks += [Heading("Events"), Table(("Where", "What", "Weeks"), events, "stt")]
     return blocks
 
 
@@ -101,7 +101,7 @@ def _gaps(summary: Summary) -> list[str]:
             f"{f.count(len(waits), 'scanner')} could not be assessed in some weeks, "
             f"{f.count(sum(waits), 'scanner-week')} in all."
         )
-    if silent := summary.events.get("silent_scanner"):
+    if silent := sum(len(event.weeks) for event in summary.events if event.kind == "silent_scanner"):
         gaps.append(f"No images arrived in {f.count(silent, 'scanner-week')}.")
     if unsigned := [week.week for week in summary.weeks if not week.signed]:
         gaps.append(

@@ -22,7 +22,9 @@ class Verification:
 
 def verify(path: Path, head: str | None = None) -> Verification:
     """`head` is a hash noted earlier and kept elsewhere, which the archive must still contain."""
-    path = path.resolve()
+    path = (
+        path.resolve() if path.is_dir() or path.name not in (*FORMS, SUMS, LEDGER) else path.parent.resolve()
+    )
     if path.is_dir() and path.name == REPORTS and (path.parent / LEDGER).exists():
         path = path.parent
     is_report = any(os.path.lexists(path / name) for name in (*FORMS, SUMS))

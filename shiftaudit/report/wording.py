@@ -120,10 +120,10 @@ CONCEPT_UNTESTED = Phrases(
     "Label more cases, chosen at random.",
 )
 LIMITATIONS = (
-    "A shift is a change in the data, not proof that the model is wrong. Only labelled cases measure accuracy.",
+    "A shift is a change in the data, not proof that the model is wrong. Only labels measure accuracy.",
     "A change in what a diagnosis means, or in how it relates to the image (concept shift), "
     "cannot be seen without labels.",
-    "\u201cNo shift\u201d means that none was found. A small one can be missed, the more so with few patients.",
+    "\u201cNo shift\u201d means that none was found. A small one can be missed, above all in few patients.",
     "Causes are attributes that changed along with the images. They are leads to follow up, not proof.",
     "Prevalence and expected performance are estimated from the model's scores and the labelled reference.",
 )

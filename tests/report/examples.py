@@ -148,9 +148,17 @@ def entry(verdict="none", level=None, name="DX-01", week="2026-W14", weeks=0, **
     return model.Entry(name=name, verdict=verdict, level=level, **found | fields)
 
 
+def population(images):
+    half, third = images // 2, images // 3
+    return {
+        "sex": {"F": half, "M": images - half - 1, "O": 1},
+        "age_band": {"18-59": third, "60-79": images - third},
+    }
+
+
 def report(findings, kind="weekly", week="2026-W14", **fields):
     scanners = [found for found in findings if found.scope == "scanner" and found.target]
-    population = {"sex": {"F": 130, "M": 121, "O": 1}, "age_band": {"18-39": 52, "40-59": 90, "60-79": 110}}
+
     defaults = {
         "created": datetime(2026, 4, 6, 5, 30, tzinfo=UTC),
         "threshold": 0.5,
@@ -160,7 +168,7 @@ def report(findings, kind="weekly", week="2026-W14", **fields):
                 scanner=s.name,
                 images=s.target.images,
                 patients=s.target.patients,
-                population=population,
+                population=population(s.target.images),
             )
             for s in scanners
         ],

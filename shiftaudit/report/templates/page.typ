@@ -35,7 +35,7 @@
 }
 
 #let facts(pairs, code: false, stress: false) = grid(
-  columns: if code { (1fr, 112mm) } else { (25mm, 1fr) },
+  columns: if code and pairs.any(pair => pair.first().len() > 16) { (1fr, 112mm) } else { (25mm, 1fr) },
   column-gutter: 3mm,
   row-gutter: 5.5pt,
   ..pairs.map(((term, value)) => (
@@ -53,7 +53,7 @@
   set text(size: 9.5pt)
   table(
     columns: shape.enumerate().map(((n, kind)) => {
-      if kind == "t" { 1fr } else if it.rows.any(row => length(row.at(n)) > 28) { 45mm } else { auto }
+      if kind == "t" { 1fr } else if kind == "n" and shape.len() <= 4 { 27mm } else if it.rows.any(row => length(row.at(n)) > 28) { 45mm } else { auto }
     }),
     align: shape.map(kind => if kind == "n" { right } else { left }),
     inset: (x, _) => (y: 3.5pt, left: if x == 0 { 0pt } else { 11pt }, right: 0pt),
@@ -75,11 +75,17 @@
 } else if it.type == "Card" {
   block(width: 100%, inset: (x: 11pt, y: 9pt), radius: 4pt, spacing: 7pt, stroke: 0.6pt + rule, breakable: false, {
     grid(columns: (1fr, auto), column-gutter: 4mm, text(weight: "bold", fill: blue, cell(it.place)), badge(it.badge))
-    block(above: 6pt, below: 7pt, text(size: 12pt, weight: "bold", it.title))
+    if it.title != "" { block(above: 6pt, below: 7pt, text(size: 12pt, weight: "bold", it.title)) }
+    if it.figures != () {
+      block(width: 100%, spacing: 7pt, inset: (y: 7pt), stroke: (y: 0.4pt + rule), grid(
+        columns: (1fr,) * 3,
+        ..it.figures.map(((name, value)) => stack(spacing: 5pt, text(size: 15pt, weight: "bold", value), small(name))),
+      ))
+    }
     facts(it.facts, stress: true)
   })
 } else if it.type == "Heading" {
-  if it.minor { block(above: 11pt, below: 6pt, sticky: true, strong(it.text)) } else { heading(it.text) }
+  if it.minor { block(above: 13pt, below: 6pt, sticky: true, strong(it.text)) } else { heading(it.text) }
 } else if it.type == "Paragraph" {
   par(if it.quiet { small(words(it.text)) } else { words(it.text) })
 } else if it.type == "Bullets" {
@@ -90,7 +96,7 @@
   listing(it)
 } else if it.type == "Figures" {
   for row in it.figures.chunks(3) {
-    block(spacing: 10pt, breakable: false, grid(columns: (1fr,) * 3, column-gutter: 4mm, ..row.map(figure => stack(
+    block(spacing: 12pt, breakable: false, grid(columns: (1fr,) * 3, column-gutter: 4mm, ..row.map(figure => stack(
       spacing: 4pt,
       text(size: 9.5pt, weight: "bold", words(figure.title)),
       svg(figure.svg, width: 100%, alt: figure.title),
