@@ -2,6 +2,7 @@
 
 import struct
 from itertools import pairwise
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -77,25 +78,23 @@ def _native(dataset: Dataset, shape: tuple[int, int], samples: int, allocated: i
     subsampled = photometric(dataset) == "YBR_FULL_422" and len(dataset.PixelData) < 3 * count
     if len(dataset.PixelData) < count * (2 if subsampled else samples):
         raise BrokenImage(reasons.CUT_SHORT)
-    pixels, _ = get_decoder(transfer_syntax(dataset)).as_array(
-        dataset.PixelData,
-        validate=False,
-        raw=True,
-        view_only=True,
-        correct_unused_bits=False,
-        pixel_keyword="PixelData",
-        pixel_vr=dataset["PixelData"].VR,
-        number_of_frames=1,
-        rows=shape[0],
-        columns=shape[1],
-        samples_per_pixel=samples,
-        bits_allocated=allocated,
-        bits_stored=allocated,
-        pixel_representation=0,
-        photometric_interpretation="YBR_FULL_422" if subsampled else "RGB" if samples == 3 else "MONOCHROME2",
-        planar_configuration=fields.integer(dataset, "PlanarConfiguration"),
-    )
-    return pixels
+    layout: dict[str, Any] = {
+        "pixel_keyword": "PixelData",
+        "pixel_vr": dataset["PixelData"].VR,
+        "number_of_frames": 1,
+        "rows": shape[0],
+        "columns": shape[1],
+        "samples_per_pixel": samples,
+        "bits_allocated": allocated,
+        "bits_stored": allocated,
+        "pixel_representation": 0,
+        "photometric_interpretation": "YBR_FULL_422" if subsampled else "",
+        "planar_configuration": fields.integer(dataset, "PlanarConfiguration"),
+        "view_only": True,
+    }
+    # Given the bytes alone, pydicom only lays them out, and never objects to the rest of the header.
+    decoder = get_decoder(transfer_syntax(dataset))
+    return decoder.as_array(dataset.PixelData, validate=False, raw=True, **layout)[0]
 
 
 def _run_length(stream: bytes, shape: tuple[int, int], samples: int, allocated: int) -> np.ndarray:
@@ -106,7 +105,7 @@ def _run_length(stream: bytes, shape: tuple[int, int], samples: int, allocated: 
     size = shape[0] * shape[1]
     planes = np.empty((count, size + 256), np.uint8)  # Some writers' padding decodes to extra bytes.
     for plane, (start, end) in zip(planes, pairwise([*offsets[:count], len(stream)]), strict=True):
-        if len(imagecodecs.packbits_decode(memoryview(stream)[start:end], out=plane.data)) < size:
+        if len(imagecodecs.packbits_decode(stream[start:end], out=plane.data)) < size:
             raise BrokenImage(reasons.CUT_SHORT)
     values = planes[:, :size]
     if allocated == 16:

@@ -10,6 +10,7 @@ from pydicom.tag import Tag
 
 from shiftaudit.errors import BrokenImage, NotAnImage, UnsupportedImage
 from shiftaudit.imaging import fields, reasons
+from shiftaudit.imaging.vocabulary import squash
 
 LOSSY_SYNTAXES = {uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless}
 """Always lossy. JPEG 2000 and HTJ2K may be either."""
@@ -21,9 +22,7 @@ _PIXEL_DATA = Tag("PixelData")
 _OTHER_MODALITIES = {"SR", "PR", "KO", "SEG", "DOC", "REG", "RTDOSE", "RTSTRUCT", "RTPLAN"}
 _NOT_ACQUIRED_TYPES = {"SCREENSAVE", "SCREENSHOT", "OVERLAY", "HEATMAP", "CAD", "AI", "AIRESULT", "REPORT"}
 _YBR = ("YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
-_PHOTOMETRICS = {
-    fields.squash(name): name for name in ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", *_YBR)
-}
+_PHOTOMETRICS = {squash(name): name for name in ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", *_YBR)}
 
 
 def is_dicom(start: bytes) -> bool:
@@ -82,7 +81,7 @@ def photometric(dataset: Dataset) -> str:
 
 
 def image_type(dataset: Dataset) -> set[str]:
-    return {fields.squash(value) for value in fields.texts(dataset, "ImageType")}
+    return {squash(value) for value in fields.texts(dataset, "ImageType")}
 
 
 def _meta(dataset: Dataset) -> Dataset:

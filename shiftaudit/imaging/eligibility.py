@@ -9,6 +9,7 @@ from pydicom import Dataset
 
 from shiftaudit.imaging import fields, reasons, vocabulary
 from shiftaudit.imaging.dicom import image_type, photometric, sop_class_name
+from shiftaudit.imaging.header import stated_view
 from shiftaudit.imaging.results import Header
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def _excluded_kind(dataset: Dataset, rules: Eligibility) -> str | None:
 def _excluded_subject(dataset: Dataset, header: Header, rules: Eligibility) -> str | None:
     if not _admits(rules.modalities, fields.text(dataset, "Modality"), vocabulary.MODALITIES):
         return reasons.MODALITY
-    if not _admits(rules.views, vocabulary.stated_view(dataset), vocabulary.VIEWS):
+    if not _admits(rules.views, stated_view(dataset), vocabulary.VIEWS):
         return reasons.VIEW
     if not _admits(rules.body_parts, fields.text(dataset, "BodyPartExamined"), vocabulary.BODY_PARTS):
         return reasons.BODY_PART

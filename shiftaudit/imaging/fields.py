@@ -1,11 +1,12 @@
 """Header values as plain text and numbers. A value that cannot be parsed counts as absent."""
 
 import math
-import re
 from collections.abc import MutableSequence
 from typing import Any
 
 from pydicom import Dataset
+
+from shiftaudit.imaging.vocabulary import squash
 
 
 def values(dataset: Dataset, keyword: str) -> list[Any]:
@@ -46,11 +47,6 @@ def integer(dataset: Dataset, keyword: str, default: int = 0) -> int:
 
 def code(dataset: Dataset, keyword: str) -> str:
     return squash(text(dataset, keyword))
-
-
-def squash(value: str) -> str:
-    """Capitals and digits only, so that case, spacing and punctuation do not matter."""
-    return re.sub(r"[\W_]", "", value.upper())
 
 
 def frame_group(dataset: Dataset, keyword: str) -> Dataset:

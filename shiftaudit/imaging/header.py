@@ -20,6 +20,7 @@ _PLACEHOLDER = re.compile(
 )
 _TIME = re.compile(r"([01][0-9]|2[0-3]):?([0-5][0-9])?")
 _OFFSET = re.compile(r"([+-])(0[0-9]|1[0-4]):?([0-5][0-9])$")
+_VIEW_WORDS = re.compile(r"\b(PA|AP|LAT|LATERAL|[LR]?CC|[LR]?MLO)\b")
 _MAX_TEXT = 64
 
 
@@ -49,9 +50,22 @@ def parse_header(dataset: Dataset, time_zone: tzinfo) -> Header:
     )
 
 
+def stated_view(dataset: Dataset) -> str:
+    """The view from its own field, else its code, else the one view that the series is named for."""
+    stated = [fields.text(dataset, "ViewPosition")]
+    for item in fields.items(dataset, "ViewCodeSequence")[:1]:
+        stated += [fields.text(item, "CodeValue"), fields.text(item, "CodeMeaning")]
+    for words in (stated[0], fields.text(dataset, "SeriesDescription")):
+        named = {vocabulary.VIEWS[word] for word in _VIEW_WORDS.findall(words.upper().replace("_", " "))}
+        if len(named) == 1:
+            stated += named
+    known = (view for view in stated if vocabulary.squash(view) in vocabulary.VIEWS)
+    return next(known, stated[0])
+
+
 def _stated(dataset: Dataset, keyword: str) -> str:
     value = fields.text(dataset, keyword)
-    return "" if _PLACEHOLDER.fullmatch(fields.squash(value)) else value
+    return "" if _PLACEHOLDER.fullmatch(vocabulary.squash(value)) else value
 
 
 def _words(value: str) -> set[str]:
@@ -65,7 +79,7 @@ def _equipment_text(dataset: Dataset) -> dict[str, str]:
     """
     name = _stated(dataset, "PatientName").partition("=")[0].split("^")[:2]
     identity = [" ".join(name), _stated(dataset, "PatientID"), _stated(dataset, "AccessionNumber")]
-    telling = [_words(value) for value in identity if len(fields.squash(value)) >= 5]
+    telling = [_words(value) for value in identity if len(vocabulary.squash(value)) >= 5]
 
     def screened(keyword: str) -> str:
         value = "".join(c if c.isprintable() else " " for c in _stated(dataset, keyword)[:1024])
@@ -117,7 +131,7 @@ def _patient(dataset: Dataset, day: date | None) -> dict[str, str | float | None
         "thickness": _positive(dataset, "BodyPartThickness"),
         "modality": vocabulary.term(fields.text(dataset, "Modality"), vocabulary.MODALITIES),
         "body_part": vocabulary.term(fields.text(dataset, "BodyPartExamined"), vocabulary.BODY_PARTS),
-        "view": vocabulary.term(vocabulary.stated_view(dataset), vocabulary.VIEWS),
+        "view": vocabulary.term(stated_view(dataset), vocabulary.VIEWS),
         "laterality": vocabulary.term(side, vocabulary.LATERALITIES),
     }
 

@@ -80,13 +80,17 @@ def decode_jpeg(stream: bytes, *, ybr: bool) -> tuple[np.ndarray, bool]:
 
 
 def decode_jpeg_2000(stream: bytes, *, high_throughput: bool) -> np.ndarray:
-    start = stream.index(_JPEG_2000_START)  # Some writers wrap the codestream in JP2 boxes.
-    right, bottom, left, top, samples = struct.unpack_from(">4I16xH", stream, start + 8)
+    stream = stream[stream.index(_JPEG_2000_START) :]  # Some writers wrap the codestream in JP2 boxes.
+    right, bottom, left, top, samples = struct.unpack_from(">4I16xH", stream, 8)  # T.800 A.5.1
     _check_shape(bottom - top, right - left, samples)
-    _check_end(stream, start)
+    _check_end(stream, 0)
     if high_throughput:
-        return imagecodecs.htj2k_decode(stream[start:], planar=False)
-    return imagecodecs.jpeg2k_decode(stream[start:], planar=False, numthreads=1)
+        # This decoder is twice as fast as the general one, but on an error it leaves the remaining
+        # rows at zero and does not raise. The general one tells that from a black edge.
+        pixels = imagecodecs.htj2k_decode(stream, planar=False)
+        if np.atleast_3d(pixels)[-1, :, -1].any():
+            return pixels
+    return imagecodecs.jpeg2k_decode(stream, planar=False, numthreads=1)
 
 
 def _check_shape(rows: int, columns: int, samples: int) -> None:

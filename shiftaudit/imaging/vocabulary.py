@@ -5,10 +5,6 @@ A name typed into a coded field looks like a code, so only known terms are kept;
 
 import re
 
-from pydicom import Dataset
-
-from shiftaudit.imaging import fields
-
 OTHER = "OTHER"
 
 
@@ -44,29 +40,20 @@ VIEWS = _terms(
     XCCM="CRANIOCAUDALEXAGGERATEDMEDIALLY R1024B 399101009",
 )
 LATERAL_VIEWS = {"LL", "RL", "LATERAL"}
-_VIEW_WORDS = re.compile(r"\b(PA|AP|LAT|LATERAL|[LR]?CC|[LR]?MLO)\b")
+
+
+def squash(value: str) -> str:
+    """Capitals and digits only, so that case, spacing and punctuation do not matter."""
+    return re.sub(r"[\W_]", "", value.upper())
 
 
 def canonical(value: str, vocabulary: dict[str, str]) -> str:
     """The standard spelling of a known term; other text is only squashed, and is not safe to keep."""
-    squashed = fields.squash(value)
+    squashed = squash(value)
     return vocabulary.get(squashed, squashed)
 
 
 def term(value: str, vocabulary: dict[str, str]) -> str | None:
     """The standard spelling of a known term, OTHER for other text, None for no text."""
-    squashed = fields.squash(value)
+    squashed = squash(value)
     return vocabulary.get(squashed, OTHER) if squashed else None
-
-
-def stated_view(dataset: Dataset) -> str:
-    """The view from its own field, else its code, else the one view that the series is named for."""
-    stated = [fields.text(dataset, "ViewPosition")]
-    for item in fields.items(dataset, "ViewCodeSequence")[:1]:
-        stated += [fields.text(item, "CodeValue"), fields.text(item, "CodeMeaning")]
-    for words in (stated[0], fields.text(dataset, "SeriesDescription")):
-        named = {VIEWS[word] for word in _VIEW_WORDS.findall(words.upper().replace("_", " "))}
-        if len(named) == 1:
-            stated += named
-    known = (view for view in stated if fields.squash(view) in VIEWS)
-    return next(known, stated[0])

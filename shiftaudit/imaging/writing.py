@@ -100,6 +100,8 @@ def _set_pixels(dataset: Dataset, pixels: np.ndarray, syntax: uid.UID) -> None:
     if syntax == uid.RLELossless:
         dataset.compress(syntax, pixels, encoding_plugin="pylibjpeg", generate_instance_uid=False)
     elif syntax.is_encapsulated:
+        if pixels.dtype.kind == "i" and syntax not in uid.JPEG2000TransferSyntaxes:  # These take no sign.
+            pixels = pixels.view(f"u{pixels.itemsize}") & (2**dataset.BitsStored - 1)
         stream = _ENCODERS[syntax](pixels, dataset.BitsStored)
         dataset.add_new("PixelData", "OB", encapsulate([bytes(stream)]))
     else:
