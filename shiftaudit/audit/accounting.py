@@ -1,0 +1,51 @@
+"""What became of each file that an ingest found."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from shiftaudit.store.schema import Outcome
+
+
+class Accounting:
+    """Every file has one outcome, so the five counts add up to the files found.
+
+    The paths are for the operator's terminal. This is no dataclass, so that nothing walks or prints them.
+    """
+
+    def __init__(self, entries: Iterable[tuple[str, Outcome, str]] = (), unreadable: int = 0) -> None:
+        self.entries = list(entries)
+        """Each file's path, outcome and reason."""
+        self.unreadable = unreadable
+        """Folders and links that could not be looked into, whose files are in no count."""
+
+    def __iadd__(self, other: "Accounting") -> "Accounting":
+        self.entries += other.entries
+        self.unreadable += other.unreadable
+        return self
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __repr__(self) -> str:
+        return f"Accounting({self.counts})"
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counts = Counter(outcome for _, outcome, _ in self.entries)
+        return {outcome.value: counts[outcome] for outcome in Outcome}
+
+    @property
+    def reasons(self) -> dict[tuple[str, str], int]:
+        """Files by outcome and reason. The reason is empty where the outcome says it all."""
+        counts = Counter((outcome, reason) for _, outcome, reason in self.entries)
+        order = sorted(counts, key=lambda pair: (list(Outcome).index(pair[0]), pair[1]))
+        return {(outcome.value, reason): counts[outcome, reason] for outcome, reason in order}
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        closed = f"{self.unreadable:,} folders or links could not be opened; check their permissions."
+        return (closed,) if self.unreadable else ()
+
+    def files(self, outcome: str) -> list[tuple[str, str]]:
+        """The path and reason of each file behind a count."""
+        return sorted((path, reason) for path, its_outcome, reason in self.entries if its_outcome == outcome)

@@ -1,0 +1,218 @@
+"""Commands that put data into a workspace, and get it out again."""
+
+import csv
+import math
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from shiftaudit.cli.terminal import (
+    JsonOption,
+    WorkspaceOption,
+    complain,
+    notice,
+    print_json,
+    print_table,
+    progress_bars,
+    say,
+)
+from shiftaudit.errors import ShiftAuditError
+
+if TYPE_CHECKING:
+    from shiftaudit.audit.importing import Imported
+
+ColumnOption = Annotated[
+    list[str] | None,
+    typer.Option("--column", help='Map a table\'s column to ours, as in "AI result=score". Repeatable.'),
+]
+Listable = Literal["ingested", "already_seen", "duplicate", "skipped", "broken"]
+MOST_ROWS_SHOWN = 1000
+
+
+def init(folder: Annotated[Path, typer.Argument(help="Where to make the workspace.")] = Path()) -> None:
+    """Make a workspace: a monitoring plan, a hashing key and an empty store."""
+    from shiftaudit.store import Workspace
+
+    root = Workspace.create(folder).root
+    say(f"Made a workspace in {root}.")
+    say("Its plan is shiftaudit.toml. Back up hashing.key with the store: nothing can replace it.")
+    say(f"Next: shiftaudit ingest FOLDER --site NAME -w {shlex.quote(str(folder))}")
+
+
+def ingest(
+    folder: Annotated[
+        Path | None, typer.Argument(help="Images to take in. Default: the plan's sources.")
+    ] = None,
+    site: Annotated[str | None, typer.Option(help="The site that the folder comes from.")] = None,
+    listed: Annotated[
+        Listable | None, typer.Option("--list", help="Also list the files with this outcome.")
+    ] = None,
+    workspace: WorkspaceOption = Path(),
+    as_json: JsonOption = False,
+) -> None:
+    """Read, embed and score the images that are new, and account for every file."""
+    from shiftaudit.audit.ingest import SourcesReport, ingest_folder, ingest_sources, planned_model
+    from shiftaudit.store import Workspace
+
+    if site and not folder:
+        raise typer.BadParameter("--site goes with a folder; the plan names the site of each source.")
+    opened = Workspace.open(workspace)
+    with progress_bars() as progress:
+        if folder:
+            model = planned_model(opened)
+            found = ingest_folder(opened, opened.store, folder, site=site, model=model, progress=progress)
+            report = SourcesReport(found, [], [])
+        else:
+            report = ingest_sources(opened, progress=progress)
+
+    accounting = report.accounting
+    files = accounting.files(listed) if listed else []
+    if as_json:
+        reasons = [{"outcome": o, "reason": r, "files": n} for (o, r), n in accounting.reasons.items() if r]
+        content = {**accounting.counts, "reasons": reasons, "tables": list(map(_summary, report.tables))}
+        print_json(content | ({"files": [path for path, _ in files]} if listed else {}))
+    else:
+        for path, reason in files:
+            say(f"{path}  {reason}".rstrip())
+        rows = [
+            (outcome.replace("_", " "), f"{n:,}", why) for (outcome, why), n in accounting.reasons.items()
+        ]
+        print_table(("Outcome", "Files", "Reason"), rows, f"{len(accounting):,} files found")
+    for message in accounting.notices:
+        notice(message)
+    _finish(report.tables, report.problems, as_json)
+
+
+def import_table(
+    kind: Annotated[Literal["scores", "labels", "attributes"], typer.Argument(help="What the table holds.")],
+    file: Annotated[Path, typer.Argument(help="A CSV, TSV, xlsx or Parquet file, or a folder of them.")],
+    column: ColumnOption = None,
+    site: Annotated[str | None, typer.Option(help="Match only images ingested under this site.")] = None,
+    workspace: WorkspaceOption = Path(),
+    as_json: JsonOption = False,
+) -> None:
+    """Take in a table of scores, labels or attributes, before or after its images."""
+    from shiftaudit.audit.importing import Request, import_tables, table_files
+    from shiftaudit.models import describe_model
+    from shiftaudit.store import Workspace
+    from shiftaudit.tables import Kind, parse_mapping
+
+    opened = Workspace.open(workspace)
+    model = describe_model(opened.plan.model.path) if opened.plan.model.path else None
+    requests = [Request(Kind(kind), path, site) for path in table_files(file)]
+    if not requests:
+        raise ShiftAuditError("The folder holds no CSV, TSV, xlsx or Parquet file; name a table.", str(file))
+    imported, problems = import_tables(opened, requests, columns=parse_mapping(column or ()), model=model)
+    repeated = len(requests) - len(imported) - len(problems)
+    if as_json:
+        print_json({"tables": list(map(_summary, imported)), "already_imported": repeated})
+    elif repeated:
+        say(
+            "Already imported; nothing changed."
+            if len(requests) == 1
+            else f"{repeated} tables were already imported."
+        )
+    _finish(imported, problems, as_json)
+
+
+def query(
+    sql: Annotated[
+        str, typer.Argument(help="A SELECT over images, attributes, scores, labels, embeddings or files.")
+    ],
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV on standard output.")] = False,
+    workspace: WorkspaceOption = Path(),
+    as_json: JsonOption = False,
+) -> None:
+    """Ask the store a question in SQL. It cannot change anything."""
+    from shiftaudit.store import Workspace
+    from shiftaudit.store.query import run_query
+
+    if as_csv and as_json:
+        raise typer.BadParameter("Choose --csv or --json.")
+    columns, rows = run_query(Workspace.open(workspace).store, sql)
+    if as_json:
+        print_json({"columns": columns, "rows": _finite(rows)})
+    elif as_csv:
+        csv.writer(sys.stdout, lineterminator="\n").writerows(map(_inert, row) for row in [columns, *rows])
+    else:
+        print_table(columns, rows[:MOST_ROWS_SHOWN])
+        if len(rows) > MOST_ROWS_SHOWN:
+            notice(
+                f"These are the first {MOST_ROWS_SHOWN:,} of {len(rows):,} rows; --csv and --json give all."
+            )
+
+
+def locate(
+    cases: Annotated[list[str], typer.Argument(help="Case ids from a report.")],
+    folder: Annotated[Path, typer.Argument(help="The folder of images to search.")],
+    workspace: WorkspaceOption = Path(),
+) -> None:
+    """Find reported cases in a folder, and print what is needed to open them in PACS."""
+    from shiftaudit.audit import locating
+    from shiftaudit.store.workspace import MARK, Workspace
+
+    after_compare = workspace == Path() and not Path(MARK).exists()
+    found = locating.locate(
+        Workspace.personal() if after_compare else Workspace.open(workspace), cases, folder
+    )
+    for one in found:
+        say(f"{one.case}  {one.path}")
+        say(f"  Accession number    {one.header.accession_number or 'none'}")
+        say(f"  Study Instance UID  {one.header.study_instance_uid or 'none'}")
+        say(f"  SOP Instance UID    {one.header.sop_instance_uid or 'none'}")
+    if lost := sorted({case.strip(" ,").lower() for case in cases} - {one.case for one in found}):
+        raise ShiftAuditError(
+            "Some cases are not in this folder; try the one they came from.", ", ".join(lost)
+        )
+
+
+def _summary(table: "Imported") -> dict[str, Any]:
+    met = table.matching
+    return {
+        "kind": met.kind,
+        "matched": met.matched,
+        "unmatched": len(met.unmatched),
+        "ambiguous": len(met.ambiguous),
+        "conflicting": len(met.conflicting),
+        "images": met.images,
+        "images_without": len(table.images_without),
+        "notices": table.notices,
+    }
+
+
+def _finish(tables: Sequence["Imported"], problems: Sequence[ShiftAuditError], as_json: bool) -> None:
+    for table in tables:
+        met, without = table.matching, table.images_without
+        if not as_json:
+            say(f"{table.path.name}: {met.matched:,} rows of {met.kind} matched {met.images:,} images.")
+        for message in table.notices:
+            notice(message)
+        if table.withheld:
+            notice(f"Columns not stored: {', '.join(table.withheld)}.")
+        if without:
+            notice(
+                f"{len(without):,} stored images have no {met.kind} row (such as case {', '.join(without[:3])})."
+            )
+    for problem in problems:
+        complain(f"{problem} ({problem.private})" if problem.private else problem)
+    if problems:
+        raise typer.Exit(1)
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if risky else cell
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _finite(item) for key, item in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value

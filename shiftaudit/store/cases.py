@@ -1,0 +1,55 @@
+"""Stored images as arrays, ready for the statistics."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Cases:
+    """One row per image, in order of pixel digest: neither file order, shard size nor the key matters."""
+
+    case: np.ndarray
+    """Short opaque ids, which `shiftaudit locate` turns back into files."""
+    digest: np.ndarray
+    patient: np.ndarray
+    """Integer codes by first appearance. The study stands in for a missing patient, then the image."""
+    site: np.ndarray
+    scanner: np.ndarray
+    scanner_model: np.ndarray
+    day: np.ndarray
+    """datetime64[D], NaT where undated."""
+    attributes: dict[str, np.ndarray]
+    """Floats with NaN, or objects with None."""
+    properties: dict[str, np.ndarray]
+    features: np.ndarray | None
+    """(n, d) float32, with NaN rows where not `embedded`. None if no row is."""
+    embedded: np.ndarray
+    scores: np.ndarray | None
+    """(n, classes) on the scale given, with NaN rows where missing. None if no row has scores."""
+    score_source: np.ndarray
+    """The model's id, or a table's `model_version`, else an empty string."""
+    labels: np.ndarray | None
+    """(n,) class numbers, or (n, classes) of 0 and 1 if `multi_label`; -1 where missing. None if all are."""
+    label_weights: np.ndarray | None
+    """Sampling weights, 1 where the table gave none. None if it gave none at all."""
+    classes: tuple[str, ...]
+    multi_label: bool
+    notices: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.case)
+
+    def __repr__(self) -> str:
+        return f"Cases({len(self)} images)"
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """The rows at these indices, or under this mask. Patient codes stay as they are."""
+
+        def select(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: column[rows] for name, column in value.items()}
+            return value[rows] if isinstance(value, np.ndarray) else value
+
+        return replace(self, **{field.name: select(getattr(self, field.name)) for field in fields(self)})

@@ -1,0 +1,74 @@
+"""Small exports, tables and workspaces for the tests of the store and of ingest."""
+
+import numpy as np
+
+from shiftaudit.audit.importing import Request, import_tables
+from shiftaudit.audit.ingest import ingest_folder, planned_model
+from shiftaudit.imaging.writing import write_dicom
+from shiftaudit.models import describe_encoder
+from shiftaudit.store import Workspace
+from shiftaudit.tables import Kind
+
+TINY = '[encoder]\nname = "test_resnet"\nweights = "random"\n[compute]\nworkers = 1\n'
+
+
+def new_workspace(path, plan=""):
+    return replan(Workspace.create(path), plan)
+
+
+def replan(workspace, plan):
+    (workspace.root / "shiftaudit.toml").write_text(f"{plan}\n{TINY}")
+    return Workspace.open(workspace.root)
+
+
+def write_image(path, number, **keywords):
+    """Image `number` has its own pixels, UIDs, accession number and patient, and is `number` years old."""
+    own = {
+        "SOPInstanceUID": f"1.2.3.{number}",
+        "StudyInstanceUID": f"1.2.4.{number}",
+        "AccessionNumber": f"00{number}",
+        "PatientID": f"P{number}",
+        "PatientAge": f"{number:03d}Y",
+        "StudyDate": "20260330",
+        "Manufacturer": "Acme",
+        "ManufacturerModelName": "Ray",
+        "DeviceSerialNumber": "7",
+    }
+    return write_dicom(path, np.random.default_rng(number).random((16, 16)), **own | keywords)
+
+
+def write_export(folder, numbers, **keywords):
+    for number in numbers:
+        write_image(folder / f"{number}.dcm", number, **keywords)
+    return folder
+
+
+def ingest(workspace, folder, site="North", **options):
+    return ingest_folder(
+        workspace, workspace.store, folder, site=site, model=planned_model(workspace), **options
+    )
+
+
+def import_text(workspace, kind, text, name=None, site=None):
+    path = workspace.root.parent / (name or f"{kind}.csv")
+    path.write_text(text)
+    imported, problems = import_tables(
+        workspace, [Request(Kind(kind), path, site)], model=planned_model(workspace)
+    )
+    if problems:
+        raise problems[0]
+    return imported[0] if imported else None
+
+
+def makers(workspace):
+    model = planned_model(workspace)
+    return describe_encoder(workspace.plan.encoder, model).id, model and model.id
+
+
+def by_age(cases):
+    return cases.take(np.argsort(cases.attributes["age"], kind="stable"))
+
+
+def stored(workspace, **options):
+    """The stored cases in order of their numbers."""
+    return by_age(workspace.store.cases(*makers(workspace), **options))
