@@ -52,7 +52,9 @@ class Encoder(Settings):
     """The network that turns an image into features."""
 
     name: str = "vit_small_patch16_224.dino"
-    weights: Literal["pretrained", "random"] | Location = Field("pretrained", union_mode="left_to_right")
+    weights: Literal["pretrained", "random"] | Location = Field(
+        default="pretrained", union_mode="left_to_right"
+    )
     layer: Literal["default", "last"] | Annotated[int, Field(ge=1)] = "default"
 
 
@@ -82,12 +84,12 @@ class Source(Tables):
 
 
 class Alarms(Settings):
-    false_per_year: float = Field(1.0, gt=0, le=52)
+    false_per_year: float = Field(default=1.0, gt=0, le=52)
     notify: tuple[str, ...] = ()
 
 
 class Compute(Settings):
-    workers: int | None = Field(None, ge=1)
+    workers: int | None = Field(default=None, ge=1)
     device: str = "auto"
     dask: str | None = None
 

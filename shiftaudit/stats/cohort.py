@@ -1,0 +1,182 @@
+"""A set of images, as arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from shiftaudit.errors import ShiftAuditError
+
+UNLABELLED = -1
+MAX_CLASSES = 1000
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Cohort:
+    """One row per image. Every field is optional, as long as there are features or scores.
+
+    features: (n, d) embeddings.
+    scores: (n, classes), or (n,) for the positive class. Probabilities, percentages, grades or flags.
+        NaN where an image has none.
+    labels: class numbers from 0, or class names. None, NaN or -1 where an image has none.
+    groups: the patient of each image. Without it, images count as independent.
+    attributes: header values by name, as text or numbers. None, NaN or "" where missing.
+    properties: plain image measurements by name, which help to describe a shift.
+    classes: class names in the order of the score columns. By default, the label names sorted.
+    """
+
+    features: NDArray | None
+    scores: NDArray | None
+    labels: NDArray | None
+    groups: NDArray
+    attributes: dict[str, NDArray]
+    properties: dict[str, NDArray]
+    classes: tuple[str, ...]
+
+    def __init__(
+        self,
+        features: ArrayLike | None = None,
+        scores: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        attributes: Mapping[str, ArrayLike] | None = None,
+        properties: Mapping[str, ArrayLike] | None = None,
+        classes: Sequence[str] = (),
+    ) -> None:
+        z = None if features is None else _features(features)
+        p = None if scores is None else _scores(scores)
+        rows = z if z is not None else p
+        if rows is None:
+            raise ShiftAuditError("A cohort needs features or scores; give at least one.")
+        if p is not None and len(p) != len(rows):
+            raise ShiftAuditError(f"There are {len(rows)} rows of features but {len(p)} of scores.")
+        n = len(rows)
+        y, names = _labels(None if labels is None else _column(labels, "labels", n), tuple(classes), p)
+        vars(self).update(
+            features=z,
+            scores=p,
+            labels=y,
+            groups=np.arange(n) if groups is None else _patients(groups, n),
+            attributes={k: _column(v, f"attribute {k}", n) for k, v in dict(attributes or {}).items()},
+            properties={k: _column(v, f"property {k}", n) for k, v in dict(properties or {}).items()},
+            classes=names,
+        )
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def __repr__(self) -> str:
+        return f"<Cohort of {len(self)} images from {self.patients} patients>"
+
+    @cached_property
+    def patients(self) -> int:
+        return len(np.unique(self.groups))
+
+    @property
+    def scored(self) -> NDArray:
+        return np.zeros(len(self), bool) if self.scores is None else ~np.isnan(self.scores).any(axis=1)
+
+    @property
+    def labelled(self) -> NDArray:
+        return np.zeros(len(self), bool) if self.labels is None else self.labels != UNLABELLED
+
+    def take(self, rows: NDArray) -> "Cohort":
+        """The images at these positions, or where this mask is true."""
+        return self.replace(
+            **{
+                name: {k: v[rows] for k, v in value.items()} if isinstance(value, dict) else value[rows]
+                for name, value in vars(self).items()
+                if isinstance(value, np.ndarray | dict)
+            }
+        )
+
+    def replace(self, **changes: object) -> "Cohort":
+        """A copy with these fields replaced by ones in the same checked form, or by None."""
+        copy = object.__new__(Cohort)
+        vars(copy).update({name: getattr(self, name) for name in self.__dataclass_fields__}, **changes)
+        return copy
+
+
+def is_missing(values: NDArray) -> NDArray:
+    return np.isnan(values) if values.dtype.kind == "f" else values == ""
+
+
+def _numbers(values: ArrayLike, name: str, dtype: type) -> NDArray:
+    try:
+        array: NDArray = np.asarray(values, dtype=dtype)
+    except (TypeError, ValueError):
+        raise ShiftAuditError(f"The {name} must be numbers, with the same count for each image.") from None
+    if array.ndim not in (1, 2) or 0 in array.shape[1:]:
+        raise ShiftAuditError(f"The {name} must have one row per image, not the shape {array.shape}.")
+    return array[:, None] if array.ndim == 1 else array
+
+
+def _features(values: ArrayLike) -> NDArray:
+    features = _numbers(values, "features", np.float32)
+    if not np.isfinite(features).all():
+        raise ShiftAuditError("The features hold NaN or infinity; leave those images out.")
+    return features
+
+
+def _scores(values: ArrayLike) -> NDArray:
+    scores = _numbers(values, "scores", np.float64)
+    if np.isinf(scores).any():
+        raise ShiftAuditError("The scores hold infinity; use NaN where an image has no score.")
+    return np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores
+
+
+def _column(values: ArrayLike, name: str, n: int) -> NDArray:
+    """Floats with NaN, or text with "", where a value is missing."""
+    column = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if column.shape != (n,):
+        raise ShiftAuditError(
+            f"The {name} must have one value for each of the {n} images, not the shape {column.shape}."
+            + (
+                " For a multi-label model, call identify_each."
+                if name == "labels" and column.ndim > 1
+                else ""
+            )
+        )
+    if column.dtype.kind in "biuf":
+        return column.astype(float)
+    if column.dtype.kind != "O":
+        return column.astype(str)
+    text = column.astype(str)
+    missing = np.isin(text, ("None", "nan", "<NA>", "NaT"))
+    if all(isinstance(value, int | float | np.number | np.bool_) for value in column[~missing]):
+        return np.where(missing, np.nan, column).astype(float)
+    return np.where(missing, "", text)
+
+
+def _patients(groups: ArrayLike, n: int) -> NDArray:
+    """Patients numbered by first appearance. An image with no patient stands alone."""
+    column = _column(groups, "groups", n)
+    # Long numeric ids would merge as floats.
+    exact = np.asarray(groups) if column.dtype.kind == "f" and not np.isnan(column).any() else column
+    _, first, codes = np.unique(exact, return_index=True, return_inverse=True)
+    return np.where(is_missing(column), np.arange(n), first[codes])
+
+
+def _labels(
+    column: NDArray | None, classes: tuple[str, ...], scores: NDArray | None
+) -> tuple[NDArray | None, tuple[str, ...]]:
+    if classes and scores is not None and len(classes) != scores.shape[1]:
+        raise ShiftAuditError(f"There are {len(classes)} class names but {scores.shape[1]} score columns.")
+    count = len(classes) if scores is None else scores.shape[1]
+    if column is None or is_missing(column).all():
+        return None, classes or tuple(map(str, range(count)))
+    if column.dtype.kind != "f":
+        found = set(column[column != ""].tolist())
+        classes = classes or tuple(sorted(found))
+        if not found <= set(classes) or count not in (0, len(classes)):
+            raise ShiftAuditError("The label names do not match the classes; give `classes` in score order.")
+        number = {name: index for index, name in enumerate(classes)}
+        return np.array([number.get(name, UNLABELLED) for name in column.tolist()]), classes
+    column = np.where(np.isnan(column), UNLABELLED, column)
+    limit = count or MAX_CLASSES
+    if (column != column.round()).any() or column.min() < UNLABELLED or column.max() >= limit:
+        raise ShiftAuditError(f"Labels must be class names, or whole numbers from 0 to {limit - 1}.")
+    labels = column.astype(int)
+    return labels, classes or tuple(map(str, range(count or max(labels.max() + 1, 2))))

@@ -1,0 +1,100 @@
+"""Label-free summaries of the embeddings.
+
+All are fitted on reference and target together, so that they treat both sides alike.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_COMPONENTS = 256
+_FOLDS = 10
+
+
+@dataclass(frozen=True)
+class Components:
+    """Principal components, each scaled to unit variance."""
+
+    values: NDArray
+    variances: NDArray
+
+    @classmethod
+    def fit(cls, features: NDArray, limit: int = MAX_COMPONENTS) -> Self:
+        centred = features - features.mean(axis=0, dtype=float).astype(np.float32)
+        centred /= max(np.abs(centred).max(), 1e-30)
+        if centred.shape[1] > 2 * MAX_COMPONENTS:
+            centred = centred @ _leading_subspace(centred, limit + 64)
+        variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+        # Below this, a float32 eigenvalue is rounding error.
+        keep = np.flatnonzero(variances > 1e-6 * variances[-1])[::-1][:limit]
+        return cls(centred @ (axes[:, keep] / np.sqrt(variances[keep])), variances[keep])
+
+    def __len__(self) -> int:
+        return len(self.variances)
+
+    def ridge(self, rank: int) -> float:
+        """The variance at this rank, or at the same relative rank where there are few components."""
+        return float(self.variances[min(rank, 3 * len(self) // 8)])
+
+    def damping(self, rank: int) -> NDArray:
+        """Scales that leave the leading `rank` components near one, and fade the later ones."""
+        return np.sqrt(self.variances / (self.variances + self.ridge(rank)))
+
+    def subgroups(self, count: int = 4) -> NDArray:
+        """Soft membership of the most two-humped directions, such as frontal against portable views.
+
+        This is projection pursuit: at unit variance, the mean of |x| is greatest for two tight clusters.
+        """
+        leading = np.ascontiguousarray(self.values[:, :32])
+        sample = leading[:: max(1, len(leading) // 4000)]
+        axes = np.eye(leading.shape[1], dtype=np.float32)[:, :16]
+        for _ in range(30):
+            axes = sample.T @ np.tanh(2 * (sample @ axes))
+            axes = np.linalg.qr(axes[:, np.argsort(-np.linalg.norm(axes, axis=0))])[0]
+        best = np.argsort(-np.abs(sample @ axes).mean(axis=0))[:count]
+        return standardised(np.tanh(2 * (leading @ axes[:, best])))
+
+    def similarities(self, landmarks: int = 48) -> NDArray:
+        """Nyström features of an RBF kernel, which also move when only the spread or shape changes."""
+        points = self.values[:, :32] * np.sqrt(self.variances[:32] / self.variances[:32].sum())
+        lengths = np.square(points).sum(axis=1)
+        # Chosen by rank and not by row, so that the order of the images does not matter.
+        chosen = np.argsort(lengths)[np.linspace(0, 0.9 * len(points), landmarks).astype(int)]
+        kernel = np.exp(2 * points @ points[chosen].T - lengths[:, None] - lengths[chosen])
+        components = Components.fit(kernel, limit=len(points) // 6)
+        return components.values * components.damping(16)
+
+
+def _leading_subspace(centred: NDArray, width: int) -> NDArray:
+    """A randomised range finder (Halko et al., 2011): a full decomposition is cubic in the width."""
+    axes = np.random.default_rng(0).standard_normal((centred.shape[1], width), dtype=np.float32)
+    for _ in range(2):
+        axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
+    return axes
+
+
+def standardised(values: NDArray) -> NDArray:
+    return (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-9)
+
+
+def patient_folds(patients: NDArray, key: NDArray, count: int = _FOLDS) -> NDArray:
+    """Deal patients into folds in the order of a per-image `key`, whatever order the rows are in."""
+    order = np.argsort(np.bincount(patients, key), kind="stable")
+    return np.argsort(order)[patients] % count
+
+
+def cross_fit(inputs: NDArray, penalty: NDArray, truth: NDArray, rows: NDArray, folds: NDArray) -> NDArray:
+    """Ridge regression of `truth`, known on `rows`. No row's prediction has seen its own fold."""
+    x, y, folds = inputs[rows] - inputs[rows].mean(axis=0), truth - truth.mean(axis=0), folds[rows]
+    members = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+    grams = np.array([(part := x[i]).T @ part for i in members])
+    moments = np.array([x[i].T @ y[i] for i in members])
+    slopes = np.linalg.solve(
+        grams.sum(axis=0) - grams + np.diag(len(rows) * penalty), moments.sum(axis=0) - moments
+    ).astype(inputs.dtype)
+    predictions = inputs @ slopes.mean(axis=0)
+    for i, slope in zip(members, slopes, strict=True):
+        predictions[rows[i]] = inputs[rows[i]] @ slope
+    return predictions

@@ -1,0 +1,88 @@
+"""Recalibration under prevalence shift: the paper's equation 1, on scores first calibrated."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.stats.calibration import Calibration
+from shiftaudit.stats.cohort import Cohort
+from shiftaudit.stats.finding import Finding, Verdict
+
+_REFUSALS = {
+    Verdict.COVARIATE: "the images changed, and reweighting would mistake that for a new class mix",
+    Verdict.MIXED: "the images changed as well, so the prevalence estimate is biased",
+    Verdict.OUTPUTS: "the scores changed in a way that no class mix explains",
+    Verdict.UNDETERMINED: "the kind of shift is not known",
+    Verdict.INSUFFICIENT_DATA: "there are too few patients",
+}
+
+
+@dataclass(frozen=True)
+class Correction:
+    """Calibrate on the reference, multiply each class by its weight, and normalise."""
+
+    calibration: Calibration
+    weights: NDArray
+
+    @classmethod
+    def from_finding(cls, finding: Finding) -> Self:
+        """Raise ValueError where the finding makes a correction unsafe. With no shift, only calibrate."""
+        prevalence = finding.prevalence
+        if finding.verdict in _REFUSALS:
+            raise ShiftAuditError(
+                f"Recalibration is unsafe: {_REFUSALS[finding.verdict]}. Find the cause first."
+            )
+        if finding.calibration is None or prevalence is None:
+            raise ShiftAuditError("Recalibration needs the model's scores on a labelled reference.")
+        if finding.verdict is Verdict.NONE:
+            return cls(finding.calibration, np.ones(len(prevalence.classes)))
+        if not prevalence.reliable:
+            raise ShiftAuditError(f"Recalibration is unsafe. {prevalence.caveat}")
+        # An estimate of zero would silence a class for good, so it is raised into its own interval.
+        estimate = np.maximum(prevalence.estimate, prevalence.high / 4)
+        return cls(finding.calibration, estimate / estimate.sum() / prevalence.reference)
+
+    def __call__(self, scores: ArrayLike) -> NDArray:
+        """Corrected probabilities, in the shape of `scores`."""
+        table = Cohort(scores=scores).scores
+        assert table is not None
+        if table.shape[1] != len(self.weights):
+            raise ShiftAuditError(
+                f"The finding has {len(self.weights)} classes but the scores {table.shape[1]}."
+            )
+        weighted = self.calibration(table) * self.weights
+        corrected = weighted / weighted.sum(axis=1, keepdims=True)
+        shape = np.shape(scores)
+        return corrected if shape == corrected.shape else corrected[:, 1].reshape(shape)
+
+    def thresholds(self, threshold: float) -> tuple[float, float]:
+        """Two matches for a two-class model's operating threshold.
+
+        The first, on corrected scores, flags the same images as today. The second, on the model's own
+        scores, flags at the same risk as the threshold stood for on the reference.
+        """
+        scale = self.calibration.scale
+        grid = np.linspace(scale.low, scale.high, 10_001)
+        risk = self.calibration(np.array([[1 - threshold, threshold]]))[0, 1]
+        return float(self([threshold])[0]), float(np.interp(risk, self(grid), grid))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything needed to apply the correction without this package."""
+        scale = self.calibration.scale
+        return {
+            "formula": "softmax(slope * (f - mean(f)) + bias + log(weights)), x = (score - low) / (high - low)",
+            "f": "log(clip(x, 1e-7, 1))" if scale.proportional else "x",
+            "low": scale.low,
+            "high": scale.high,
+            "slope": self.calibration.slope.tolist(),
+            "bias": self.calibration.bias.tolist(),
+            "weights": self.weights.tolist(),
+        }
+
+
+def recalibrate(finding: Finding, scores: ArrayLike) -> NDArray:
+    """Scores calibrated on the reference, then reweighted to the target. ValueError where that is unsafe."""
+    return Correction.from_finding(finding)(scores)
