@@ -67,15 +67,14 @@ def prevalence(entry: Entry) -> str:
     if not (found := entry.prevalence):
         return ""
     if wording.distorted(entry.verdict):
-        return (
-            "It cannot be trusted, because this kind of shift distorts the scores that it is estimated from."
-        )
+        return "The estimate cannot be trusted: this kind of shift distorts the scores that it comes from."
     if not found.reliable:
         return f"It cannot be estimated reliably. {f.sentence(found.caveat)}".strip()
     moved = most_moved(found)
     return (
         f"Class \u201c{f.name(found.classes[moved])}\u201d is now an estimated "
-        f"{f.percent(found.estimate[moved])} ({f.percent(found.low[moved])} to {f.percent(found.high[moved])}), "
+        f"{f.percent(found.estimate[moved])} "
+        f"({f.percent(found.low[moved])} to {f.percent(found.high[moved])}), "
         f"against {f.percent(found.reference[moved])} before."
     )
 

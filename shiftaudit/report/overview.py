@@ -1,6 +1,6 @@
 """Page one: did anything change, where, of what kind, since when, how much, and what to do next."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -200,13 +200,18 @@ def _headline(report: Report, worst: list[Item]) -> str:
     return f"{noun.capitalize()} on {first.where}" if len(worst) == 1 else f.count(len(worst), noun)
 
 
-def _tally(report: Report) -> str:
-    worst: dict[tuple[str | None, str], Level] = {}
-    for entry in report.findings:
+def _scanners(report: Report) -> list[list[tuple[Link, Entry]]]:
+    """Each scanner's findings, worst first. A multi-label model gives it several."""
+    groups = defaultdict(list)
+    for link, entry in ranked(report):
         if entry.scope == "scanner":
-            key, level = (entry.site, entry.name), level_in(report, entry)
-            worst[key] = min(worst.get(key, level), level, key=wording.rank)
-    counts = Counter(worst.values())
+            groups[entry.site, entry.name].append((link, entry))
+    return list(groups.values())
+
+
+def _tally(report: Report) -> str:
+    worst = [level_in(report, entry) for (_, entry), *_ in _scanners(report)]
+    counts = Counter(worst)
     phrases: dict[Level, str] = {
         "alarm": "newly in alarm" if report.kind == "weekly" else "in alarm",
         "ongoing": "still in alarm",
@@ -217,7 +222,7 @@ def _tally(report: Report) -> str:
     parts = [f"{counts[level]} {phrase}" for level, phrase in phrases.items() if counts[level]]
     text = f"Of {len(worst)} scanners: {f.series(parts)}." if len(parts) > 1 else ""
     if len(parts) == 1 and len(worst) > 1:
-        text = f"{len(worst)} scanners, all {phrases[next(iter(worst.values()))]}."
+        text = f"{len(worst)} scanners, all {phrases[worst[0]]}."
     for entry in report.findings:
         if report.kind == "comparison" and entry.scope == "overall" and entry.target and entry.reference:
             sizes = f"{f.count(entry.target.patients, 'patient')} against {entry.reference.patients:,}"
@@ -225,16 +230,22 @@ def _tally(report: Report) -> str:
     return text
 
 
+def _grid_row(findings: list[tuple[Link, Entry]], weeks: list[str]) -> GridRow:
+    link, worst = findings[0]
+    name, site = wording.place(worst.model_copy(update={"label": None}))
+    history = sorted(
+        (w for _, entry in findings for w in entry.trend), key=lambda w: -wording.rank(wording.level(w))
+    )
+    strip = charts.strip(weeks, sorted({week.week: week for week in history}.values(), key=lambda w: w.week))
+    return GridRow(Link(name, link.to, site), strip, wording.badge(wording.level(worst)))
+
+
 def _grid(report: Report) -> list[Block]:
-    scanners = [(link, entry) for link, entry in ranked(report) if entry.scope == "scanner"]
-    known = sorted({week.week for _, entry in scanners for week in entry.trend})
+    known = sorted({w.week for entry in report.findings if entry.scope == "scanner" for w in entry.trend})
     if report.kind != "weekly" or not known:
         return []
     weeks = f.weeks_between(f.monday(known[0]), f.monday(known[-1]))[-_MOST_WEEKS:]
-    rows = [
-        GridRow(link, charts.strip(weeks, entry.trend), wording.badge(wording.level(entry)))
-        for link, entry in scanners
-    ]
+    rows = [_grid_row(findings, weeks) for findings in _scanners(report)]
     return [
         Heading("Scanners by week"),
         Grid(charts.strip_axis(weeks), rows, [wording.badge(level) for level in wording.LEVELS]),

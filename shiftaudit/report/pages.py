@@ -32,8 +32,9 @@ def report_document(report: Report) -> Document:
     sections = [_section(report, link, entry, link in answered) for link, entry in ranked(report)]
     blocks: list[Block] = [
         *overview(report),
-        *([Heading("Notices"), Bullets(report.notices)] if report.notices else []),
-        *([Heading("Evidence"), *sections] if sections else []),
+        *((Heading("Notices"), Bullets(report.notices)) if report.notices else ()),
+        *([Heading("Evidence")] if sections else []),
+        *sections,
         *_accounting(report),
         Heading("Limitations"),
         Bullets(wording.LIMITATIONS),
@@ -48,9 +49,7 @@ def report_document(report: Report) -> Document:
         f"adds to {made.addendum_to}" if made.addendum_to else "",
         f"{'written' if report.week else 'Written'} {f.moment(report.created)}",
     ]
-    title = (
-        f"Week of {f.week_days(report.week)}" if report.week else "Does the target resemble the reference?"
-    )
+    title = f"Week of {f.week_days(report.week)}" if report.week else "The target against the reference"
     return Document(
         _KINDS[report.kind], title, " \u00b7 ".join(filter(None, subtitle)), report.created, blocks
     )

@@ -114,6 +114,22 @@ def test_a_multi_label_model_counts_each_scanner_once_and_names_the_label():
     assert "Of 2 scanners: 1 newly in alarm and 1 with no shift" in said
 
 
+def test_a_scanners_labels_share_one_row_of_the_grid_which_shows_the_worst():
+    findings = [entry(label="nodule", weeks=2), entry("prevalence", label="effusion", weeks=2)]
+    grid = page_one(report(findings)).split("Scanners by week")[1]
+    assert grid.count("DX-01") == 1
+    assert "2026-W13: Watch, 250 images 2026-W14: Alarm" in grid
+
+
+def test_three_classes_each_get_their_charts():
+    shares = dict.fromkeys(["normal", "viral", "bacterial"], (0.5, 0.5))
+    side = model.Sample(images=90, patients=90, score_shares=shares)
+    thirds = dict.fromkeys(["reference", "estimate", "low", "high", "detectable"], (1 / 3,) * 3)
+    found = model.Prevalence(classes=list(shares), reliable=True, **thirds)
+    said = text(comparison("prevalence", reference=side, target=side, prevalence=found))
+    assert said.count("Scores for") == said.count("Prevalence of") == 3
+
+
 def test_provenance_and_limitations_are_stated():
     example = examples.fleet(1)
     said, made = text(example), example.provenance
