@@ -31,7 +31,7 @@ def write_image(path, number, **keywords):
         "PatientAge": f"{number:03d}Y",
         "StudyDate": "20260330",
         "Manufacturer": "Acme",
-        "ManufacturerModelName": "Ray",
+        "ManufacturerModelName": "X1",
         "DeviceSerialNumber": "7",
     }
     return write_dicom(path, np.random.default_rng(number).random((16, 16)), **own | keywords)

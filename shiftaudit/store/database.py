@@ -27,7 +27,7 @@ def connect(store: Path) -> duckdb.DuckDBPyConnection:
         }
     )
     database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    database.execute("SET allowed_directories = [?]", [str(store)])
+    database.execute("SET allowed_directories = [?, ?]", [str(store), glob.escape(str(store))])
     database.execute("SET enable_external_access = false; SET lock_configuration = true")
     return database
 

@@ -92,7 +92,7 @@ def join(
 
 
 def _set_plan(database: duckdb.DuckDBPyConnection, plan: Plan) -> None:
-    aliases, rules = plan.aliases, plan.eligibility
+    aliases, rules = {name.lower(): alias for name, alias in plan.aliases.items()}, plan.eligibility
     database.execute(
         "SET VARIABLE aliases = map(?::TEXT[], ?::TEXT[])", [list(aliases), list(aliases.values())]
     )

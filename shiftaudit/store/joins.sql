@@ -3,7 +3,8 @@
 -- comparison apart), `table_rows` and the plan's variables.
 -- A snapshot makes each {relation} a table; `query`, a view.
 
-CREATE MACRO renamed(name) AS coalesce(getvariable('aliases')[name], name);
+CREATE MACRO alias_of(name) AS getvariable('aliases')[lower(name)];
+CREATE MACRO renamed(name) AS coalesce(alias_of(name), name);
 
 CREATE MACRO admitted(value, allowed) AS value IS NULL OR len(allowed) = 0 OR list_contains(allowed, value);
 
@@ -113,7 +114,7 @@ WITH told AS (
 )
 SELECT * EXCLUDE (given_site, institution, device, first_site, unit, accession_number, modality, view, body_part, age),
     renamed(first_site) AS site,
-    coalesce(getvariable('aliases')[first_site || ' / ' || unit], renamed(renamed(first_site) || ' / ' || unit))
+    coalesce(alias_of(first_site || ' / ' || unit), renamed(renamed(first_site) || ' / ' || unit))
         AS scanner
 FROM named;
 

@@ -46,29 +46,31 @@ def grids(content: bytes) -> list[Grid]:
     if text is None:
         raise ShiftAuditError("A table is not CSV, TSV, xlsx or Parquet; save it as CSV in UTF-8.")
     _refuse_past(MAX_ROWS + 100, str(text).count("\n"))
-    return [_delimited(str(text), delimiter) for delimiter in ",;\t|"]
+    lines = io.StringIO(str(text).rstrip("\x1a"), newline=None).readlines()
+    return [_delimited(lines, delimiter) for delimiter in ",;\t|"]
 
 
 class BadQuotes(Exception):
     """The number of a row that cannot be split into cells."""
 
 
-def _delimited(text: str, delimiter: str) -> Grid:
-    lines = (line.rstrip(" \r\n\x1a") + "\n" for line in io.StringIO(text, newline=None))
-    reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), 1
+def _delimited(lines: list[str], delimiter: str) -> Grid:
+    reader, done = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
     try:
         for row in reader:
-            yield number, row
-            number = reader.line_num + 1
+            if reader.line_num > done + 1:  # A cell of several lines, or a quote that swallows rows?
+                next(csv.reader(lines[done : reader.line_num], reader.dialect, strict=True))
+            yield done + 1, row
+            done = reader.line_num
     except csv.Error:
-        raise BadQuotes(number) from None
+        raise BadQuotes(done + 1) from None
 
 
 def _sheets(content: bytes) -> list[Grid]:
     if content.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             _refuse_past(MAX_UNPACKED_BYTES, sum(member.file_size for member in archive.infolist()))
-    book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
     names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     sheets = [book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names]
     return [enumerate((list(map(_text, row)) for row in rows), 1) for rows in sheets]
