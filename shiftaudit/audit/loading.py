@@ -135,13 +135,13 @@ def _check_tables(
         with naming(one.path):
             if met.ambiguous and one.table.key_column == "file":
                 raise ShiftAuditError(
-                    f"{len(met.ambiguous):,} rows of the {met.kind} table, such as row {met.ambiguous[0]}, fit "
-                    "several different images; put the folder before each file name, as in reference/1.dcm."
+                    f"{len(met.ambiguous):,} rows of the {met.kind} table, such as row {met.ambiguous[0]}, "
+                    "fit several images; put the folder before each file name, as in reference/1.dcm."
                 )
             if not any(other.matched for other in meetings if other.kind == met.kind):
                 raise ShiftAuditError(
-                    f"No row of the {met.kind} table matches an image by {one.table.key_column}; check that it "
-                    "describes these folders, and that no leading zeros were lost.",
+                    f"No row of the {met.kind} table matches an image by {one.table.key_column}; "
+                    "check that it describes these folders, and that no leading zeros were lost.",
                     f"first key: {one.table.keys[0]}",
                 )
             check_labels(snapshot, one.table)
@@ -155,7 +155,7 @@ def _check_tables(
             cases = images_without(snapshot, kind, part)
             if cases and not (kind == Kind.LABELS and len(cases) == total):  # A target is seldom labelled.
                 yield (
-                    f"{len(cases):,} of the {total:,} images in folder {part + 1} have no row in a {kind} table "
+                    f"{len(cases):,} of the {total:,} images in folder {part + 1} have no {kind} row "
                     f"(such as case {', '.join(cases[:3])})."
                 )
 

@@ -52,8 +52,8 @@ def _stored_uids(workspace: Workspace, cases: set[str]) -> list[tuple[str, int |
     for store in (workspace.store, workspace.adhoc):
         with connect(store.root) as database, reading():
             define_view(database, "stored", store.files, 1, store.files.last())
-            query = f"SELECT DISTINCT left(digest, {CASE_LENGTH}) AS id, sop_instance_uid FROM stored WHERE id IN ?"
-            found += database.execute(query, [list(cases)]).fetchall()
+            query = "SELECT DISTINCT left(digest, ?) AS id, sop_instance_uid FROM stored WHERE id IN ?"
+            found += database.execute(query, [CASE_LENGTH, list(cases)]).fetchall()
     return found
 
 

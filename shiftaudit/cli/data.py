@@ -194,9 +194,7 @@ def _finish(tables: Sequence["Imported"], problems: Sequence[ShiftAuditError], a
         if table.withheld:
             notice(f"Columns not stored: {', '.join(table.withheld)}.")
         if without:
-            notice(
-                f"{len(without):,} stored images have no {met.kind} row (such as case {', '.join(without[:3])})."
-            )
+            notice(f"{len(without):,} images have no {met.kind} row (such as case {', '.join(without[:3])}).")
     for problem in problems:
         complain(f"{problem} ({problem.private})" if problem.private else problem)
     if problems:

@@ -26,7 +26,7 @@ def to_cases(
     model_id: str | None,
 ) -> Cases:
     count, addresses = len(picked), picked["address"].to_numpy()
-    cells: dict[str, Cells] = {"attributes": [], "labels": [], "scores": []}
+    cells: dict[str, Cells] = {"attributes": [], "labels": [], "scores": [], "doubtful": []}
     for (kind, row, _), values in zip(told, _parse(text.encode() for *_, text in told), strict=True):
         cells[kind].append((row, values))
 
@@ -62,7 +62,7 @@ def to_cases(
         label_weights=weights,
         classes=classes.names,
         multi_label=classes.multi_label,
-        notices=(*_notices(picked, cells["scores"], classes), *(classes.notices if cells["labels"] else ())),
+        notices=(*_notices(picked, cells, classes), *(classes.notices if cells["labels"] else ())),
     )
 
 
@@ -90,7 +90,9 @@ def _vectors(details: Details, column: str, addresses: pa.ChunkedArray, dtype: t
     known = addresses.is_valid().to_numpy()
     if not known.any():
         return None
-    stored = np.frombuffer(b"".join(details.fetch(column, addresses.drop_null().to_numpy())), dtype)
+    stored: np.ndarray = np.frombuffer(
+        b"".join(details.fetch(column, addresses.drop_null().to_numpy())), dtype
+    )
     matrix = np.full((len(known), len(stored) // known.sum()), np.nan, np.float32)
     matrix[known] = stored.reshape(known.sum(), -1)
     matrix[~_present(matrix, len(known))] = np.nan
@@ -125,7 +127,7 @@ def _labels(cells: Cells, classes: Classes, count: int) -> tuple[np.ndarray | No
     return (labels, weights if weighted else None) if (labels >= 0).any() else (None, None)
 
 
-def _notices(picked: pa.Table, scores: Cells, classes: Classes) -> Iterable[str]:
+def _notices(picked: pa.Table, cells: dict[str, Cells], classes: Classes) -> Iterable[str]:
     if count := picked["no_patient"].to_numpy().sum():
         yield (
             f"{count:,} images have no patient id, or a placeholder that many studies share. "
@@ -137,5 +139,7 @@ def _notices(picked: pa.Table, scores: Cells, classes: Classes) -> Iterable[str]
     for flag, count in sorted(flags.items()):
         yield f"{count:,} of {len(picked):,} images are flagged: {flag}."
     wanted = set(classes.score_columns)
-    if count := sum(not wanted <= values.keys() for values in dict(scores).values()):
-        yield f"{count:,} images have scores for other classes than the newest table's, and count as unscored."
+    if count := sum(not wanted <= values.keys() for values in dict(cells["scores"]).values()):
+        yield f"{count:,} images count as unscored: the newest scores table has other classes."
+    if count := len(dict(cells["doubtful"])):
+        yield f"{count:,} images have table rows that conflict or fit other images too, and were not used."

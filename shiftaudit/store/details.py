@@ -20,7 +20,8 @@ COLUMNS = ("digest", "attributes", "properties", "embedding", "scores")
 class Details:
     def __init__(self, series: Series) -> None:
         self._series = series
-        self._spool = SpooledTemporaryFile(32 << 20, buffering=0, dir=series.folder.parent.parent)  # noqa: SIM115
+        workspace = str(series.folder.parents[1])
+        self._spool = SpooledTemporaryFile(32 << 20, buffering=0, dir=workspace)  # noqa: SIM115
         self._offsets: dict[int, dict[str, np.ndarray]] = {}
 
     def fetch(self, column: str, addresses: np.ndarray) -> list[bytes]:

@@ -1,9 +1,10 @@
 """Keyed hashes, which stand for identifiers and paths everywhere in the store."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, field
 from hashlib import blake2b
+
+from shiftaudit.tables.cells import tidy
 
 _EXTENSION = re.compile(r"\.(dcm|dicom|dic|ima|img|png|jpe?g|tiff?|bmp)$")
 _NOBODY = re.compile(r"|anon(ymous|ymi[sz]ed)?|removed|redacted")
@@ -25,6 +26,6 @@ class Key:
 
     def path_endings(self, path: str) -> list[int]:
         """Hash each way to end a path, from the bare name up, whatever its slashes, case or extension."""
-        plain = _EXTENSION.sub("", unicodedata.normalize("NFC", path).casefold())
+        plain = _EXTENSION.sub("", tidy(path).casefold())
         parts = [part for part in re.split(r"[\\/]", plain) if part not in ("", ".", "..")] or [""]
         return [self.hash("name", *parts[-length:]) for length in range(1, len(parts) + 1)]

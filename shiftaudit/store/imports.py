@@ -69,10 +69,12 @@ def _sexes(texts: Collection[str]) -> dict[str, str | None]:
 
 def _ages(texts: Collection[str]) -> dict[str, float | None]:
     """An impossible age is missing. De-identified sets write the oldest as 90+ or >89."""
+    ages = {}
     for text in texts:
-        if number(text) is None and not re.fullmatch(r">? ?[\d.,]+ ?(\+|[a-zA-Z]*)", text):
+        if (years := number(text)) is None and not re.fullmatch(r">? ?[\d.,]+ ?(\+|[a-zA-Z]*)", text):
             raise BadCell(text, "is not an age; write it in years, or name the column age_group")
-    return {text: parse_age(text.strip("> +")) for text in texts}
+        ages[text] = parse_age(text.strip("> +") if years is None else f"{years:f}")
+    return ages
 
 
 def _yes_or_no(texts: Collection[str]) -> dict[str, str | None]:

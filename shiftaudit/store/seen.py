@@ -41,7 +41,8 @@ class Known(NamedTuple):
 def last_attempts(store: Store, stamps: Sequence[int], encoder: str, model: str | None) -> dict[int, Attempt]:
     query = f"""
         WITH last AS MATERIALIZED (
-            FROM seen WHERE stamp IN (FROM asked) QUALIFY row_number() OVER (PARTITION BY stamp ORDER BY batch DESC) = 1
+            FROM seen WHERE stamp IN (FROM asked)
+            QUALIFY row_number() OVER (PARTITION BY stamp ORDER BY batch DESC) = 1
         )
         SELECT stamp, outcome, reason, rules, coalesce(embedded AND scored, false)
         FROM last LEFT JOIN ({_KNOWN.format(images="SELECT image FROM last")}) USING (image)"""

@@ -135,7 +135,8 @@ class Snapshot:
                 *conditions.values(),
             )
             told = self.rows(
-                "SELECT kind, number, cells FROM applied JOIN picked USING (part, image) ORDER BY batch"
+                """SELECT if(status = 'matched', kind, 'doubtful'), number, cells
+                FROM matches JOIN picked USING (part, image) ORDER BY batch"""
             )
             picked = self._table("FROM picked ORDER BY number")
             return arrays.to_cases(picked, told, self._details, self.classes, self._model_id)
@@ -160,8 +161,9 @@ class Snapshot:
         newest = self.rows(f"SELECT arg_max(cells, batch) {scores}")[0][0]
         scored = [name for name in json.loads(newest or "{}") if name.startswith("score")]
         beyond = len(scored) == 1 and self.rows(
-            f"""SELECT 1 FROM (SELECT arg_max((cells ->> ?)::DOUBLE, batch) AS score {scores} GROUP BY part, image)
-            WHERE score NOT BETWEEN 0 AND 1 LIMIT 1""",
+            f"""SELECT 1 FROM (
+                SELECT arg_max((cells ->> ?)::DOUBLE, batch) AS score {scores} GROUP BY part, image
+            ) WHERE score NOT BETWEEN 0 AND 1 LIMIT 1""",
             scored[0],
         )
         return line_up(

@@ -50,7 +50,7 @@ class BadCell(Exception):
 def tidy(text: str) -> str:
     """Without the invisible characters, odd spaces and leading apostrophe that copying leaves behind."""
     if not (text.isascii() and text.isprintable()):
-        visible = (c for c in unicodedata.normalize("NFKC", text) if c.isprintable() or c.isspace())
+        visible = (c for c in unicodedata.normalize("NFC", text) if c.isprintable() or c.isspace())
         text = re.sub(r"\s", " ", "".join(visible)).replace("\N{MINUS SIGN}", "-")
     text = text.strip()
     if text.startswith('="') and text.endswith('"'):

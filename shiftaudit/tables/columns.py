@@ -45,6 +45,7 @@ _OURS = {
     for spelling in (name.replace("_", ""), *others.split())
 }
 _HEADER_WITHIN = 50
+_TOTAL = re.compile(r"\s*((grand |sub ?)?totals?|sum(me)?|gesamt|mean|average|count):?\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Sheet:
     columns: dict[str, list[str]]
     in_percent: frozenset[str]
     """Columns whose heading has a % sign."""
+    totals: list[int]
+    """Rows that sum the others up."""
 
 
 def parse_mapping(pairs: Iterable[str]) -> dict[str, str]:
@@ -124,13 +127,17 @@ def _name_columns(row: list[str], mapped: Mapping[str, str]) -> list[str]:
 
 
 def _read_below(grid: Grid, header: list[str], names: list[str], kind: Kind) -> Sheet:
-    wanted = [*KEYS, *value_columns(names, kind), "weight", "model_version"]
+    valued = value_columns(names, kind)
+    wanted = [*KEYS, *valued, "weight", "model_version"]
     places = {name: place for place, name in enumerate(names) if name in wanted}
     if twice := next((name for name in places if names.count(name) > 1), None):
         raise ShiftAuditError(f"Two columns of the {kind} table have the same name; remove one.", twice)
-    lines, columns = [], {name: list[str]() for name in places}
+    lines, totals, columns = [], [], {name: list[str]() for name in places}
     for line, row in grid:
         if row == header or not any(map(str.strip, row)):
+            continue
+        if _TOTAL.fullmatch(row[0]) and names[0] not in valued:
+            totals.append(line)
             continue
         if any(map(str.strip, row[len(header) :])):
             raise ShiftAuditError(
@@ -141,4 +148,6 @@ def _read_below(grid: Grid, header: list[str], names: list[str], kind: Kind) -> 
         row += [""] * (len(header) - len(row))
         for name, place in places.items():
             columns[name].append(tidy(row[place]))
-    return Sheet(lines, columns, frozenset(name for name, place in places.items() if "%" in header[place]))
+    return Sheet(
+        lines, columns, frozenset(name for name, place in places.items() if "%" in header[place]), totals
+    )

@@ -70,9 +70,10 @@ def _sheets(content: bytes) -> list[Grid]:
     if content.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             _refuse_past(MAX_UNPACKED_BYTES, sum(member.file_size for member in archive.infolist()))
-    book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
+    book = CalamineWorkbook.from_filelike(io.BytesIO(content))
     names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-    sheets = [book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names]
+    pages = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+    sheets = [page.to_python(skip_empty_area=False) for page in pages]
     return [enumerate((list(map(_text, row)) for row in rows), 1) for rows in sheets]
 
 

@@ -67,6 +67,7 @@ def read_table(
     conflicting = sorted(line for key, rows in by_key.items() if key not in agreed for line, _ in rows)
 
     notices = (
+        *about_rows(kind, sheet.totals, "are totals"),
         *about_rows(kind, keyless, "have no key"),
         *about_rows(kind, blank, "have no value, or an uncertain one"),
         *about_rows(kind, conflicting, "give one key different values"),
@@ -75,6 +76,9 @@ def read_table(
         notices += (f"{len(withheld)} columns of the attributes table look identifying and were not stored.",)
     if not agreed:
         raise ShiftAuditError(" ".join((f"The {kind} table has no usable row; check it.", *notices)))
+    unweighted = [line for line, cells in agreed.values() if "weight" not in cells]
+    if 0 < len(unweighted) < len(agreed):
+        raise ShiftAuditError(f"Row {unweighted[0]} of the labels table has no weight; give every label one.")
     lines, cells_by_key = map(list, zip(*agreed.values(), strict=True))
     return Table(kind, key_column, list(agreed), lines, cells_by_key, notices, withheld)
 

@@ -77,6 +77,7 @@ def test_two_names_for_one_image_must_agree(workspace, tmp_path):
     imported = import_text(workspace, "labels", "file,label\n1.dcm,0\nexport/1.dcm,1\n2.dcm,0\nexport/2,0\n")
     assert imported.matching.conflicting == [2, 3]
     assert stored(workspace).labels.tolist() == [-1, 0]
+    assert stored(workspace).notices[0].startswith("1 images have table rows that conflict")
 
 
 def test_labels_that_fit_no_class_of_the_model_are_not_stored(workspace, tmp_path):

@@ -1,4 +1,3 @@
-import os
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -137,7 +136,7 @@ def test_a_full_disk_loses_nothing_after_a_rerun(workspace, tmp_path, monkeypatc
 
     def fill_the_disk(step, done, total):
         if done == 2:
-            os.symlink("/dev/full", workspace.store.files.folder / "draft.tmp")
+            (workspace.store.files.folder / "draft.tmp").symlink_to("/dev/full")
 
     with pytest.raises(OSError, match="No space"):
         ingest(workspace, folder, progress=fill_the_disk)

@@ -69,7 +69,7 @@ def test_photographs_get_identity_and_eligibility_from_a_table(workspace, tmp_pa
         imagecodecs.imwrite(tmp_path / "export" / f"{number}.png", pixels)
     text = """File;Site;Scanner;Patient ID;Date;Gender;Age;View
         1.png;North;Room 1;7;30.03.2026;female;043Y;pa
-        2.png;North;Room 2;7;31.03.2026;M;101;Postero-anterior
+        2.png;North;Room 2;7;31.03.2026;M;1,01e2;Postero-anterior
         3.png;North;Room 2;8;31.03.2026;M;50;Lateral"""
     tables = Tables(attributes=table(tmp_path / "attributes.csv", text))
 

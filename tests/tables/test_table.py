@@ -76,6 +76,7 @@ def test_a_table_reads_the_same_however_it_was_saved(way):
         ("labels", "file,label\na,0.5\n", "not a label"),
         ("labels", "file,label\na,1\nb,-1\n", "negative or uncertain"),
         ("labels", "file,label,weight\na,1,0\n", "above 0"),
+        ("labels", "file,label,weight\na,1,2\nb,0,\n", "Row 3 .* no weight"),
         ("attributes", "file,date\na,01/02/2026\n", "day or the month first"),
         ("attributes", "file,date\na,13/02/2026\nb,02/13/2026\n", "day or the month first"),
         ("attributes", "file,date\na,March 2026\n", "not a date"),
@@ -95,9 +96,9 @@ def test_a_bad_value_reaches_the_terminal_only():
 
 
 def test_rows_that_are_left_out_are_reported_by_number():
-    table = read("file,label\na,1\n,1\nb,N/A\nc,0\nc,1\nd,-1\n", "labels")
+    table = read("file,label\na,1\n,1\nb,N/A\nc,0\nc,1\nd,-1\nTotal,2.5\n", "labels")
     assert table.keys == ["a"]
-    assert [notice.split("(row ")[1] for notice in table.notices] == ["3).", "4, 7).", "5, 6)."]
+    assert [notice.split("(row ")[1] for notice in table.notices] == ["8).", "3).", "4, 7).", "5, 6)."]
 
 
 def test_a_mapped_column_wins_over_one_with_our_name():
@@ -126,7 +127,8 @@ def test_dates_are_read_as_people_write_them(written):
 def test_columns_that_look_identifying_are_withheld():
     header = "file,patient_id,Ward,BMI,Patient Name,DOB,who,ref,finding,seen,label\n"
     body = "".join(
-        f"{n},P{n // 4},{'AB'[n // 20]},{20.5 + n},x,1950,MARKER{n // 4},{n + 7},MARKER^NAME,2026-01-0{n % 2 + 1},1\n"
+        f"{n},P{n // 4},{'AB'[n // 20]},{20.5 + n},x,1950,MARKER{n // 4},{n + 7},"
+        f"MARKER^NAME,2026-01-0{n % 2 + 1},1\n"
         for n in range(40)
     )
     table = read(header + body, "attributes")
