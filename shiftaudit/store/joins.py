@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from importlib.resources import files
-from typing import TYPE_CHECKING, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import duckdb
 import pyarrow as pa
@@ -50,7 +50,6 @@ class Pending(NamedTuple):
 def join(
     store: "Store",
     moment: Moment,
-    relation: Literal["TABLE", "VIEW"],
     *,
     encoder_id: str | None = None,
     model_id: str | None = None,
@@ -87,7 +86,7 @@ def join(
             database.execute("SELECT 1 FROM table_rows WHERE key_column = 'file' LIMIT 1").fetchall()
         )
         script = (files("shiftaudit.store") / "joins.sql").read_text(encoding="utf-8")
-        database.execute(script.format(relation=relation, case_length=CASE_LENGTH, by_file=by_file))
+        database.execute(script.format(case_length=CASE_LENGTH, by_file=by_file))
     return database
 
 

@@ -1,7 +1,6 @@
 -- From stored rows to one row per image, with the table rows that describe it.
 -- Given: `readable` (rows of files that held an image, each with its `part`, which tells the folders of a
 -- comparison apart), `table_rows` and the plan's variables.
--- A snapshot makes each {relation} a table; `query`, a view.
 
 CREATE MACRO alias_of(name) AS getvariable('aliases')[lower(name)];
 CREATE MACRO renamed(name) AS coalesce(alias_of(name), name);
@@ -11,7 +10,7 @@ CREATE MACRO admitted(value, allowed) AS value IS NULL OR len(allowed) = 0 OR li
 -- An id that a great many studies, or a good share of a site's, have in common is a placeholder.
 CREATE MACRO implausible(members, at_site) AS members > 250 OR (members >= 20 AND members > 0.2 * at_site);
 
-CREATE {relation} headers AS
+CREATE TABLE headers AS
 WITH light AS MATERIALIZED (
     SELECT part, image, (batch::BIGINT << 32) + position AS address, reader, encoder, model,
         left(digest, {case_length}) AS case_id, tie_break,
@@ -64,7 +63,7 @@ WITH keyed AS (
 SELECT batch, line, kind, key_column, cells, image_part AS part, image, image_site, patient FROM found
 WHERE (part IS NULL OR part = image_part) AND (site IS NULL OR renamed(site) = renamed(image_site));
 
-CREATE {relation} matches AS
+CREATE TABLE matches AS
 WITH found AS MATERIALIZED (
     SELECT batch, line, kind, cells, part, image,
         -- What must be the same among all the images that one row names.
@@ -83,7 +82,7 @@ FROM found;
 
 CREATE VIEW applied AS SELECT * FROM matches WHERE status = 'matched';
 
-CREATE {relation} described AS
+CREATE TABLE described AS
 WITH told AS (
     SELECT part, image,
         arg_max(cells ->> 'site', batch) AS site,
@@ -118,7 +117,9 @@ SELECT * EXCLUDE (given_site, institution, device, first_site, unit, accession_n
         AS scanner
 FROM named;
 
-CREATE {relation} placeholders AS
+DROP TABLE headers;
+
+CREATE TABLE placeholders AS
 WITH studies AS (
     SELECT hash(site) AS site, patient, coalesce(study_instance_uid, image) AS study, count(*) AS images
     FROM described GROUP BY ALL
@@ -130,7 +131,7 @@ GROUP BY site, patient, site_studies HAVING implausible(count(*), site_studies)
 UNION ALL
 SELECT site, study FROM studies JOIN sites USING (site) WHERE implausible(images, site_images);
 
-CREATE {relation} reused_uids AS
+CREATE TABLE reused_uids AS
 SELECT sop_instance_uid FROM described WHERE sop_instance_uid IS NOT NULL
 GROUP BY ALL HAVING min(image) <> max(image);
 

@@ -14,7 +14,7 @@ VIEWS = ("images", "attributes", "scores", "labels", "embeddings", "files")
 
 def run_query(store: Store, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
     """Return the column names and the rows."""
-    with join(store, Moment.now(store), "VIEW") as database:
+    with join(store, Moment.now(store)) as database:
         database.execute((files("shiftaudit.store") / "views.sql").read_text(encoding="utf-8"))
         try:
             statements = database.extract_statements(sql)

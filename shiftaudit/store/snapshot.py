@@ -71,7 +71,7 @@ class Snapshot:
         self.as_of = str(self.moment)
         self._model_id, self._multi_label = model_id, store.plan.model.multi_label
         self._database = join(
-            store, self.moment, "TABLE", encoder_id=encoder_id, model_id=model_id, pending=pending, only=only
+            store, self.moment, encoder_id=encoder_id, model_id=model_id, pending=pending, only=only
         )
         self._details = Details(store.files)
         self._turn = threading.RLock()
