@@ -4,6 +4,7 @@ All are fitted on reference and target together, so that they treat both sides a
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 MAX_COMPONENTS = 256
 _FOLDS = 10
+_SUBGROUPS = 4
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class Components:
         """Scales that leave the leading `rank` components near one, and fade the later ones."""
         return np.sqrt(self.variances / (self.variances + self.ridge(rank)))
 
-    def subgroups(self, count: int = 4) -> NDArray:
+    @cached_property
+    def subgroups(self) -> NDArray:
         """Soft membership of the most two-humped directions, such as frontal against portable views.
 
         This is projection pursuit: at unit variance, the mean of |x| is greatest for two tight clusters.
@@ -53,7 +56,7 @@ class Components:
         for _ in range(30):
             axes = sample.T @ np.tanh(2 * (sample @ axes))
             axes = np.linalg.qr(axes[:, np.argsort(-np.linalg.norm(axes, axis=0))])[0]
-        best = np.argsort(-np.abs(sample @ axes).mean(axis=0))[:count]
+        best = np.argsort(-np.abs(sample @ axes).mean(axis=0))[:_SUBGROUPS]
         return standardised(np.tanh(2 * (leading @ axes[:, best])))
 
     def similarities(self, landmarks: int = 48) -> NDArray:

@@ -171,12 +171,12 @@ class Evidence:
         misfit = 0.0
         if self.p_values.get("outputs", 1) < 1e-3:
             misfit = float(np.mean([max(t.excess, 0) for t in self.output_tests.values()] or [0]))
-        tests = {}
-        for name, test in self.prevalence_tests.items():
-            signal = self.mixture.signal[:, int(name.removeprefix("class "))]
-            spill = self.images.spill(self.components, signal) if self.images and self.components else 0.0
+        signal, tests = self._signal_at_equal_case_mix(self.mixture), {}
+        for name, test in Mixture(self.pool, signal).tests().items():
+            column = signal[:, int(name.removeprefix("class "))]
+            spill = self.images.spill(self.components, column) if self.images and self.components else 0.0
             tests[name] = test.allowing(max(spill, misfit))
-        return tests
+        return self._with_wobble(tests)
 
     @property
     def excess(self) -> dict[str, float]:
@@ -184,6 +184,21 @@ class Evidence:
         tests |= {f"{name}={level}": test for (name, level), test in self.attribute_tests.items()}
         views = self.images.tests if self.images else {}
         return {name: t.excess for name, t in tests.items()} | {name: t.excess for name, t in views.items()}
+
+    def _signal_at_equal_case_mix(self, mixture: Mixture) -> NDArray:
+        """The class signal, less the within-class effect of attributes and subgroups whose share moved."""
+        columns = {attribute.name: attribute.columns for attribute in self.attributes}
+        tested = [(columns[name][level], test) for (name, level), test in self.attribute_tests.items()]
+        if self.components is not None:
+            tested += [(c, test) for c in self.components.subgroups.T if (test := self.change(c))]
+        # A move of over one standard deviation leaves the range in which the effect can be learnt.
+        moved = [column for column, test in tested if test.p_value < 0.01 and abs(test.difference) < 1]
+        if not moved:
+            return mixture.signal
+        design = np.column_stack(moved).astype(float)
+        design = np.nan_to_num(design - np.nanmean(design, axis=0))
+        effects = np.linalg.lstsq(self.pool.within_class(design), mixture.signal[self.pool.labelled])[0]
+        return mixture.signal - design @ effects
 
     def _with_wobble(self, tests: dict[str, MeanTest] | dict[str, MeanTest | None]) -> dict[str, MeanTest]:
         return {name: test.allowing(self.wobble.get(name, 0.0)) for name, test in tests.items() if test}
@@ -198,7 +213,7 @@ class Evidence:
 
     def _ranks_within_class(self) -> NDArray:
         ranks = np.column_stack(list(self._ranks.values()))
-        ranks[self.pool.labelled] -= self.pool.class_means(ranks)[self.pool.labels[self.pool.labelled]]
+        ranks[self.pool.labelled] = self.pool.within_class(ranks)
         return standardised(ranks)
 
     @cached_property

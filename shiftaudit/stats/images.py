@@ -95,7 +95,7 @@ class ImageEvidence:
             "coarse": (linear, components.damping(COARSE_RANK)[: 8 * COARSE_RANK]),
             "fine": (linear, components.damping(FINE_RANK)),
         }
-        for name, values in (("subgroups", components.subgroups()), ("shape", components.similarities())):
+        for name, values in (("subgroups", components.subgroups), ("shape", components.similarities())):
             views[name] = (displace(values), np.ones(values.shape[1]))
         tests = {name: view.test(scales(s), wobble.get(name, 0.0)) for name, (view, s) in views.items()}
         return cls(tests, linear.vector[count:], np.einsum("ij,ij->j", linear.terms, linear.terms)[count:])
@@ -109,10 +109,11 @@ class ImageEvidence:
         """The variance that this shift may add to the standardised mean of a class signal.
 
         A shift that moves every other direction moves the signal's too. Two guesses at how far are added:
-        the shift's size per direction, and its size in the components on which the signal leans.
+        the shift's size per direction, and its size in the components on which the signal leans. Their
+        weights trade false `mixed` verdicts against missed ones, and were set by simulation.
         """
         loadings = np.square(components.values.T @ standardised(signal).astype(np.float32) / len(signal))
         fine = self.tests["fine"]
         anywhere = max(fine.excess, 0) / max(fine.noise, 1e-12) * self.noise.mean()
         nearby = max(float(loadings @ (np.square(self.displacement) - self.noise)), 0)
-        return float(anywhere + nearby) / 2
+        return float(anywhere / 2 + nearby / 10)

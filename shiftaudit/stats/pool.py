@@ -90,23 +90,25 @@ class Pool:
         return values[self.target].mean(axis=0) - values[self.reference].mean(axis=0)
 
     def class_means(self, values: NDArray) -> NDArray:
-        return self._class_weights.astype(values.dtype) @ values
+        return ((self._members @ values).T / self.class_sizes).T.astype(values.dtype)
+
+    def within_class(self, values: NDArray) -> NDArray:
+        """The labelled rows, each less its class's mean."""
+        return values[self.labelled] - self.class_means(values)[self.labels[self.labelled]]
 
     def mean_test(self, values: NDArray) -> MeanTest | None:
         return mean_test(values[self.compared], self.in_target, self.patients[self.compared])
 
     def per_patient(self, values: NDArray) -> NDArray:
         """Sum rows by patient, in no set order."""
-        return values if self._membership is None else self._membership @ values
+        return values if self._by_patient is None else self._by_patient @ values
 
     @cached_property
-    def _class_weights(self) -> sparse.csr_array:
-        labels = self.labels[self.labelled]
-        shape = (len(self.present), len(self.labels))
-        return sparse.csr_array((1 / self.class_sizes[labels], (labels, self.labelled)), shape)
+    def _members(self) -> NDArray:
+        return (self.labels == np.arange(len(self.present))[:, None]).astype(np.float32)
 
     @cached_property
-    def _membership(self) -> sparse.csr_array | None:
+    def _by_patient(self) -> sparse.csr_array | None:
         n = len(self.patients)
         if self.patients.max() == n - 1:
             return None
