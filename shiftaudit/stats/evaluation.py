@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats.cohort import Cohort
-from shiftaudit.stats.finding import Finding
+from shiftaudit.stats.finding import MIN_PATIENTS, Finding
 from shiftaudit.stats.identification import identify
 from shiftaudit.stats.lecture import classifier_test, means_test
 from shiftaudit.stats.paper import bbsd, mmd
@@ -20,6 +20,7 @@ from shiftaudit.stats.scenarios import Scenario, Shortage
 DETECTORS = ("bbsd", "mmd", "duo", "classifier", "means")
 IDENTIFIERS = ("paper", "auto")
 METHODS = DETECTORS + IDENTIFIERS
+MAX_SIZE, MAX_DRAWS = 1_000_000, 100_000
 
 
 @dataclass(frozen=True)
@@ -83,12 +84,7 @@ def evaluate(
     or other features of the same rows, are paired with this one. `altered` is as in `Scenario.draw`.
     Without `use_attributes`, attributes shape the draws but the methods do not see them.
     """
-    if not methods or not set(methods) <= set(METHODS):
-        raise ShiftAuditError(f"Choose methods from {', '.join(METHODS)}.")
-    if draws < 1 or min(sizes, default=0) < 2 or seed < 0 or not 0 < alpha < 1:
-        raise ShiftAuditError(
-            "Give at least 1 draw, sizes from 2, a seed from 0 and an alpha between 0 and 1."
-        )
+    check_design(sizes, methods, draws, alpha, seed)
     cells: list[Cell] = []
     # The paper's method goes first, so that the detectors can reuse its MMD test.
     in_order = sorted(set(methods), key=lambda method: method != "paper")
@@ -114,6 +110,17 @@ def evaluate(
             findings = tuple(finding for outcome in outcomes if (finding := outcome[method][1]))
             cells.append(Cell(scenario, size, method, alarms, findings, shortage))
     return cells
+
+
+def check_design(sizes: Sequence[int], methods: Sequence[str], draws: int, alpha: float, seed: int) -> None:
+    if not methods or not set(methods) <= set(METHODS):
+        raise ShiftAuditError(f"Choose methods from {', '.join(METHODS)}.")
+    if not sizes or not MIN_PATIENTS <= min(sizes) <= max(sizes) <= MAX_SIZE:
+        raise ShiftAuditError(f"Give target sizes from {MIN_PATIENTS} to {MAX_SIZE:,}.")
+    if not 1 <= draws <= MAX_DRAWS:
+        raise ShiftAuditError(f"Give from 1 to {MAX_DRAWS:,} draws.")
+    if seed < 0 or not 0 < alpha < 1:
+        raise ShiftAuditError("Give a seed of 0 or more, and an alpha between 0 and 1.")
 
 
 @dataclass

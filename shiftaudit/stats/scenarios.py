@@ -1,13 +1,18 @@
 """Shifts of a known kind, resampled from one labelled cohort."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.stats.cohort import Cohort
+from shiftaudit.stats.cohort import Cohort, is_missing
 from shiftaudit.stats.finding import Verdict
+from shiftaudit.stats.pool import MIN_CLASS_PATIENTS, learnable_classes
+
+ODDS = 4
+_RARE = 0.1
 
 
 class Shortage(ShiftAuditError):
@@ -41,14 +46,13 @@ class Scenario:
         if change.any():
             c = 1 if len(classes) == 2 else int(np.abs(change).argmax())
             name = f"class {classes[c]}" if classes[c].isdigit() else classes[c]
-            changes.append(
-                f"{name} from {self.reference_prevalence[c]:.0%} to {self.target_prevalence[c]:.0%}"
-            )
+            before, after = _percent(self.reference_prevalence[c]), _percent(self.target_prevalence[c])
+            changes.append(f"{name} from {before} to {after}")
         if self.attribute:
             value = self.value if isinstance(self.value, str) else f"{self.value:g} or over"
-            changes.append(f"{self.attribute.replace('_', ' ')} {value} in {self.attribute_share:.0%}")
+            changes.append(f"{self.attribute.replace('_', ' ')} {value} in {_percent(self.attribute_share)}")
         if self.altered_share:
-            changes.append(f"{self.altered_share:.0%} altered")
+            changes.append(f"{_percent(self.altered_share)} altered")
         return ", ".join(changes) or "no shift"
 
     def holders(self, cohort: Cohort) -> NDArray:
@@ -94,6 +98,59 @@ class Scenario:
             chosen = (rng.random(cohort.patients) < self.altered_share)[patients[rows]]
             target = _blend(target, altered.take(rows), chosen)
         return cohort.take(reference), target
+
+
+def suggest(cohort: Cohort, reference_size: int, attributes: Sequence[str], *, most: int) -> list[Scenario]:
+    """No shift, a rise and a fall in prevalence, up to `most` of the attributes in turn, and a mixed shift.
+
+    The reference has the cohort's own class mix. Each shift multiplies or divides some odds by `ODDS`.
+    An attribute is passed over if it is often missing, or if no value splits the images.
+    """
+    if cohort.labels is None or not len(learnable := learnable_classes(cohort)):
+        raise ShiftAuditError(
+            f"An evaluation needs {MIN_CLASS_PATIENTS} labelled patients in each of two classes; add labels."
+        )
+    mix = np.bincount(cohort.labels[cohort.labelled], minlength=len(cohort.classes)) / cohort.labelled.sum()
+    still = Scenario(Verdict.NONE, reference_size, tuple(mix.tolist()), tuple(mix.tolist()))
+    # The rarest class, unless it is too rare to draw more of and another is not.
+    rarest = min(learnable, key=lambda c: (len(learnable) > 2 and mix[c] < _RARE, mix[c]))
+    prevalence = []
+    for factor in (ODDS, 1 / ODDS):
+        moved = np.where(np.arange(len(mix)) == rarest, factor * mix, mix)
+        prevalence.append(
+            replace(still, truth=Verdict.PREVALENCE, target_prevalence=tuple((moved / moved.sum()).tolist()))
+        )
+    splits = ((name, _even_split(cohort.attributes[name])) for name in attributes)
+    covariate = [
+        replace(still, truth=Verdict.COVARIATE, attribute=name, value=split[0], attribute_share=split[1])
+        for name, split in splits
+        if split
+    ][:most]
+    mixed = [
+        replace(first, truth=Verdict.MIXED, target_prevalence=prevalence[0].target_prevalence)
+        for first in covariate[:1]
+    ]
+    return [still, *prevalence, *covariate, *mixed]
+
+
+def _even_split(column: NDArray) -> tuple[str | float, float] | None:
+    """The value that comes nearest to halving the images, and its share once the smaller side has grown."""
+    missing = is_missing(column)
+    if missing.mean() > _RARE:
+        return None
+    values, counts = np.unique(column[~missing], return_counts=True)
+    if column.dtype.kind == "f":
+        counts = counts[::-1].cumsum()[::-1]
+    best = np.abs(2 * counts - (~missing).sum()).argmin()
+    share = float(counts[best] / len(column))
+    if not _RARE <= share <= 1 - _RARE - missing.mean():
+        return None
+    factor = ODDS if share <= 0.5 else 1 / ODDS
+    return values[best].item(), round(factor * share / (factor * share + 1 - share), 2)
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.0995 else f"{100 * share:.2g}%"
 
 
 def _quotas(size: int, shares: NDArray, crowding: float, rng: np.random.Generator) -> NDArray:

@@ -1,0 +1,113 @@
+"""The command that answers "how many images do we need?"."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shiftaudit.cli.data import ColumnOption
+from shiftaudit.cli.terminal import JsonOption, notice, print_json, print_table, progress_bars, say
+
+if TYPE_CHECKING:
+    from shiftaudit.audit.accounting import Accounting
+
+AttributesOption = Annotated[
+    Path | None,
+    typer.Option(help="A table of patient, sex, view and so on, for files whose headers lack them."),
+]
+PlanOption = Annotated[
+    Path | None, typer.Option("--workspace", "-w", help="A workspace whose plan to follow.")
+]
+
+
+def evaluate(
+    folder: Annotated[Path, typer.Argument(help="Labelled images that the model was not trained on.")],
+    labels: Annotated[Path, typer.Option(help="A table with a label for each image.")],
+    out: Annotated[Path, typer.Option(help="The folder for the page, the JSON and the CSV.")],
+    scores: Annotated[Path | None, typer.Option(help="A table of the model's scores.")] = None,
+    model: Annotated[Path | None, typer.Option(help="A model.toml, in place of --scores.")] = None,
+    attributes: AttributesOption = None,
+    column: ColumnOption = None,
+    sizes: Annotated[str, typer.Option(help="Target sizes, in images.")] = "50,100,250,500",
+    draws: Annotated[int, typer.Option(help="Draws of each scenario at each size.")] = 50,
+    methods: Annotated[
+        str, typer.Option(help="Any of auto, paper, duo, mmd, bbsd, classifier and means.")
+    ] = "auto,paper,duo,mmd,bbsd",
+    encoder: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A timm name, random:NAME, task-model or a folder; add @LAYER to cut it. Repeatable."
+        ),
+    ] = None,
+    vary: Annotated[list[str] | None, typer.Option(help="An attribute to shift. Repeatable.")] = None,
+    finding: Annotated[str | None, typer.Option(help="Which finding of a multi-label model.")] = None,
+    reference_size: Annotated[
+        int | None, typer.Option(min=25, help="Reference images. Default: half of all, up to 1,000.")
+    ] = None,
+    alpha: Annotated[float, typer.Option(help="The chance of a false alarm in one comparison.")] = 0.05,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same draws.")] = 0,
+    workspace: PlanOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Resample known shifts from your own labelled images, to learn how many images an audit needs."""
+    from shiftaudit import plan
+    from shiftaudit.audit.evaluating import Design, evaluate_folder, parse_encoder
+    from shiftaudit.models import describe_model
+    from shiftaudit.report import evaluation as report
+    from shiftaudit.store import Workspace
+    from shiftaudit.tables import parse_mapping
+
+    if scores and model:
+        raise typer.BadParameter("Give --scores or --model, not both.")
+    if not all(size.isdecimal() and not size.startswith("0") for size in _words(sizes)):
+        raise typer.BadParameter("Write --sizes as whole numbers with no thousands marks: 250,500,1000.")
+    opened = Workspace.open(workspace) if workspace else Workspace.personal()
+    if not scores and not (model := model or opened.plan.model.path):
+        raise typer.BadParameter("Give the model's scores with --scores, or the model with --model.")
+    design = Design(
+        sizes=[int(size) for size in _words(sizes)],
+        methods=_words(methods.lower()),
+        draws=draws,
+        alpha=alpha,
+        seed=seed,
+        reference_size=reference_size,
+        encoders=[parse_encoder(text) for text in encoder or ()],
+        vary=vary or (),
+        finding=finding,
+    )
+    tables = plan.Tables(
+        labels=(labels,), scores=(scores,) if scores else (), attributes=(attributes,) if attributes else ()
+    )
+    report.prepare_folder(out)
+    with progress_bars() as progress:
+        evaluation, accounting = evaluate_folder(
+            opened,
+            folder,
+            tables,
+            design,
+            model=describe_model(model) if model else None,
+            columns=parse_mapping(column or ()),
+            progress=progress,
+        )
+    report.write_evaluation(evaluation, out)
+
+    note_lost_files(accounting)
+    for message in evaluation.notices:
+        notice(message)
+    if as_json:
+        print_json(report.content(evaluation))
+        return
+    for title, table in report.tables(evaluation):
+        print_table(table.columns, table.rows, title)
+    say(report.answer(evaluation).text)
+    say(f"Plots and intervals: {out / report.FILES[0]}")
+
+
+def note_lost_files(accounting: "Accounting") -> None:
+    for (outcome, reason), count in accounting.reasons.items():
+        if outcome in ("duplicate", "skipped", "broken"):
+            notice(f"{count:,} of {len(accounting):,} files left out as {outcome}: {reason}")
+
+
+def _words(text: str) -> list[str]:
+    return text.replace(",", " ").split()
