@@ -81,7 +81,7 @@ class Performance:
 
     @cached_property
     def _cells(self) -> dict[int, tuple[NDArray, NDArray]]:
-        """For each class, its distinct scores, and each row's place among the negatives and then positives."""
+        """Each class's distinct scores, and each row's place among the negatives and then positives."""
         count, cells = self.sample.scores.shape[1], {}
         for c in range(count == 2, count):
             levels, places = np.unique(self.sample.scores[:, c], return_inverse=True)
