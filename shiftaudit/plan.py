@@ -57,6 +57,11 @@ class Encoder(Settings):
     )
     layer: Literal["default", "last"] | Annotated[int, Field(ge=1)] = "default"
 
+    @classmethod
+    def named(cls, text: str) -> Self:
+        """From a command line, where one word gives a weights folder or else a name."""
+        return cls(weights=Path(text)) if Path(text).expanduser().exists() else cls(name=text)
+
 
 class Eligibility(Settings):
     """Which images count. An empty list admits every value."""

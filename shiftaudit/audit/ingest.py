@@ -8,6 +8,7 @@ from pathlib import Path
 
 from shiftaudit.audit.accounting import Accounting
 from shiftaudit.audit.importing import Imported, import_tables, listed_tables
+from shiftaudit.audit.runs import note_run
 from shiftaudit.audit.shards import Job, Shard, Waiting, embed_shard, read_shard, score_shard, store_shard
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import find_files
@@ -41,7 +42,7 @@ Run = Callable[[Sequence[Shard]], Iterable[Accounting]]
 
 FEWEST_IN_SHARD, MOST_IN_SHARD = 32, 256
 PIXELS_IN_SHARD = 32_000_000
-_OWN_FOLDERS = ("store", "adhoc", "locks", "reports", "prefect")
+_OWN_FOLDERS = ("store", "adhoc", "locks", "reports", "prefect", "frozen", "runs", "back-tests")
 """Left out where the workspace lies inside a source, or each run would find the last one's files."""
 
 
@@ -139,7 +140,9 @@ def ingest_folder(
     progress: Progress = quietly,
     run: Run = run_locally,
 ) -> Accounting:
-    return carry_out(plan_ingest(workspace, store, folder, site, model), progress, run)
+    accounting = carry_out(plan_ingest(workspace, store, folder, site, model), progress, run)
+    note_run(workspace, "ingest")
+    return accounting
 
 
 def ingest_sources(
@@ -153,17 +156,12 @@ def ingest_sources(
     model, accounting, problems, requests = planned_model(workspace), Accounting(), [], []
     for number, source in enumerate(workspace.plan.sources, 1):
         try:
-            accounting += ingest_folder(
-                workspace,
-                workspace.store,
-                source.folder,
-                site=source.site,
-                model=model,
-                progress=progress,
-                run=run,
-            )
+            work = plan_ingest(workspace, workspace.store, source.folder, source.site, model)
+            accounting += carry_out(work, progress, run)
         except ShiftAuditError as error:
             problems.append(ShiftAuditError(f"Source {number}: {error}", error.private))
         requests += listed_tables(source, source.site)
     imported, refused = import_tables(workspace, requests, model=model)
+    if not problems:
+        note_run(workspace, "ingest")
     return SourcesReport(accounting, imported, problems + refused)

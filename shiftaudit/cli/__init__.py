@@ -4,9 +4,11 @@ Commands import the library inside their bodies, so that `--help` stays quick.
 """
 
 import sys
+from collections.abc import Callable
 
 import typer
 
+from shiftaudit.cli import actions, archive, compare, data, demo, evaluate, monitor, train
 from shiftaudit.cli.terminal import complain
 from shiftaudit.errors import ShiftAuditError
 
@@ -16,6 +18,18 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Compare": (demo.demo, compare.compare, evaluate.evaluate),
+    "Monitor": (data.init, data.ingest, data.import_table, monitor.audit, monitor.status, data.query),
+    "Act": (data.locate, actions.recalibrate, actions.review),
+    "Archive": (archive.verify, archive.sign, actions.reproduce, archive.summary),
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(command.__name__.removesuffix("_table"), rich_help_panel=panel)(command)
+app.add_typer(monitor.baseline, name="baseline", rich_help_panel="Monitor")
+app.add_typer(train.app, name="train", rich_help_panel="Compare")
 
 
 def main() -> None:

@@ -1,6 +1,5 @@
 """Commands that put data into a workspace, and get it out again."""
 
-import csv
 import math
 import shlex
 import sys
@@ -19,6 +18,7 @@ from shiftaudit.cli.terminal import (
     print_table,
     progress_bars,
     say,
+    write_csv,
 )
 from shiftaudit.errors import ShiftAuditError
 
@@ -137,7 +137,7 @@ def query(
     if as_json:
         print_json({"columns": columns, "rows": _finite(rows)})
     elif as_csv:
-        csv.writer(sys.stdout, lineterminator="\n").writerows(map(_inert, row) for row in [columns, *rows])
+        write_csv(sys.stdout, [columns, *rows])
     else:
         print_table(columns, rows[:MOST_ROWS_SHOWN])
         if len(rows) > MOST_ROWS_SHOWN:
@@ -199,12 +199,6 @@ def _finish(tables: Sequence["Imported"], problems: Sequence[ShiftAuditError], a
         complain(f"{problem} ({problem.private})" if problem.private else problem)
     if problems:
         raise typer.Exit(1)
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if risky else cell
 
 
 def _finite(value: Any) -> Any:

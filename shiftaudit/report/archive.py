@@ -14,7 +14,7 @@ from shiftaudit.report.index import index_page
 from shiftaudit.report.ledger import REPORT_ID, REPORTS, Kind, LedgerEntry
 from shiftaudit.report.model import Report
 from shiftaudit.report.overview import outcome
-from shiftaudit.report.render import render_report
+from shiftaudit.report.render import read_report, render_report
 from shiftaudit.report.seal import SUMS, digest, folder_faults, sealed
 
 _LONGEST_TEXT = 4000
@@ -130,8 +130,7 @@ class Archive:
 
 def read_archived(report: Archived) -> Report:
     _require_intact(report)
-    # Python's parser, unlike pydantic's, accepts the lone surrogates of an undecodable name.
-    return Report.model_validate(json.loads((report.folder / "report.json").read_bytes()))
+    return read_report(report.folder)
 
 
 def _require_intact(report: Archived) -> None:

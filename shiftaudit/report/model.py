@@ -126,6 +126,8 @@ class Correction(Record):
     """On corrected scores, the threshold that flags the same images as today's."""
     raw_threshold: float | None = None
     """On the model's own scores, the threshold that flags at the same risk as before the shift."""
+    parameters: dict[str, str | float | list[float]] = {}
+    """The formula and its numbers, enough to apply the correction elsewhere."""
 
 
 class Observed(Record):
@@ -223,6 +225,8 @@ class Provenance(Record):
     method: str
     alpha: float
     seed: int
+    threshold: float = 0.5
+    """The operating threshold as it was given."""
     supersedes: str | None = None
     addendum_to: str | None = None
 

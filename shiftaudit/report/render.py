@@ -5,13 +5,14 @@ import re
 from operator import methodcaller
 from pathlib import Path
 
+from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report.document import Document, html
 from shiftaudit.report.model import Record, Report
 from shiftaudit.report.pages import report_document
 from shiftaudit.report.pdf import pdf
 from shiftaudit.report.seal import require_vacant, write_sealed
 
-__all__ = ["render", "render_report", "require_vacant", "write_report"]
+__all__ = ["read_report", "render", "render_report", "require_vacant", "write_report"]
 
 _NOT_FINITE = re.compile(r"( )(NaN|-?Infinity)(,?)$", re.MULTILINE)
 
@@ -30,6 +31,15 @@ def render(record: Record, document: Document) -> dict[str, bytes]:
 
 def render_report(report: Report) -> dict[str, bytes]:
     return render(report, report_document(report))
+
+
+def read_report(folder: Path) -> Report:
+    try:
+        # Python's parser, unlike pydantic's, accepts the lone surrogates of an undecodable name.
+        return Report.model_validate(json.loads((folder / "report.json").read_bytes()))
+    except (FileNotFoundError, ValueError):
+        problem = "This folder has no report.json that this version can read; name a report's folder."
+        raise ShiftAuditError(problem, str(folder)) from None
 
 
 def write_report(report: Report, folder: Path) -> None:

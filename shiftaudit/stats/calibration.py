@@ -31,6 +31,11 @@ class ScoreScale:
     def unit(self, values: NDArray) -> NDArray:
         return (values - self.low) / (self.high - self.low)
 
+    def threshold(self, value: float) -> float:
+        """A threshold on this scale. One that only fits 0 to 1, as the default does, is taken as a share."""
+        off_scale = value < 1 if self.proportional else value < self.low
+        return self.low + value * (self.high - self.low) if off_scale and 0 < value < 1 else value
+
     def logits(self, scores: NDArray) -> NDArray:
         unit = self.unit(scores)
         if scores.shape[1] == 2 and self != ScoreScale():

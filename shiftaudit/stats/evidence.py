@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 from scipy.stats import rankdata
 
 from shiftaudit.stats.attributes import Attribute, combine_attributes, shows_in_images
@@ -52,17 +53,20 @@ class Evidence:
         return Mixture(self.pool, self._predict(self._indicators, self.pool.labelled))
 
     @cached_property
+    def calibrated(self) -> Mixture | None:
+        """The class mix as the scores alone tell it."""
+        if self.scores is None or self.calibration is None:
+            return None
+        shares = self.calibration(self.scores)[:, self.pool.present]
+        return Mixture(self.pool, shares / shares.sum(axis=1, keepdims=True))
+
+    @cached_property
     def mixture(self) -> Mixture | None:
         """The class mix as scores and embeddings together tell it. None where they cannot."""
-        candidates = []
-        if self.scores is not None and self.calibration is not None:
-            calibrated = self.calibration(self.scores)[:, self.pool.present]
-            candidates.append(Mixture(self.pool, calibrated / calibrated.sum(axis=1, keepdims=True)))
-            if self.components is not None:
-                joint = self._predict(self._indicators, self.pool.labelled, also=calibrated[:, 1:])
-                candidates.append(Mixture(self.pool, joint))
-        elif self.probe is not None:
-            candidates.append(self.probe)
+        candidates = [mixture for mixture in [self.calibrated or self.probe] if mixture]
+        if self.calibrated and self.probe:
+            joint = self._predict(self._indicators, self.pool.labelled, also=self.calibrated.signal[:, 1:])
+            candidates.append(Mixture(self.pool, joint))
         # With few labels, a probe adds more noise than signal.
         return max((m for m in candidates if m.is_informative), key=self._separation, default=None)
 
@@ -176,6 +180,9 @@ class Evidence:
             column = signal[:, int(name.removeprefix("class "))]
             spill = self.images.spill(self.components, column) if self.images and self.components else 0.0
             tests[name] = test.allowing(max(spill, misfit))
+        for name, test in self._tests_despite_dragged_scores().items():
+            if name in tests and test.allowance < tests[name].allowance:
+                tests[name] = test
         return self._with_wobble(tests)
 
     @property
@@ -184,6 +191,30 @@ class Evidence:
         tests |= {f"{name}={level}": test for (name, level), test in self.attribute_tests.items()}
         views = self.images.tests if self.images else {}
         return {name: t.excess for name, t in tests.items()} | {name: t.excess for name, t in views.items()}
+
+    def _tests_despite_dragged_scores(self) -> dict[str, MeanTest]:
+        """Where the model parts the classes well, its own scores show how far they were dragged.
+
+        A drag moves every logit, and a new class mix only changes how many lie in each hump. With a weak
+        model the two look alike, the allowance is large, and the bound from the embeddings decides.
+        """
+        if self.calibrated is None or not self.calibrated.is_informative:
+            return {}
+        tests = {}
+        for name, test in self.calibrated.tests().items():
+            p = self.calibrated.signal[:, int(name.removeprefix("class "))].clip(1e-6, 1 - 1e-6)
+            logit = special.logit(p)
+            residual = self.calibrated.residual(logit)
+            drags = [self.calibrated.residual_test(c) for c in (residual, self.calibrated.residual(logit**2))]
+            if drags[0] is None or drags[1] is None:
+                continue
+            # What one unit of logit adds to the mean of each, in its own standard deviations.
+            on_signal = np.mean(p * (1 - p)) / p.std()
+            on_residual = (1 - on_signal * (logit - residual).std()) / residual.std()
+            if on_residual > on_signal:
+                drag = drags[0].difference ** 2 + max(drags[1].excess, 0) + drags[0].noise
+                tests[name] = test.allowing(float(2 * drag * (on_signal / on_residual) ** 2))
+        return tests
 
     def _signal_at_equal_case_mix(self, mixture: Mixture) -> NDArray:
         """The class signal, less the within-class effect of attributes and subgroups whose share moved."""

@@ -51,7 +51,14 @@ def identify(
     if method == "auto" and labelled is not None and _teaches_more(labelled, reference):
         _require_same_widths(reference, labelled)
         cohorts.append(labelled.take(labelled.labelled))
-    (reference, kept, *borrowed), notices = _in_common(cohorts)
+    cohorts, notices = _in_common(cohorts)
+    if not cohorts:
+        return Finding(
+            Verdict.INSUFFICIENT_DATA,
+            "The two sides have neither embeddings from one encoder nor enough scores in common.",
+            missing=("Embeddings from the same encoder, or scores, on both sides.",),
+        )
+    reference, kept, *borrowed = cohorts
     if method == "paper":
         finding = identify_as_published(reference, kept, alpha, n_resamples, rng)
     else:
@@ -92,6 +99,6 @@ def _in_common(cohorts: list[Cohort]) -> tuple[list[Cohort], tuple[str, ...]]:
         notices = (f"{left_out} images have no score and were left out.",) if left_out else ()
         return scored if has_features else [cohort.replace(features=None) for cohort in scored], notices
     if not has_features:
-        raise ShiftAuditError("The cohorts have nothing to compare; give each features, or each scores.")
+        return [], ()
     notices = ("Too few images have a score, so scores were not used.",) if any(map(len, scored)) else ()
     return [cohort.replace(scores=None) for cohort in cohorts], notices

@@ -21,11 +21,12 @@ if TYPE_CHECKING:
 
 _ORDER = "ORDER BY case_id, tie_break, part, site, scanner, day, image"
 _PER_IMAGE = """
-    SELECT d.*, embedding_address NOT NULL AS embedded, coalesce(labelled, false) AS labelled, told,
+    SELECT d.*, embedding_address NOT NULL AS embedded, coalesce(labelled, false) AS labelled, told, taught,
         if(getvariable('model') IS NULL, coalesce(tabled, false), score_address NOT NULL) AS scored
     FROM described d LEFT JOIN (
         SELECT part, image, bool_or(kind = 'labels') AS labelled, bool_or(kind = 'scores') AS tabled,
-            sum(md5_number_lower(concat(batch, cells))) AS told
+            sum(md5_number_lower(concat(batch, cells))) FILTER (kind <> 'labels') AS told,
+            sum(md5_number_lower(concat(batch, cells))) FILTER (kind = 'labels') AS taught
         FROM applied GROUP BY ALL
     ) USING (part, image)
 """
@@ -40,8 +41,9 @@ class ScannerWeek(NamedTuple):
     embedded: int
     scored: int
     labelled: int
-    fingerprint: str
-    """Changes when the week's images, embeddings, scores, labels or attributes do."""
+    fingerprint: int
+    """Changes when the week's images, or its tables of scores or attributes, do."""
+    label_fingerprint: int
 
 
 class FileCount(NamedTuple):
@@ -98,7 +100,8 @@ class Snapshot:
             SELECT site, scanner, strftime(monday, '%G-W%V'), * EXCLUDE (site, scanner, monday) FROM (
                 SELECT site, scanner, date_trunc('week', day) AS monday, count(*),
                     count(*) FILTER (embedded), count(*) FILTER (scored), count(*) FILTER (labelled),
-                    printf('%016x', bit_xor(md5_number_lower(concat_ws(',', image, embedded, scored, told))))
+                    bit_xor(md5_number_lower(concat_ws(',', image, told))),
+                    coalesce(bit_xor(md5_number_lower(image || ',' || taught)), 0)
                 FROM ({_PER_IMAGE}) WHERE day NOT NULL GROUP BY ALL
             ) ORDER BY ALL""")
         return [ScannerWeek(*row) for row in rows]
@@ -124,9 +127,19 @@ class Snapshot:
         scanner: str | None = None,
         first_day: date | None = None,
         last_day: date | None = None,
+        stored_by: int | None = None,
     ) -> Cases:
-        """The images that meet every condition given. Both days count; either leaves undated images out."""
-        asked = {"site = ?": site, "scanner = ?": scanner, "day >= ?": first_day, "day <= ?": last_day}
+        """The images that meet every condition given. Both days count; either leaves undated images out.
+
+        `stored_by` is the `files` of an earlier moment, and leaves out images that came after it.
+        """
+        asked: dict[str, object] = {
+            "site = ?": site,
+            "scanner = ?": scanner,
+            "day >= ?": first_day,
+            "day <= ?": last_day,
+        }
+        asked["address >> 32 <= ?"] = stored_by
         conditions = {condition: value for condition, value in asked.items() if value is not None}
         with self._turn:
             self.rows(
@@ -140,6 +153,14 @@ class Snapshot:
             )
             picked = self._table("FROM picked ORDER BY number")
             return arrays.to_cases(picked, told, self._details, self.classes, self._model_id)
+
+    def case_ids(self, first_day: date, last_day: date) -> list[str]:
+        query = "SELECT case_id FROM described WHERE day BETWEEN ? AND ? ORDER BY case_id"
+        return [case for (case,) in self.rows(query, first_day, last_day)]
+
+    def scanner_of(self, case: str) -> str | None:
+        """The scanner's name today, which an alias may have changed."""
+        return self.rows("SELECT min(scanner) FROM described WHERE case_id = ?", case)[0][0]
 
     def origins(self) -> pa.Table:
         """The `part` and `image` of each row of `cases()`."""

@@ -1,0 +1,210 @@
+"""The ad hoc audit: does a target folder resemble a reference, overall, per site and per scanner?"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from shiftaudit.audit.cohorts import labels_of, scale_of, to_cohort
+from shiftaudit.audit.entries import Sides, volume
+from shiftaudit.audit.ingest import Progress, Run, planned_model, quietly, run_locally
+from shiftaudit.audit.jobs import Map, in_turn
+from shiftaudit.audit.loading import Loaded, load_folders
+from shiftaudit.audit.provenance import package_versions, plan_settings, sha256_of
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.models import describe_encoder, describe_model
+from shiftaudit.plan import Encoder, Location, Source, Tables
+from shiftaudit.report.model import Entry, FileCount, Provenance, Report
+from shiftaudit.report.render import require_vacant, write_report
+from shiftaudit.stats import Verdict, identify
+from shiftaudit.stats.finding import MIN_PATIENTS
+from shiftaudit.stats.identification import Method
+from shiftaudit.store import Cases, Workspace
+from shiftaudit.store.frozen import freeze
+
+
+class Request(Tables):
+    """One comparison. Without `reference`, the workspace's validation set is used."""
+
+    target: Location
+    out: Location
+    reference: Location | None = None
+    model: Location | None = None
+    workspace: Location | None = None
+    site: str | None = None
+    encoder: Encoder | None = None
+    columns: dict[str, str] = Field(default_factory=dict)
+    threshold: float | None = None
+    method: Method = "auto"
+    alpha: float = Field(default=0.05, gt=0, lt=1)
+    seed: int = Field(default=0, ge=0)
+
+    def open_workspace(self) -> Workspace:
+        workspace = Workspace.open(self.workspace) if self.workspace else Workspace.personal()
+        if self.encoder is None:
+            return workspace
+        return replace(workspace, plan=workspace.plan.model_copy(update={"encoder": self.encoder}))
+
+
+@dataclass(frozen=True)
+class Options:
+    method: Method
+    alpha: float
+    seed: int
+    threshold: float
+
+
+def compare(
+    request: Request, *, progress: Progress = quietly, run: Run = run_locally, map_jobs: Map = in_turn
+) -> Report:
+    """Audit the target and write the report. The monitoring history is not touched."""
+    require_vacant(request.out)
+    workspace = request.open_workspace()
+    plan = workspace.plan
+    source = Source(folder=request.reference) if request.reference else plan.validation
+    if source is None:
+        raise ShiftAuditError("Give a reference folder, or a workspace whose plan has a [validation] set.")
+    model = describe_model(request.model) if request.model else None
+    model = model or (None if request.scores else planned_model(workspace))
+    sources = [source, Source(folder=request.target, site=request.site)]
+    reference, target = load_folders(
+        workspace, sources, tables=request, model=model, columns=request.columns, progress=progress, run=run
+    )
+    for role, loaded, folder in (("reference", reference, source.folder), ("target", target, request.target)):
+        _require_images(role, loaded, folder)
+
+    threshold = plan.model.threshold if request.threshold is None else request.threshold
+    options = Options(request.method, request.alpha, request.seed, threshold)
+    scale, encoder = scale_of(to_cohort(reference.cases)), describe_encoder(plan.encoder, model)
+    report = Report(
+        kind="comparison",
+        created=datetime.now(UTC),
+        threshold=float(scale.unit(np.array(scale.threshold(threshold)))),
+        findings=findings(reference.cases, target.cases, options, progress, map_jobs),
+        volumes=[
+            volume(target.cases.take(target.cases.scanner == s)) for s in np.unique(target.cases.scanner)
+        ],
+        files=[
+            FileCount.model_validate({"source": role, "outcome": outcome, "reason": reason, "files": count})
+            for role, loaded in (("Reference", reference), ("Target", target))
+            for (outcome, reason), count in loaded.accounting.reasons.items()
+        ],
+        notices=[
+            *target.cases.notices,
+            *reference.accounting.notices,
+            *target.accounting.notices,
+            *_overlap(reference.cases, target.cases),
+        ],
+        provenance=Provenance(
+            plan=sha256_of(plan_settings(plan)),
+            baselines={"Reference": freeze(workspace.root, reference.cases)},
+            manifest=freeze(workspace.root, target.cases),
+            models=[model.id] if model else [],
+            encoder=encoder.id,
+            encoder_name=encoder.name,
+            packages=package_versions(),
+            method=options.method,
+            alpha=options.alpha,
+            seed=options.seed,
+            threshold=threshold,
+        ),
+    )
+    write_report(report, request.out)
+    return report
+
+
+def findings(
+    reference: Cases, target: Cases, options: Options, progress: Progress = quietly, map_jobs: Map = in_turn
+) -> list[Entry]:
+    """Within a scope, alpha is shared among its sites or scanners, and among a model's findings."""
+    scopes: dict[Literal["overall", "site", "scanner"], np.ndarray] = {
+        "overall": np.full(len(target), "All images"),
+        "site": target.site,
+        "scanner": target.scanner,
+    }
+    # A lone site or scanner holds the same images as the whole, and is tested once.
+    units: dict[tuple[bytes, int], list[dict[str, Any]]] = {}
+    for scope, column in scopes.items():
+        names = np.unique(column)
+        for name in names:
+            rows = column == name
+            site = target.site[rows][0] if scope == "scanner" else None
+            place = {"scope": scope, "name": str(name), "site": site}
+            units.setdefault((rows.tobytes(), len(names)), []).append(place)
+
+    def jobs() -> Iterator[partial[list[Entry]]]:
+        for (rows, count), places in units.items():
+            shared = replace(options, alpha=options.alpha / count / len(labels_of(target)))
+            yield partial(_examine, reference, target.take(np.frombuffer(rows, bool)), places, shared)
+
+    entries: list[Entry] = []
+    for done, examined in enumerate(map_jobs(jobs()), start=1):
+        entries += examined
+        progress("Testing", done, len(units))
+    return sorted(entries, key=lambda entry: (list(scopes).index(entry.scope), entry.name))
+
+
+def _examine(
+    reference: Cases, target: Cases, places: Sequence[dict[str, Any]], options: Options
+) -> list[Entry]:
+    alike, compared_with, new = _like_with_like(reference, target)
+    entries = []
+    for label in labels_of(target):
+        sides = Sides(alike, target, label, options.threshold, reference if alike is not reference else None)
+        finding = identify(
+            sides.reference,
+            sides.target,
+            method=options.method,
+            alpha=options.alpha,
+            rng=options.seed,
+            labelled=sides.labelled,
+        )
+        level = {Verdict.NONE: "clear", Verdict.INSUFFICIENT_DATA: "waiting"}.get(
+            finding.verdict, "watch" if finding.negligible else "alarm"
+        )
+        entry = sides.entry(
+            finding,
+            **places[0],
+            level=level,
+            compared_with=compared_with,
+            observed=sides.observed(options.alpha),
+        )
+        entries += [
+            entry.model_copy(update=p | {"new_scanner": new and p["scope"] == "scanner"}) for p in places
+        ]
+    return entries
+
+
+def _like_with_like(reference: Cases, target: Cases) -> tuple[Cases, str, bool]:
+    """The reference's images from the target's scanner models, what they are, and whether a model is new."""
+    models = set(target.scanner_model)
+    if not models <= set(reference.scanner_model):
+        what = "this scanner model" if len(models) == 1 else "some of these scanner models"
+        return reference, f"The whole reference, which has no image from {what}", True
+    same = np.isin(reference.scanner_model, list(models))
+    if same.all():
+        return reference, "The whole reference", False
+    if len(np.unique(reference.patient[same])) < MIN_PATIENTS:
+        return reference, "The whole reference, which has too few patients from the same scanner model", False
+    return reference.take(same), f"The reference's images from {', '.join(sorted(models))}", False
+
+
+def _require_images(role: str, loaded: Loaded, folder: Path) -> None:
+    if not len(loaded.cases):
+        reasons = "; ".join(
+            f"{n} {outcome}: {why}" for (outcome, why), n in loaded.accounting.reasons.items()
+        )
+        raise ShiftAuditError(
+            f"The {role} folder has no eligible image ({reasons or 'it is empty'}); check its path.",
+            str(folder),
+        )
+
+
+def _overlap(reference: Cases, target: Cases) -> list[str]:
+    shared = len(set(reference.digest) & set(target.digest))
+    return [f"{shared:,} images are in both folders, which hides any shift."] if shared else []

@@ -1,0 +1,194 @@
+"""From a finding, and the cases behind it, to its entry in a report."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from shiftaudit.audit.calendar import weeks_of
+from shiftaudit.audit.cohorts import scale_of, to_cohort
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.report import model
+from shiftaudit.stats import Cohort, Correction, Finding
+from shiftaudit.stats.calibration import ScoreScale
+from shiftaudit.stats.impact import expected_impact
+from shiftaudit.stats.observed import observed_performance
+from shiftaudit.store import Cases
+
+FEWEST_LABELS = 10
+_SCORE_BINS, _MAP_POINTS = 20, 150
+
+QUESTIONS = {
+    "overall": "Did anything change?",
+    "prevalence": "Did the class signal move?",
+    "unexplained": "Did anything change that no class mix explains?",
+    "covariate": "Did the images, or headers that show in them, change?",
+    "features": "Did the embeddings change?",
+    "attributes": "Did headers that show in the images change?",
+    "scores": "Did the scores change?",
+    "outputs": "Did the scores change in a way that no class mix explains?",
+    "prevalence_despite_images": "Did the class signal move further than changed images account for?",
+    "adjusted_features": "Do the embeddings differ at the target's prevalence?",
+    "adjusted_scores": "Do the scores differ at the target's prevalence?",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Sides:
+    """The two sides of one comparison, for one of the things that the model reports."""
+
+    reference_cases: Cases
+    target_cases: Cases
+    label: int | None
+    given_threshold: float
+    validation: Cases | None = None
+
+    @cached_property
+    def reference(self) -> Cohort:
+        return to_cohort(self.reference_cases, self.label)
+
+    @cached_property
+    def target(self) -> Cohort:
+        return to_cohort(self.target_cases, self.label)
+
+    @cached_property
+    def labelled(self) -> Cohort | None:
+        return None if self.validation is None else to_cohort(self.validation, self.label)
+
+    @property
+    def teacher(self) -> Cohort:
+        """Whichever of the reference and the validation set has more labels."""
+        return max(
+            filter(None, (self.reference, self.labelled)),
+            key=lambda c: c.labelled.sum(),
+            default=self.reference,
+        )
+
+    @cached_property
+    def scale(self) -> ScoreScale:
+        return scale_of(self.reference if self.reference.scored.any() else self.target)
+
+    @property
+    def threshold(self) -> float:
+        return self.scale.threshold(self.given_threshold)
+
+    @property
+    def label_name(self) -> str | None:
+        return None if self.label is None else self.target_cases.classes[self.label]
+
+    def entry(self, finding: Finding, **fields: Any) -> model.Entry:
+        """`fields` are those that a finding does not know, such as `scope`, `name` and `level`."""
+        explanation = finding.explanation
+        from_finding = {
+            "verdict": finding.verdict.value,
+            "rule": finding.rule,
+            "label": self.label_name,
+            "negligible": finding.negligible,
+            "missing": finding.missing,
+            "notices": finding.notices,
+            "reference": self._sample(self.reference, self.reference_cases),
+            "target": self._sample(self.target, self.target_cases),
+            "tests": [
+                model.Test(
+                    name=name,
+                    question=question,
+                    p_value=finding.p_values[name],
+                    threshold=finding.thresholds.get(name),
+                    effect_size=finding.effect_sizes.get(name),
+                )
+                for name, question in QUESTIONS.items()
+                if name in finding.p_values
+            ],
+            "detectable_image_shift": finding.detectable_image_shift,
+        }
+        if prevalence := finding.prevalence:
+            numbers = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in vars(prevalence).items()}
+            from_finding["prevalence"] = numbers | {"reliable": prevalence.reliable}
+        if explanation.causes or explanation.origin:
+            cases = self.target_cases.case[list(explanation.typical_cases)].tolist()
+            from_finding["explanation"] = asdict(explanation) | {"typical_cases": cases}
+        if finding.layout:
+            # Rows are in order of a hash, so the first ones are a random sample.
+            sides = (points[:_MAP_POINTS].round(2).tolist() for points in finding.layout)
+            from_finding["map"] = dict(zip(("reference", "target"), sides, strict=True))
+        if finding.verdict.is_shift and self.target.scored.any():
+            impact = expected_impact(finding, self.teacher, self.target, threshold=self.threshold)
+            from_finding |= {"impact": asdict(impact), "correction": self._correction(finding)}
+        return model.Entry.model_validate(from_finding | fields)
+
+    def observed(self, alpha: float) -> model.Observed | None:
+        """Performance on the target's own labels, once there are enough to say anything."""
+        if (self.target.labelled & self.target.scored).sum() < FEWEST_LABELS:
+            return None
+        weights = self.target_cases.label_weights
+        result = observed_performance(
+            self.teacher if self.teacher.labelled.any() else None,
+            self.target,
+            threshold=self.threshold,
+            weights=None if weights is None else np.where(self.target.labelled, weights, 0),
+            alpha=alpha,
+        )
+        return model.Observed.model_validate(asdict(result))
+
+    def flag_rate(self, cohort: Cohort) -> float | None:
+        """The share of scored patients with a flagged image. The first class is the normal one."""
+        if cohort.scores is None or not cohort.scored.any():
+            return None
+        scores, patients = cohort.scores[cohort.scored], cohort.groups[cohort.scored]
+        flagged = scores[:, 1:].sum(axis=1) >= self.threshold
+        return len(np.unique(patients[flagged])) / len(np.unique(patients))
+
+    def _sample(self, cohort: Cohort, cases: Cases) -> model.Sample:
+        dated = ~np.isnat(cases.day)
+        fields: dict[str, Any] = {}
+        if dated.any():
+            weeks = weeks_of(cases.day[dated])
+            visits = len(np.unique(weeks * (cases.patient.max() + 1) + cases.patient[dated]))
+            fields = {"first_day": cases.day[dated].min().item(), "last_day": cases.day[dated].max().item()}
+            fields["patients_per_week"] = visits / len(np.unique(weeks))
+        if cohort.scores is not None and cohort.scored.any():
+            unit = self.scale.unit(cohort.scores[cohort.scored]).clip(0, 1)
+            if len(cohort.classes) == 2:
+                unit[:, 0] = 1 - unit[:, 1]
+            fields["score_shares"] = {
+                name: (np.histogram(column, _SCORE_BINS, (0, 1))[0] / len(column)).round(4).tolist()
+                for name, column in zip(cohort.classes, unit.T, strict=True)
+            }
+        return model.Sample(
+            images=len(cohort), patients=cohort.patients, flag_rate=self.flag_rate(cohort), **fields
+        )
+
+    def _correction(self, finding: Finding) -> model.Correction:
+        try:
+            correction = Correction.from_finding(finding)
+        except ShiftAuditError as refusal:
+            return model.Correction(refusal=str(refusal))
+        same_images, same_risk = (
+            correction.thresholds(self.threshold) if len(correction.weights) == 2 else (None, None)
+        )
+        return model.Correction(
+            threshold=same_images, raw_threshold=same_risk, parameters=correction.to_dict()
+        )
+
+
+def volume(cases: Cases) -> model.Volume:
+    """What one scanner took."""
+    population = {}
+    if "sex" in cases.attributes:
+        population["sex"] = [sex or "Unknown" for sex in cases.attributes["sex"]]
+    if "age" in cases.attributes and cases.attributes["age"].dtype != object:
+        bands = np.array(["0 to 17", "18 to 39", "40 to 64", "65 to 79", "80 or over", "Unknown"])
+        population["age"] = list(bands[np.digitize(cases.attributes["age"], (18, 40, 65, 80, np.inf))])
+    return model.Volume(
+        site=cases.site[0],
+        scanner=cases.scanner[0],
+        images=len(cases),
+        patients=len(np.unique(cases.patient)),
+        population={
+            name: {
+                str(value): int(n) for value, n in zip(*np.unique(values, return_counts=True), strict=True)
+            }
+            for name, values in population.items()
+        },
+    )

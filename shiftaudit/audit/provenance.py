@@ -1,0 +1,33 @@
+"""What a report was made from, without any path."""
+
+import hashlib
+import json
+import platform
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from shiftaudit.plan import Plan
+
+_PACKAGES = ("shiftaudit", "numpy", "scipy", "pydicom", "imagecodecs", "torch", "timm", "monai", "duckdb")
+_BEARS_ON_FINDINGS: dict[str, Any] = {
+    "time_zone": True,
+    "model": {"threshold", "multi_label"},
+    "eligibility": True,
+    "aliases": True,
+    "alarms": {"false_per_year"},
+}
+
+
+def sha256_of(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def plan_settings(plan: Plan) -> dict[str, Any]:
+    """The part of the plan that findings depend on. Encoder and model go by their own hashes."""
+    return plan.model_dump(mode="json", include=_BEARS_ON_FINDINGS)
+
+
+@cache
+def package_versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}

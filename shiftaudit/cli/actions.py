@@ -1,0 +1,113 @@
+"""Commands that start from a report: recompute it, export its correction, sample cases to review."""
+
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shiftaudit.cli.terminal import JsonOption, WorkspaceOption, complain, print_json, say, write_csv
+from shiftaudit.errors import ShiftAuditError
+
+if TYPE_CHECKING:
+    from shiftaudit.store import Workspace
+
+ReportArgument = Annotated[str, typer.Argument(help="A report's id, such as 2026-W14, or its folder.")]
+_MOST_SHOWN = 20
+
+
+def reproduce(
+    report: ReportArgument, workspace: WorkspaceOption = Path(), as_json: JsonOption = False
+) -> None:
+    """Recompute a report's numbers from the store, without the images. Exit with 1 if they differ."""
+    from shiftaudit.audit import reproducing
+
+    opened = _workspace_of(report, workspace)
+    differences = reproducing.reproduce(opened, reproducing.find_report(opened, report))
+    if as_json:
+        print_json({"matches": not differences, "differences": differences})
+    elif not differences:
+        say("The report's findings match a fresh computation from the store.")
+    for difference in differences[:_MOST_SHOWN]:
+        complain(difference)
+    if differences:
+        raise typer.Exit(1)
+
+
+def recalibrate(
+    report: ReportArgument,
+    out: Annotated[Path, typer.Option(help="The JSON file to write.")],
+    name: Annotated[str, typer.Option(help="The site, scanner or label to correct for, or part of it.")] = "",
+    workspace: WorkspaceOption = Path(),
+) -> None:
+    """Export a report's prevalence correction and thresholds, or say why that is unsafe."""
+    from shiftaudit.audit.reproducing import find_report
+
+    found = find_report(_workspace_of(report, workspace), report)
+    scopes = ("scanner", "site") if found.kind == "comparison" and name else ("overall",)
+    names = {
+        f"{entry.name} {entry.label or ''}".strip(): entry
+        for entry in found.findings
+        if entry.scope in (scopes if found.kind == "comparison" else ("scanner",))
+    }
+    fitting = [n for n in names if n == name] or [n for n in names if name.casefold() in n.casefold()]
+    if len(fitting) != 1:
+        raise ShiftAuditError("Choose one finding with --name.", "; ".join(fitting or names))
+    entry = names[fitting[0]]
+    if entry.correction is None or entry.prevalence is None or entry.correction.refusal:
+        nothing = f"There is nothing to correct: the verdict is {entry.verdict}, or there are no scores."
+        raise ShiftAuditError(entry.correction.refusal if entry.correction else nothing)
+    content = {"name": fitting[0], "classes": entry.prevalence.classes}
+    content |= entry.correction.model_dump(exclude={"refusal"})
+    with out.open("x", encoding="utf-8") as file:
+        json.dump(content, file, indent=1)
+    say(f"Wrote {out}. It is a recommendation: the monitored model is unchanged.")
+
+
+def review(
+    folder: Annotated[Path, typer.Argument(help="The folder that the week's images are in.")],
+    week: Annotated[str, typer.Option(help="Such as 2026-W14.")],
+    out: Annotated[Path, typer.Option(help="The CSV file to write. It holds identifiers.")],
+    size: Annotated[int, typer.Option(min=1, help="Images for each scanner.")] = 50,
+    stratified: Annotated[bool, typer.Option("--stratified/--random", help="By the model's flag.")] = True,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    workspace: WorkspaceOption = Path(),
+) -> None:
+    """Draw cases to label. Fill in the file's label column, then import it."""
+    from shiftaudit.audit.reviewing import draw_for_review
+    from shiftaudit.store import Workspace
+
+    drawn = draw_for_review(Workspace.open(workspace), week, folder, size, stratified=stratified, seed=seed)
+    by_uid = all(one.found.header.sop_instance_uid for one in drawn)
+    rows = [
+        (
+            one.found.header.sop_instance_uid if by_uid else str(one.found.path),
+            one.found.header.accession_number,
+            round(one.weight, 4),
+            "",
+        )
+        for one in drawn
+    ]
+    with open(out, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        write_csv(
+            file, [("sop_instance_uid" if by_uid else "file", "find_in_pacs", "weight", "label"), *rows]
+        )
+    say(f"Wrote {len(rows)} cases to {out}. Once labelled: shiftaudit import labels {out}")
+
+
+def _workspace_of(report: str, given: Path) -> "Workspace":
+    """The workspace given, else the one that the report lies in, else the one that `compare` used."""
+    from shiftaudit.store.workspace import MARK, Workspace
+
+    if given != Path():
+        return Workspace.open(given)
+    folder = Path(report).resolve()
+    if not folder.exists():
+        return Workspace.open(given)
+    inside = [
+        root
+        for root in folder.parents[:3]
+        if (root / MARK).exists() and folder.is_relative_to(root / "reports")
+    ]
+    return Workspace.open(inside[0]) if inside else Workspace.personal()

@@ -1,0 +1,52 @@
+"""How a report's findings appear on the terminal."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from shiftaudit.cli.terminal import notice, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from shiftaudit.report.model import Entry, Report
+
+FailOption = Annotated[bool, typer.Option("--fail-on-shift", help="Exit with 3 if a shift is found.")]
+SHIFT_FOUND = 3
+
+
+def show(report: "Report", folder: Path, *, as_json: bool = False, **more: Any) -> None:
+    if as_json:
+        content = report.model_dump(mode="json", include={"week", "findings", "events", "notices"})
+        print_json(content | {"report": folder} | more)
+        return
+    rows = [
+        (e.scope, e.name + (f" ({e.label})" if e.label else ""), e.verdict, e.level, _gist(e))
+        for e in report.findings
+    ]
+    rows += [("event", e.name, e.kind.replace("_", " "), e.level, e.detail) for e in report.events]
+    print_table(("Scope", "Name", "Verdict", "Status", "Detail"), rows, report.week or "")
+    rejected = [count for count in report.files if count.outcome in ("skipped", "broken")]
+    for message in [*(f"{c.source}: {c.files:,} {c.outcome}. {c.reason}" for c in rejected), *report.notices]:
+        notice(message)
+    say(f"Report: {folder / 'report.html'}")
+
+
+def exit_on_shift(report: "Report") -> None:
+    if any(entry.level in ("alarm", "ongoing") for entry in report.findings):
+        raise typer.Exit(SHIFT_FOUND)
+
+
+def _gist(entry: "Entry") -> str:
+    parts = ["New scanner."] * entry.new_scanner
+    if entry.verdict in ("undetermined", "insufficient_data") and entry.missing:
+        parts.append(f"Needs: {entry.missing[-1]}")
+    if entry.explanation and entry.explanation.origin and entry.explanation.causes:
+        cause = entry.explanation.causes[0]
+        parts.append(f"{cause.name.replace('_', ' ').capitalize()} changed.")
+    if entry.verdict == "prevalence" and entry.prevalence:
+        p = entry.prevalence
+        c = max(range(1, len(p.classes)), key=lambda c: abs(p.estimate[c] - p.reference[c]))
+        parts.append(f"Class {p.classes[c]}: {p.reference[c]:.0%} to {p.low[c]:.0%}-{p.high[c]:.0%}.")
+    if entry.observed and entry.observed.concept_shift:
+        parts.append("The labels show concept shift.")
+    return " ".join(parts)

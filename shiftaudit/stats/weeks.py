@@ -1,0 +1,237 @@
+"""Watching one scanner week after week, within a false-alarm budget.
+
+Weeks share the baseline's sampling error, so their evidence is never added as if independent. A running
+sum only picks which recent weeks to pool, and the pool is tested afresh. Every possible length of pool
+has its own share of the budget, so the picking cannot raise the false-alarm rate.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from shiftaudit.stats.cohort import Cohort
+from shiftaudit.stats.finding import MIN_PATIENTS, Finding, Verdict
+from shiftaudit.stats.identification import identify
+
+Level = Literal["alarm", "ongoing", "watch", "clear", "waiting"]
+
+WEEKS_A_YEAR = 365.25 / 7
+LONGEST_POOL = 26
+WATCH_LEVEL = 0.01
+_SCANNERS_SHARE = 0.85
+_SINGLE_WEEK_SHARE = 0.6
+# With no shift, -log p averages 1. The running sum therefore sinks, unless something holds it up.
+_ALLOWANCE, _WORTH_POOLING, _MOST_EVIDENCE = 1.2, 3.0, 8.0
+_STILL_THERE, _QUIET_TESTS_TO_CLOSE = 0.05, 4
+
+# The questions that each verdict answers with yes.
+_QUESTIONS = {
+    Verdict.PREVALENCE: ("prevalence",),
+    Verdict.COVARIATE: ("covariate",),
+    Verdict.MIXED: ("covariate", "prevalence"),
+    Verdict.OUTPUTS: ("outputs",),
+}
+
+
+@dataclass(frozen=True)
+class Budget:
+    """False alarms a year for a fleet, as levels for one week's tests."""
+
+    per_year: float
+    scanners: int
+    sites: int
+
+    @property
+    def scanner(self) -> float:
+        return min(_SCANNERS_SHARE * self.per_year / WEEKS_A_YEAR / max(self.scanners, 1), 0.5)
+
+    @property
+    def other(self) -> float:
+        """For a site's scanner mix and its broken files, and a scanner's silence and missing scores."""
+        return (1 - _SCANNERS_SHARE) * self.per_year / WEEKS_A_YEAR / max(2 * (self.scanners + self.sites), 1)
+
+
+@dataclass(frozen=True)
+class BackTest:
+    """Each of a baseline's weeks, tested against the others."""
+
+    wobble: dict[str, float]
+    """By test, the squared effect by which one week differs from the long run, beyond sampling."""
+    p_values: tuple[float, ...]
+    images_a_week: float
+
+    def alarms(self, level: float) -> int:
+        return sum(p < level * _SINGLE_WEEK_SHARE for p in self.p_values)
+
+
+def back_test(baseline: Cohort, weeks: np.ndarray, labelled: Cohort | None = None) -> BackTest:
+    """`weeks` numbers each image's week. The p-values allow for sampling only, not yet for the wobble."""
+    blocks, start = [], weeks.min(initial=2**31)
+    for week in np.unique(weeks):
+        rows = (weeks >= start) & (weeks <= week)
+        if len(np.unique(baseline.groups[rows])) >= MIN_PATIENTS:
+            blocks.append(rows)
+            start = week + 1
+    excess: dict[str, list[float]] = {}
+    p_values = []
+    for rows in blocks[-13:]:
+        # A patient on both sides would make the week look closer to the rest than it is.
+        others = ~np.isin(baseline.groups, baseline.groups[rows])
+        finding = identify(baseline.take(others), baseline.take(rows), labelled=labelled, alpha=1e-300)
+        if finding.verdict is not Verdict.INSUFFICIENT_DATA:
+            p_values.append(finding.p_values["overall"])
+            exposure = _exposure(weeks[rows]) + _exposure(weeks[others])
+            for name, value in finding.excess.items():
+                excess.setdefault(name, []).append(value / exposure)
+    wobble = {name: float(np.mean(values)) for name, values in excess.items()}
+    return BackTest(wobble, tuple(p_values), len(weeks) / max(len(np.unique(weeks)), 1))
+
+
+def shared_wobble(back_tests: Sequence[BackTest]) -> list[dict[str, float]]:
+    """Each scanner's wobble, steadied by the fleet's: eight weeks alone say little about a variance.
+
+    A larger scanner measures its wobble better, so it weighs more in the
+    fleet's mean, and its own figure counts for more where that is the higher.
+    """
+    fleet, sizes = {}, [test.images_a_week for test in back_tests]
+    for name in {name for test in back_tests for name in test.wobble}:
+        pairs = [
+            (t.wobble[name], min(n, 300) ** 2)
+            for t, n in zip(back_tests, sizes, strict=True)
+            if name in t.wobble
+        ]
+        values, weights = np.array(pairs).T
+        fleet[name] = max(float(np.average(values, weights=weights)), 0.0)
+    return [
+        {name: base + max(test.wobble.get(name, 0) - base, 0) * n / (n + 100) for name, base in fleet.items()}
+        for test, n in zip(back_tests, sizes, strict=True)
+    ]
+
+
+def _exposure(weeks: np.ndarray) -> float:
+    """The share of one week's wobble that is left in a mean over these images' weeks."""
+    return float(np.square(np.unique(weeks, return_counts=True)[1] / len(weeks)).sum())
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What one week's audit of a scanner hands to the next. Weeks are consecutive integers."""
+
+    untested_since: int | None = None
+    """The first of the weeks that have too few patients so far."""
+    run: tuple[int, ...] = ()
+    """The first week of each test since the running sum was last zero, or of each quiet one in an episode."""
+    evidence: float = 0.0
+    onset: int | None = None
+    """Set while an episode is open."""
+    questions: tuple[str, ...] = ()
+    """What the open episode has already raised an alarm for."""
+
+    def earliest(self, week: int) -> int:
+        """The first week whose images this week's audit may need."""
+        waiting = week if self.untested_since is None else self.untested_since
+        return max(min((waiting, *self.run)), week - LONGEST_POOL + 1)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    finding: Finding
+    level: Level
+    first_week: int
+    """The finding is about the weeks from this one on."""
+    threshold: float
+    """The p-value below which the finding raises, or keeps up, an alarm."""
+    memory: Memory
+    onset: int | None = None
+    latest: Finding | None = None
+    """The finding on the newest images alone."""
+
+
+@dataclass(frozen=True)
+class Watch:
+    baseline: Cohort
+    baseline_weeks: np.ndarray
+    level: float
+    """The chance of a false alarm in one week."""
+    wobble: Mapping[str, float]
+    labelled: Cohort | None = None
+
+    def step(self, memory: Memory, week: int, recent: Cohort, weeks: np.ndarray) -> Outcome:
+        """Audit `week`, given the images from `memory.earliest(week)` on and the week of each."""
+        earliest = memory.earliest(week)
+        start = week if memory.untested_since is None else max(memory.untested_since, earliest)
+        run = (*(first for first in memory.run if first >= earliest), start)
+
+        def test(first: int, alpha: float) -> Finding:
+            rows = (weeks >= first) & (weeks <= week)
+            exposure = _exposure(self.baseline_weeks) + (_exposure(weeks[rows]) if rows.any() else 0)
+            wobble = {name: value * exposure for name, value in self.wobble.items()}
+            return identify(
+                self.baseline, recent.take(rows), alpha=alpha, labelled=self.labelled, wobble=wobble
+            )
+
+        watch_level = max(WATCH_LEVEL, self.level)
+        latest = test(start, watch_level if memory.onset is None else max(_STILL_THERE, watch_level))
+        if latest.verdict is Verdict.INSUFFICIENT_DATA:
+            waiting = replace(memory, untested_since=start)
+            return Outcome(latest, "waiting", start, self._alarm_below(1), waiting, memory.onset)
+        if memory.onset is not None:
+            return replace(self._continue_episode(memory, run, latest, test), latest=latest)
+
+        p_value = latest.p_values["overall"]
+        evidence = float(np.clip(memory.evidence - np.log(p_value) - _ALLOWANCE, 0, _MOST_EVIDENCE))
+        finding, first, below = latest, start, self._alarm_below(1)
+        if p_value >= below and len(run) > 1 and evidence > _WORTH_POOLING:
+            pooled = test(run[0], watch_level / 2)
+            if pooled.verdict.is_shift and pooled.p_values["overall"] < p_value:
+                finding, first, below = pooled, run[0], self._alarm_below(len(run))
+        if finding.p_values["overall"] < below and not finding.negligible:
+            # One clear week dates the change itself, unless the weeks before it had been building up.
+            onset = run[0] if memory.evidence > _WORTH_POOLING else first
+            opened = Memory(onset=onset, questions=_questions(finding))
+            return Outcome(finding, "alarm", first, below, opened, onset, latest)
+        carried = Memory(run=run, evidence=round(evidence, 2)) if evidence > 0 else Memory()
+        if finding.verdict.is_shift:
+            return Outcome(finding, "watch", first, below, carried, first, latest)
+        return Outcome(finding, "clear", first, below, carried, None, latest)
+
+    def _continue_episode(
+        self, memory: Memory, quiet: tuple[int, ...], latest: Finding, test: Callable[[int, float], Finding]
+    ) -> Outcome:
+        """One episode is one alarm. A second kind of shift within it is news, and raises another."""
+        finding, first, below = latest, quiet[-1], _STILL_THERE
+        if not finding.verdict.is_shift and len(quiet) > 1:
+            pooled = test(quiet[0], _STILL_THERE)
+            if pooled.verdict.is_shift:
+                finding, first = pooled, quiet[0]
+            elif len(quiet) >= _QUIET_TESTS_TO_CLOSE and pooled.p_values.get("overall", 1) > 0.2:
+                return Outcome(latest, "clear", first, below, Memory())
+        memory = replace(memory, untested_since=None, run=() if finding.verdict.is_shift else quiet)
+        if not finding.verdict.is_shift or finding.negligible:
+            return Outcome(finding, "watch", first, below, memory, memory.onset)
+        p = finding.p_values | {
+            "prevalence": finding.p_values.get(
+                "prevalence_despite_images", finding.p_values.get("prevalence", 1)
+            )
+        }
+        news = tuple(
+            q for q in _questions(finding) if q not in memory.questions and p[q] < self._alarm_below(1)
+        )
+        if news:
+            return Outcome(
+                finding, "alarm", first, below, replace(memory, questions=memory.questions + news), first
+            )
+        return Outcome(finding, "ongoing", first, below, memory, memory.onset)
+
+    def _alarm_below(self, tests: int) -> float:
+        """The level for a pool of this many consecutive tests. Over all lengths, these sum to `level`."""
+        if tests == 1:
+            return self.level * _SINGLE_WEEK_SHARE
+        return self.level * (1 - _SINGLE_WEEK_SHARE) / (tests * (tests - 1))
+
+
+def _questions(finding: Finding) -> tuple[str, ...]:
+    unnamed = tuple(name for name in ("covariate", "scores") if finding.p_values.get(name, 1) < 0.05)
+    return _QUESTIONS.get(finding.verdict, unnamed)

@@ -1,0 +1,68 @@
+"""Cases kept whole under their own hash, so that a report can be recomputed once the files are gone."""
+
+import hashlib
+import json
+import re
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.store.cases import Cases
+from shiftaudit.store.durable import lock_file, write_whole
+
+_GROUPS = ("attributes", "properties")
+
+
+def freeze(root: Path, cases: Cases) -> str:
+    """Keep the cases in this workspace, and return the SHA-256 that `thaw` takes."""
+    columns = {name: value for name, value in vars(cases).items() if isinstance(value, np.ndarray)}
+    columns |= {f"{group}.{name}": v for group in _GROUPS for name, v in getattr(cases, group).items()}
+    about = json.dumps({"classes": cases.classes, "multi_label": cases.multi_label})
+    table = pa.table({name: _to_arrow(values) for name, values in columns.items()}, metadata={"cases": about})
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    content = sink.getvalue()
+    path = _path(root, hashlib.sha256(content).hexdigest())
+    with lock_file(path.with_name("writer.lock")):
+        if not path.exists():
+            write_whole(path, content)
+    return path.stem
+
+
+def thaw(root: Path, sha256: str) -> Cases:
+    path = _path(root, sha256)
+    content = path.read_bytes() if re.fullmatch("[0-9a-f]{64}", sha256) and path.exists() else b""
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise ShiftAuditError(
+            "The report's data are missing from this workspace, or damaged; name the right one with -w.",
+            str(path),
+        )
+    table = pq.read_table(pa.BufferReader(content))
+    columns = {name: _from_arrow(table[name].combine_chunks()) for name in table.column_names}
+    about = json.loads(table.schema.metadata[b"cases"])
+    values = {field.name: columns.get(field.name) for field in fields(Cases)} | about
+    for group in _GROUPS:
+        values[group] = {
+            n.removeprefix(f"{group}."): v for n, v in columns.items() if n.startswith(f"{group}.")
+        }
+    return Cases(**values | {"classes": tuple(about["classes"]), "notices": ()})
+
+
+def _path(root: Path, sha256: str) -> Path:
+    return root / "frozen" / f"{sha256}.parquet"
+
+
+def _to_arrow(values: np.ndarray) -> pa.Array:
+    if values.ndim == 2:
+        return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
+    return pa.array(values, pa.string() if values.dtype == object else None)
+
+
+def _from_arrow(column: pa.Array) -> np.ndarray:
+    if pa.types.is_fixed_size_list(column.type):
+        return _from_arrow(column.flatten()).reshape(len(column), column.type.list_size)
+    return column.to_numpy(zero_copy_only=False, writable=True)
