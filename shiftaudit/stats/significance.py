@@ -127,6 +127,10 @@ def mean_test(values: NDArray, in_target: NDArray, patients: NDArray) -> MeanTes
         correlation = float(np.clip(products / pairs / max(within.var(), 1e-12), 0, 1))
     share = np.bincount(patients, np.where(in_target, 1 / counts[1], -1 / counts[0]))
     scale = share * np.sqrt(correlation + (1 - correlation) / np.maximum(sizes, 1))
+    # A patient who is imaged far more than most is often unlike them too, so their own spread counts.
+    frequent = sizes > 2 * len(values) / np.count_nonzero(sizes)
+    own = np.abs(np.bincount(patients, values)[frequent]) / sizes[frequent]
+    scale[frequent] = share[frequent] * np.maximum(scale[frequent] / share[frequent], own)
     noise = float(scale @ scale)
     skew = np.mean(values * values * values) * (scale * scale * scale).sum() / noise**1.5
     return MeanTest(float(means[1] - means[0]), noise, float(skew))
