@@ -73,7 +73,7 @@ def recalibration(draws: int, rng: np.random.Generator, plot: str | None) -> Non
             ("Then equation 1, forced", forced),
         ):
             axes.plot(*reliability(np.ravel(risks), np.ravel(labels)), "o-", markersize=3, label=label)
-        axes.set(title=f"{name}: refused in {refused / draws:.0%}", xlabel="Predicted risk")
+        axes.set(title=f"{name}\nrefused in {refused / draws:.0%}", xlabel="Predicted risk")
     figure.axes[0].set_ylabel("Share truly positive")
     figure.axes[0].legend(frameon=False, loc="lower right", fontsize=8)
     if plot:

@@ -13,9 +13,11 @@ from shiftaudit.stats.paper import Seed
 from shiftaudit.stats.performance import Metric, Performance, bootstrap, interval
 from shiftaudit.stats.pool import MIN_CLASS_PATIENTS
 from shiftaudit.stats.review import Reviewed
-from shiftaudit.stats.significance import MeanTest, combine
+from shiftaudit.stats.significance import MeanTest
 
 _MOST_BINS, _LABELS_PER_BIN = 10, 20
+# Variances are themselves estimates. Taken at face value, they gave 5% to 7% false alarms at the 5% level.
+_CAUTION = 1.15
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ def _concept_p_value(
     """Concept shift is what is left when two harmless accounts both fail, so the larger p-value counts.
 
     A new class mix keeps each class's scores as they were. A new case mix may move those, but keeps the
-    risk at each score.
+    risk at each score. Each account's tests are combined by Bonferroni's rule.
     """
     if not (before.complete and after.complete):
         shared = _on_shared_scores(before, after, threshold)
@@ -139,7 +141,7 @@ def _concept_p_value(
     by_score = [errors[:, c] * tilt for c in range(count == 2, count) for tilt in (1, ranks[:, c])]
     tests = _compare(before, after, np.column_stack(by_class + by_score), rng)
     accounts = [[test.p_value for test in part if test] for part in (tests[:count], tests[count:])]
-    return max(map(combine, accounts)) if all(accounts) else None
+    return min(max(len(p) * min(p) for p in accounts), 1.0) if all(accounts) else None
 
 
 def _on_shared_scores(
@@ -191,7 +193,7 @@ def _compare(
             continue
         # A few images may happen to be alike, so the variance is never less than the pooled one.
         shares = np.concatenate([-parts[0] / parts[0].sum(), parts[1] / parts[1].sum()])
-        noise = max(variance / pooled.var(), shares @ shares)
+        noise = _CAUTION * max(variance / pooled.var(), shares @ shares)
         skew = (
             np.mean(((pooled - pooled.mean()) / pooled.std()) ** 3)
             * (shares**3).sum()
