@@ -61,9 +61,7 @@ def load_onnx(model: TaskModel, device: torch.device, *, features: bool) -> Runn
         raise ShiftAuditError("An ONNX model needs onnxruntime; install shiftaudit's `onnx` extra.") from None
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    # Idle threads would spin on the cores that the encoder and the decoders need.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.intra_op_num_threads = 1  # The runner gives each core a batch of its own.
     providers: list[object] = ["CPUExecutionProvider"]
     if device.type == "cuda" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
         providers.insert(0, ("CUDAExecutionProvider", {"device_id": device.index, "use_tf32": 0}))

@@ -2,8 +2,10 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -36,19 +38,33 @@ class Runner:
 
     def __call__(self, images: Images) -> Tensor:
         """One float32 row per image, on the CPU."""
-        outputs = []
-        with (
-            torch.inference_mode(),
-            explained("The network failed on its input; check its size and channels"),
-        ):
-            # No images still take one blank batch, to learn the output's width.
-            for start in range(0, len(images) or 1, self.batch_size):
-                batch = list(images[start : start + self.batch_size])
-                batch += [np.zeros(self.preprocessing.size, np.float32)] * (self.batch_size - len(batch))
-                pixels = stack(batch, self.preprocessing, self.device)
-                output = self.forward(normalise(pixels, self.preprocessing))
-                outputs.append(output.float().reshape(self.batch_size, -1))
-            return torch.cat(outputs)[: len(images)].cpu()
+        # No images still take one blank batch, to learn the output's width.
+        batches = (images[i : i + self.batch_size] for i in range(0, len(images) or 1, self.batch_size))
+        each = _cores().map if self.device.type == "cpu" else map
+        with explained("The network failed on its input; check its size and channels"):
+            return torch.cat(list(each(self._run, batches)))[: len(images)].cpu()
+
+    @torch.inference_mode()
+    def _run(self, images: Images) -> Tensor:
+        blanks = [np.zeros(self.preprocessing.size, np.float32)] * (self.batch_size - len(images))
+        pixels = stack([*images, *blanks], self.preprocessing, self.device)
+        return self.forward(normalise(pixels, self.preprocessing)).float().reshape(self.batch_size, -1)
+
+
+@cache
+def _cores() -> ThreadPoolExecutor:
+    """A batch to a core. Threads that share one batch wait on each other, and crawl on a busy machine."""
+    count = torch.get_num_threads()
+    pool, ready = ThreadPoolExecutor(count), threading.Barrier(count)
+
+    def narrow(_: int) -> None:
+        torch.get_num_threads()  # A thread's first call takes the default, which would undo the next line.
+        torch.set_num_threads(1)
+        ready.wait()
+
+    list(pool.map(narrow, range(count)))
+    torch.set_num_threads(count)  # That call also sets the default for threads yet to start.
+    return pool
 
 
 def batch_size(preprocessing: Preprocessing, device: torch.device) -> int:
