@@ -71,10 +71,10 @@ def _kind(
 ) -> Verdict:
     """Name a shift that has been detected. Adds the follow-up tests to `p` and `thresholds`.
 
-    The follow-up level ignores alpha: a strict alarm budget must not make `prevalence` easier to reach.
-    It tightens as data grow, since a second shift that matters would by then be far past it.
+    The follow-up levels ignore alpha: a strict alarm budget must not make `prevalence` easier to reach.
+    They tighten as data grow, since a second shift that matters would by then be far past them.
     """
-    level = float(np.clip(5 / evidence.pool.effective_patients, 0.01, 0.05))
+    level, mixed_level = (float(np.clip(k / evidence.pool.effective_patients, 0.007, 0.05)) for k in (4, 7))
     strongest = min(shares, key=lambda name: p[name] / shares[name])
     checks = {name: share for name, share in shares.items() if name != "prevalence"}
     if not checks:
@@ -89,8 +89,8 @@ def _kind(
         return Verdict.OUTPUTS
     despite = [test.p_value for test in evidence.prevalence_tests_despite_images.values()]
     p["prevalence_despite_images"] = combine(despite or [1.0])
-    thresholds["prevalence_despite_images"] = level
-    return Verdict.MIXED if p["prevalence_despite_images"] < level else Verdict.COVARIATE
+    thresholds["prevalence_despite_images"] = mixed_level
+    return Verdict.MIXED if p["prevalence_despite_images"] < mixed_level else Verdict.COVARIATE
 
 
 def _prevalence(evidence: Evidence, verdict: Verdict, alpha: float) -> Prevalence | None:
