@@ -63,6 +63,15 @@ def compare(
     request: Request, *, progress: Progress = quietly, run: Run = run_locally, map_jobs: Map = in_turn
 ) -> Report:
     """Audit the target and write the report. The monitoring history is not touched."""
+    report = assess(request, progress=progress, run=run, map_jobs=map_jobs)
+    write_report(report, request.out)
+    return report
+
+
+def assess(
+    request: Request, *, progress: Progress = quietly, run: Run = run_locally, map_jobs: Map = in_turn
+) -> Report:
+    """All of `compare` but the writing."""
     require_vacant(request.out)
     workspace = request.open_workspace()
     plan = workspace.plan
@@ -81,7 +90,7 @@ def compare(
     threshold = plan.model.threshold if request.threshold is None else request.threshold
     options = Options(request.method, request.alpha, request.seed, threshold)
     scale, encoder = scale_of(to_cohort(reference.cases)), describe_encoder(plan.encoder, model)
-    report = Report(
+    return Report(
         kind="comparison",
         created=datetime.now(UTC),
         threshold=float(scale.unit(np.array(scale.threshold(threshold)))),
@@ -114,8 +123,6 @@ def compare(
             threshold=threshold,
         ),
     )
-    write_report(report, request.out)
-    return report
 
 
 def findings(

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import typer
 
-from shiftaudit.cli import actions, archive, compare, data, demo, evaluate, monitor, train
+from shiftaudit.cli import actions, archive, compare, data, demo, evaluate, monitor, serve, train
 from shiftaudit.cli.terminal import complain
 from shiftaudit.errors import ShiftAuditError
 
@@ -22,6 +22,7 @@ app = typer.Typer(
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Compare": (demo.demo, compare.compare, evaluate.evaluate),
     "Monitor": (data.init, data.ingest, data.import_table, monitor.audit, monitor.status, data.query),
+    "Schedule": (serve.serve, serve.notify),
     "Act": (data.locate, actions.recalibrate, actions.review),
     "Archive": (archive.verify, archive.sign, actions.reproduce, archive.summary),
 }

@@ -1,0 +1,26 @@
+from prefect import get_run_logger
+
+from flows.fan_out import fan_out
+from flows.procedure import procedure
+from flows.scheduled import fail_on, ingest, turn_in
+from shiftaudit.audit.monitoring import NoBaseline, audit
+from shiftaudit.report.archive import read_archived
+from tasks.findings import publish_verdicts
+
+
+@procedure("weekly-audit")
+def weekly_audit(workspace: str) -> None:
+    """Audit every outstanding week, seal the reports and send their alarms."""
+    log = get_run_logger()
+    with turn_in(workspace) as opened, fan_out(opened.plan.compute) as tasks:
+        # After downtime this run may start before the nightly one, and would find every scanner silent.
+        problems = ingest(opened, tasks) if opened.plan.sources else []
+        try:
+            done = audit(opened, map_jobs=tasks.map_jobs)
+        except NoBaseline as nothing_to_audit:
+            log.warning("%s", str(nothing_to_audit))
+        else:
+            log.info("New reports: %s.", ", ".join(done.written) or "none")
+            if done.latest:
+                publish_verdicts(read_archived(done.latest))
+        fail_on(problems)

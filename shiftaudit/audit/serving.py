@@ -1,0 +1,190 @@
+"""Run a Prefect server and worker as child processes, until told to stop."""
+
+import os
+import signal
+import socket
+import ssl
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from urllib.parse import urlsplit
+
+import httpx
+from filelock import Timeout
+
+from shiftaudit.audit.prefect_home import AUTH, LOOPBACK, URL, PrefectHome
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.store import Workspace
+
+POOL = "shiftaudit"
+_START_SECONDS, _STOP_SECONDS = 600, 30
+# The worker makes the pool, because `prefect work-pool create` has the server call GitHub.
+_WORKER = ("worker", "start", "--pool", POOL, "--type", "process", "--install-policy", "never")
+
+
+def serve(workspace: Workspace, *, port: int, api_url: str | None, ready: Callable[[], None]) -> None:
+    """Return on SIGINT, SIGTERM or SIGHUP, and raise if a child dies. No child is left either way."""
+    home = PrefectHome(workspace)
+    with _only_one(workspace), _stop_signals() as stopping, ExitStack() as stack, suppress(_Stopped):
+        if api_url is None:
+            _require_free(port)
+        home.furnish(port, api_url and _checked_url(api_url))
+        children = _Children(home, stack, stopping)
+        api = stack.enter_context(_api(children.environment))
+        if api_url:
+            _require_usable(api, workspace)
+        else:
+            children.start("server", "server", "start", "--host", LOOPBACK, "--port", str(port))
+            children.wait_for(lambda: _answers(api, "health"))
+        children.start("worker", *_WORKER)
+        children.wait_for(lambda: _answers(api, f"work_pools/{POOL}"))
+        children.run("deploy", "--no-prompt", "deploy", "--all")
+        ready()
+        children.wait_for(lambda: False, seconds=float("inf"))
+
+
+class _Stopped(Exception):
+    """A signal asked for the end."""
+
+
+class _Children:
+    """They stop in the reverse of the order they started, so the worker can still report to the server."""
+
+    def __init__(self, home: PrefectHome, stack: ExitStack, stopping: list[int]) -> None:
+        self.environment = home.environment()
+        self._home, self._stack, self._stopping = home, stack, stopping
+        self._lasting: dict[str, subprocess.Popen[bytes]] = {}
+
+    def start(self, name: str, *arguments: str) -> None:
+        self._lasting[name] = self._spawn(name, arguments)
+
+    def run(self, name: str, *arguments: str) -> None:
+        with ExitStack() as stack:
+            child = self._spawn(name, arguments, stack)
+            self.wait_for(lambda: child.poll() is not None)
+        if child.returncode:
+            raise self._failure(f"`prefect {name}` failed", name)
+
+    def wait_for(self, condition: Callable[[], bool], seconds: float = _START_SECONDS) -> None:
+        deadline = time.monotonic() + seconds
+        while not condition():
+            time.sleep(0.25)
+            if self._stopping:
+                raise _Stopped
+            for name, child in self._lasting.items():
+                if child.poll() is not None:
+                    raise self._failure(f"The Prefect {name} ended with code {child.returncode}", name)
+            if time.monotonic() > deadline:
+                name = list(self._lasting)[-1]
+                raise self._failure(f"The Prefect {name} was not ready in {seconds} seconds", name)
+
+    def _spawn(
+        self, name: str, arguments: tuple[str, ...], stack: ExitStack | None = None
+    ) -> subprocess.Popen[bytes]:
+        with (self._home.folder / f"{name}.log").open("ab") as log:
+            child = subprocess.Popen(
+                [sys.executable, "-m", "prefect", *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self._home.code,
+                env=self.environment,
+                start_new_session=True,  # Or Ctrl-C would reach the server before the worker is done.
+            )
+        (stack or self._stack).callback(_stop, child)
+        return child
+
+    def _failure(self, what: str, name: str) -> ShiftAuditError:
+        return ShiftAuditError(f"{what}; see prefect/{name}.log in the workspace.")
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    child.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(_STOP_SECONDS)
+    if os.name == "posix":
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)  # Whatever it left running.
+    child.kill()
+    child.wait()
+
+
+@contextmanager
+def _only_one(workspace: Workspace) -> Iterator[None]:
+    try:
+        held = workspace.lock("serve").acquire(blocking=False)
+    except Timeout:
+        raise ShiftAuditError("This workspace is already being served; stop that first.") from None
+    with held:
+        yield
+
+
+@contextmanager
+def _stop_signals() -> Iterator[list[int]]:
+    received: list[int] = []
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if os.name == "posix" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+        numbers.append(signal.SIGHUP)
+    with ExitStack() as stack:
+        for number in numbers:
+            stack.callback(signal.signal, number, signal.signal(number, lambda n, _: received.append(n)))
+        yield received
+
+
+def _require_free(port: int) -> None:
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError:
+        raise ShiftAuditError(
+            f"Port {port} is taken or closed to this user; choose another with --port, "
+            "or use a Prefect server that is already there with --api-url."
+        ) from None
+
+
+def _checked_url(url: str) -> str:
+    """A server's own address is taken to mean its API."""
+    with suppress(ValueError, httpx.InvalidURL):
+        parts = urlsplit(url := url.strip().rstrip("/"))
+        if parts.scheme in ("http", "https") and httpx.URL(url).host and parts.port != 0:
+            return url if parts.path else f"{url}/api"
+    raise ShiftAuditError("That is no URL of a Prefect API; write it as http://127.0.0.1:4200/api.", url)
+
+
+def _api(environment: dict[str, str]) -> httpx.Client:
+    user, _, password = environment.get(AUTH, "").partition(":")
+    key, authority = environment.get("PREFECT_API_KEY"), environment.get("PREFECT_API_SSL_CERT_FILE")
+    return httpx.Client(
+        base_url=environment[URL],
+        auth=(user, password) if user else None,
+        headers={"Authorization": f"Bearer {key}"} if key else None,
+        verify=ssl.create_default_context(cafile=authority) if authority else True,
+        trust_env=urlsplit(environment[URL]).hostname != LOOPBACK,
+        timeout=30,
+    )
+
+
+def _answers(api: httpx.Client, path: str) -> bool:
+    try:
+        return api.get(path).is_success
+    except httpx.TransportError:
+        return False
+
+
+def _require_usable(api: httpx.Client, workspace: Workspace) -> None:
+    try:
+        health, deployed = api.get("health"), api.get("deployments/name/weekly-audit/weekly-audit")
+    except httpx.TransportError as error:
+        raise ShiftAuditError("No server answers at --api-url; check the URL.", str(error)) from None
+    if deployed.status_code in (401, 403):
+        raise ShiftAuditError(f"The server refused access; set {AUTH} or PREFECT_API_KEY.")
+    if health.text.strip() != "true":
+        raise ShiftAuditError("--api-url is not a Prefect API; its URL usually ends in /api.")
+    served = deployed.json()["parameters"].get("workspace") if deployed.is_success else None
+    if served not in (None, str(workspace.root)):
+        raise ShiftAuditError(
+            "That server monitors another workspace, which this one would displace; "
+            "delete its deployments there, or leave out --api-url.",
+            served,
+        )

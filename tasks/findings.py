@@ -1,0 +1,37 @@
+"""From stored cases to findings, and to where people read them."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from prefect.artifacts import create_table_artifact
+
+from shiftaudit.audit.alarms import inert
+from shiftaudit.audit.jobs import run_job
+from shiftaudit.report import render
+from shiftaudit.report.model import Report
+from tasks.step import step
+
+
+@step("identify")
+def identify(job: Callable[[], Any]) -> Any:
+    return run_job(job)
+
+
+@step("report")
+def write_report(report: Report, folder: Path) -> None:
+    render.write_report(report, folder)
+
+
+@step("verdict-table")
+def publish_verdicts(report: Report) -> None:
+    rows = [(e.scope, e.name, e.label or "", e.verdict, e.level) for e in report.findings]
+    rows += [("event", e.name, "", e.kind, e.level) for e in report.events]
+    create_table_artifact(
+        [
+            dict(zip(("Scope", "Name", "Label", "Verdict", "Status"), map(inert, row), strict=True))
+            for row in rows
+        ],
+        key=f"{report.kind}-verdicts",
+        description=f"Report {report.id}" if report.id else "The target against the reference",
+    )
