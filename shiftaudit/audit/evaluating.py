@@ -55,6 +55,8 @@ def parse_encoder(text: str) -> plan.Encoder:
         source["weights"] = "random"
     elif Path(name).expanduser().exists():
         source = {"weights": str(Path(name).expanduser().resolve())}
+    elif Path(name).name != name and not name.startswith("hf"):  # As in hf-hub:OWNER/REPO.
+        raise ShiftAuditError("An encoder's folder does not exist; check the path.", text)
     try:
         return plan.Encoder.model_validate({**source, "layer": layer})
     except ValidationError:
@@ -103,6 +105,10 @@ def evaluate_folder(
         notices.append(
             "No attribute splits these images, so only prevalence shifts were tried; "
             "give a table of sex, view or scanner with --attributes."
+        )
+    if any(cell.shortage for theirs in cells.values() for cell in theirs):
+        notices.append(
+            "n/a marks what these images cannot supply without repeats; add images or lower --reference-size."
         )
     if min(design.sizes) * cohort.patients / len(cohort) < MIN_PATIENTS:
         notices.append(

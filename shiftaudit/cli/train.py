@@ -60,8 +60,7 @@ def encoder(
         counts = {**data.accounting.counts, "images": len(data.images)}
         print_json({"path": trained.path, **counts, "losses": trained.losses})
         return
-    first, last = trained.losses[0], trained.losses[-1]
-    say(f"Trained on {len(data.images):,} images. The loss went from {first:.2f} to {last:.2f}.")
+    say(f"Trained on {len(data.images):,} images. The last epoch's loss was {trained.losses[-1]:.2f}.")
     say(f"Try it with `shiftaudit evaluate --encoder {shlex.quote(str(out))}`.")
     say("To audit with it, name that folder as `weights` under [encoder] in shiftaudit.toml.")
 

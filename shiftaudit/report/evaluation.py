@@ -30,7 +30,7 @@ from shiftaudit.report.document import (
     templates,
 )
 from shiftaudit.stats.evaluation import IDENTIFIERS, Cell, Rate
-from shiftaudit.stats.scenarios import Scenario
+from shiftaudit.stats.scenarios import ODDS, Scenario
 
 GOAL = 0.8
 MOST_ENCODERS = 7
@@ -42,14 +42,19 @@ NAMES = {
     "duo": "Duo",
     "mmd": "MMD",
     "bbsd": "BBSD",
-    "classifier": "Classifier",
     "means": "Means",
+    "classifier": "Classifier",
 }
 """The first of these that was run gives the answer."""
 
 Measure = Literal["identification", "detection"]
 _TITLES: dict[Measure, str] = {"identification": "Right verdict", "detection": "Shift found, of any kind"}
 _UNSUPPLIED = "n/a"
+_KEY = (
+    "Default is the method that audits use, and Paper the published one. The others only detect: BBSD "
+    "compares scores; MMD, Classifier and Means compare embeddings; Duo is BBSD with MMD, which is how Paper "
+    f"detects. Brackets and whiskers are 95% intervals. {_UNSUPPLIED} means too few images to draw from."
+)
 
 
 @dataclass(frozen=True)
@@ -124,15 +129,15 @@ def answer(evaluation: Evaluation) -> Banner:
         )
     if not reached:
         most = max(size for curve in curves for size in curve)
-        text = f"At the sizes that could be drawn, up to {most:,} images, {who} {does} no shift {often}."
+        text = f"With up to {most:,} images, {who} {does} none of the shifts {often}."
         return Banner("watch", f"More than {most:,} images are needed", text)
-    size, rest = max(reached), len(curves) - len(reached)
-    if not rest:
+    size = max(reached)
+    if len(reached) == len(curves):
         text = f"With {size:,} images, {who} {does} each of the {len(curves)} shifts {often}."
         return Banner("clear", f"{size:,} images are enough for every shift tried", text)
     text = (
         f"With {size:,} images, {who} {does} {len(reached)} of the {len(curves)} shifts {often}; "
-        f"the other {'one needs' if rest == 1 else f'{rest} need'} more images than could be tried."
+        "for the rest, no size that was drawn is enough."
     )
     return Banner("watch", f"{size:,} images are enough for {len(reached)} of {len(curves)} shifts", text)
 
@@ -247,6 +252,10 @@ def document(evaluation: Evaluation) -> Document:
     reference = formats.count(evaluation.scenarios[0].reference_size, "image")
     facts = [
         ("Draws", f"{evaluation.draws:,} for each scenario and size, the same for every method and encoder"),
+        (
+            "Shifts",
+            f"Each multiplies or divides by {ODDS} the odds of a class, an attribute's value, or both",
+        ),
         ("Reference", f"About {reference}, drawn afresh each time, with no patient of the target"),
         (
             "Alpha",
@@ -261,13 +270,6 @@ def document(evaluation: Evaluation) -> Document:
         f"of {evaluation.patients:,} patients"
     )
     return Document("Evaluation", "How many images do we need?", subtitle, datetime.now(UTC), blocks)
-
-
-_KEY = (
-    "Default is the method that audits use, and Paper the published one. The others only detect: BBSD "
-    "compares scores; MMD, Classifier and Means compare embeddings; Duo is BBSD with MMD. Brackets and "
-    f"whiskers are 95% intervals. {_UNSUPPLIED} means that the data hold too few such images to draw from."
-)
 
 
 def records(evaluation: Evaluation) -> list[dict[str, Any]]:

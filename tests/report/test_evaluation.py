@@ -33,7 +33,7 @@ def evaluation(*curves, method="auto", classes=("well", "ill")):
         ([(8, 9, 10), (2, 8, 10)], "With 250 images, the default method names each of the 2 shifts"),
         ([(9, 7, 9), (9, 9, 9)], "With 500 images"),
         ([(9, 9, 9), (1, 2, None)], "With 100 images, the default method names 1 of the 2 shifts"),
-        ([(1, 2, None)], "At the sizes that could be drawn, up to 250 images"),
+        ([(1, 2, None)], "With up to 250 images, the default method names none"),
         ([(None, None, None)], "These data supplied no shift"),
     ],
 )
