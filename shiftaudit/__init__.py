@@ -25,7 +25,11 @@ _HOMES = {
     "Finding": "stats",
     "Verdict": "stats",
     "identify": "stats",
+    "identify_each": "stats",
     "recalibrate": "stats",
+    "expected_impact": "stats",
+    "observed_performance": "stats",
+    "review_sample": "stats",
 }
 __all__ = list(_HOMES)
 

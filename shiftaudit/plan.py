@@ -59,8 +59,21 @@ class Encoder(Settings):
 
     @classmethod
     def named(cls, text: str) -> Self:
-        """From a command line, where one word gives a weights folder or else a name."""
-        return cls(weights=Path(text)) if Path(text).expanduser().exists() else cls(name=text)
+        """A timm name, `random:NAME`, `task-model` or a folder of weights, then perhaps `@LAYER`."""
+        name, at, layer = text.rpartition("@")
+        if not at or Path(text).exists():
+            name, layer = text, "default"
+        source = {"name": name.removeprefix("random:")}
+        if name.startswith("random:"):
+            source["weights"] = "random"
+        elif Path(name).expanduser().exists():
+            source = {"weights": str(Path(name).expanduser().resolve())}
+        try:
+            return cls.model_validate({**source, "layer": layer})
+        except ValidationError:
+            raise ShiftAuditError(
+                "After @, an encoder takes `last` or a block number from 1.", text
+            ) from None
 
 
 class Eligibility(Settings):

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from shiftaudit import plan
 from shiftaudit.audit.accounting import Accounting
 from shiftaudit.audit.cohorts import to_cohort
@@ -43,24 +41,6 @@ class Design:
     """The attributes to shift. By default, a few that usually show in images."""
     finding: str | None = None
     """Which finding of a multi-label model."""
-
-
-def parse_encoder(text: str) -> plan.Encoder:
-    """A timm name, `random:NAME`, `task-model` or a folder of weights, then perhaps `@LAYER`."""
-    name, at, layer = text.rpartition("@")
-    if not at or Path(text).exists():
-        name, layer = text, "default"
-    source = {"name": name.removeprefix("random:")}
-    if name.startswith("random:"):
-        source["weights"] = "random"
-    elif Path(name).expanduser().exists():
-        source = {"weights": str(Path(name).expanduser().resolve())}
-    elif Path(name).name != name and not name.startswith("hf"):  # As in hf-hub:OWNER/REPO.
-        raise ShiftAuditError("An encoder's folder does not exist; check the path.", text)
-    try:
-        return plan.Encoder.model_validate({**source, "layer": layer})
-    except ValidationError:
-        raise ShiftAuditError("After @, an encoder takes `last` or a block number from 1.", text) from None
 
 
 def evaluate_folder(

@@ -51,8 +51,9 @@ def evaluate(
 ) -> None:
     """Resample known shifts from your own labelled images, to learn how many images an audit needs."""
     from shiftaudit import plan
-    from shiftaudit.audit.evaluating import Design, evaluate_folder, parse_encoder
+    from shiftaudit.audit.evaluating import Design, evaluate_folder
     from shiftaudit.models import describe_model
+    from shiftaudit.plan import Encoder
     from shiftaudit.report import evaluation as report
     from shiftaudit.store import Workspace
     from shiftaudit.tables import parse_mapping
@@ -71,7 +72,7 @@ def evaluate(
         alpha=alpha,
         seed=seed,
         reference_size=reference_size,
-        encoders=[parse_encoder(text) for text in encoder or ()],
+        encoders=[Encoder.named(text) for text in encoder or ()],
         vary=vary or (),
         finding=finding,
     )

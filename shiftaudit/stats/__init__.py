@@ -3,8 +3,12 @@
 from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.correction import Correction, recalibrate
 from shiftaudit.stats.finding import Finding, Verdict
-from shiftaudit.stats.identification import identify
+from shiftaudit.stats.identification import identify, identify_each
+from shiftaudit.stats.impact import expected_impact
+from shiftaudit.stats.lecture import classifier_test, means_test
+from shiftaudit.stats.observed import observed_performance
 from shiftaudit.stats.paper import bbsd, cpmcn, duo, mmd
+from shiftaudit.stats.review import review_sample
 
 __all__ = [
     "Cohort",
@@ -12,9 +16,15 @@ __all__ = [
     "Finding",
     "Verdict",
     "bbsd",
+    "classifier_test",
     "cpmcn",
     "duo",
+    "expected_impact",
     "identify",
+    "identify_each",
+    "means_test",
     "mmd",
+    "observed_performance",
     "recalibrate",
+    "review_sample",
 ]

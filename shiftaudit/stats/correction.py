@@ -53,6 +53,11 @@ class Correction:
             raise ShiftAuditError(
                 f"The finding has {len(self.weights)} classes but the scores {table.shape[1]}."
             )
+        scale = self.calibration.scale
+        if scale.proportional and np.nanmax(table[:, 1:], initial=0) > scale.high * (1 + 1e-6):
+            raise ShiftAuditError(
+                f"The reference's scores ran from 0 to {scale.high:g}; give these the same scale."
+            )
         weighted = self.calibration(table) * self.weights
         corrected = weighted / weighted.sum(axis=1, keepdims=True)
         shape = np.shape(scores)
@@ -64,10 +69,13 @@ class Correction:
         The first, on corrected scores, flags the same images as today. The second, on the model's own
         scores, flags at the same risk as the threshold stood for on the reference.
         """
+        if len(self.weights) != 2:
+            raise ShiftAuditError("Only a model with two classes has one threshold.")
         scale = self.calibration.scale
         grid = np.linspace(scale.low, scale.high, 10_001)
         risk = self.calibration(np.array([[1 - threshold, threshold]]))[0, 1]
-        return float(self([threshold])[0]), float(np.interp(risk, self(grid), grid))
+        # Never the very bottom of the scale, which would flag every image.
+        return float(self([threshold])[0]), float(max(np.interp(risk, self(grid), grid), grid[1]))
 
     def to_dict(self) -> dict[str, Any]:
         """Everything needed to apply the correction without this package."""
@@ -75,6 +83,7 @@ class Correction:
         return {
             "formula": "softmax(slope * (f - mean(f)) + bias + log(weights)), x = (score - low) / (high - low)",
             "f": "log(clip(x, 1e-7, 1))" if scale.proportional else "x",
+            "x": "one value for each class; a single score stands for (1 - x, x)",
             "low": scale.low,
             "high": scale.high,
             "slope": self.calibration.slope.tolist(),

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats.auto import judge
@@ -39,7 +40,7 @@ def identify(
         raise ShiftAuditError(f"There is no method {method!r}; choose 'auto' or 'paper'.")
     if not 0 < alpha < 1:
         raise ShiftAuditError(f"alpha must lie between 0 and 1, such as 0.05, and not be {alpha}.")
-    _require_same_widths(reference, target)
+    require_same_widths(reference, target)
     if min(reference.patients, target.patients) < MIN_PATIENTS:
         return Finding(
             Verdict.INSUFFICIENT_DATA,
@@ -49,27 +50,45 @@ def identify(
         )
     cohorts = [reference, target]
     if method == "auto" and labelled is not None and _teaches_more(labelled, reference):
-        _require_same_widths(reference, labelled)
+        require_same_widths(reference, labelled)
         cohorts.append(labelled.take(labelled.labelled))
-    cohorts, notices = _in_common(cohorts)
-    if not cohorts:
+    shared = _in_common(cohorts)
+    if shared is None:
         return Finding(
             Verdict.INSUFFICIENT_DATA,
             "The two sides have neither embeddings from one encoder nor enough scores in common.",
             missing=("Embeddings from the same encoder, or scores, on both sides.",),
         )
-    reference, kept, *borrowed = cohorts
+    cohorts, rows, notices = shared
+    if method == "auto":
+        rows, notice = _thinned(cohorts, rows)
+        notices += notice
+    reference, target, *borrowed = (
+        c if len(r) == len(c) else c.take(r) for c, r in zip(cohorts, rows, strict=True)
+    )
     if method == "paper":
-        finding = identify_as_published(reference, kept, alpha, n_resamples, rng)
+        finding = identify_as_published(reference, target, alpha, n_resamples, rng)
     else:
-        finding = judge(Evidence(Pool.of(reference, kept, *borrowed), dict(wobble or {})), alpha)
-    rows = np.arange(len(target)) if len(kept) == len(target) else np.flatnonzero(target.scored)
-    typical = tuple(rows[list(finding.explanation.typical_cases)].tolist())
+        finding = judge(Evidence(Pool.of(reference, target, *borrowed), dict(wobble or {})), alpha)
+    typical = tuple(rows[1][list(finding.explanation.typical_cases)].tolist())
     explanation = replace(finding.explanation, typical_cases=typical)
     return replace(finding, explanation=explanation, notices=finding.notices + notices)
 
 
-def _require_same_widths(one: Cohort, other: Cohort) -> None:
+def identify_each(
+    references: Mapping[str, Cohort], targets: Mapping[str, Cohort], *, alpha: float = 0.05, **options: Any
+) -> dict[str, Finding]:
+    """Audit a multi-label model, given one two-class cohort for each of its findings.
+
+    With no shift, the chance that any verdict is other than `none` is at most `alpha`.
+    """
+    if references.keys() != targets.keys():
+        raise ShiftAuditError("The references and the targets must name the same findings.")
+    share = alpha / max(len(references), 1)
+    return {name: identify(references[name], targets[name], alpha=share, **options) for name in references}
+
+
+def require_same_widths(one: Cohort, other: Cohort) -> None:
     for field, maker in (("features", "encoder"), ("scores", "model")):
         a, b = getattr(one, field), getattr(other, field)
         if a is not None and b is not None and a.shape[1] != b.shape[1]:
@@ -88,17 +107,35 @@ def _teaches_more(labelled: Cohort, reference: Cohort) -> bool:
     )
 
 
-def _in_common(cohorts: list[Cohort]) -> tuple[list[Cohort], tuple[str, ...]]:
-    """Keep what every cohort has. Images without a score are left out, unless they are the most."""
+def _in_common(cohorts: list[Cohort]) -> tuple[list[Cohort], list[NDArray], tuple[str, ...]] | None:
+    """The fields that every cohort has, and the rows to use: those with a score, unless most have none."""
     has_features = all(cohort.features is not None for cohort in cohorts)
-    scored = [cohort.take(cohort.scored) if not cohort.scored.all() else cohort for cohort in cohorts]
-    enough = all(part.patients >= MIN_PATIENTS for part in scored[:2]) and len(scored[-1]) > 0
-    most = all(2 * len(part) >= len(whole) for part, whole in zip(scored, cohorts, strict=True))
-    if enough and (most or not has_features):
-        left_out = sum(map(len, cohorts[:2])) - sum(map(len, scored[:2]))
+    scored = [np.flatnonzero(cohort.scored) for cohort in cohorts]
+    pairs = list(zip(cohorts, scored, strict=True))
+    enough = all(len(np.unique(c.groups[rows])) >= MIN_PATIENTS for c, rows in pairs[:2]) and len(scored[-1])
+    if enough and (not has_features or all(2 * len(rows) >= len(c) for c, rows in pairs)):
+        left_out = sum(len(cohort) - len(rows) for cohort, rows in pairs[:2])
         notices = (f"{left_out} images have no score and were left out.",) if left_out else ()
-        return scored if has_features else [cohort.replace(features=None) for cohort in scored], notices
+        return cohorts if has_features else [c.replace(features=None) for c in cohorts], scored, notices
     if not has_features:
-        return [], ()
+        return None
     notices = ("Too few images have a score, so scores were not used.",) if any(map(len, scored)) else ()
-    return [cohort.replace(scores=None) for cohort in cohorts], notices
+    return [c.replace(scores=None) for c in cohorts], [np.arange(len(c)) for c in cohorts], notices
+
+
+def _thinned(cohorts: list[Cohort], rows: list[NDArray]) -> tuple[list[NDArray], tuple[str, ...]]:
+    """Keep no more of a patient's images than nine in ten patients have, or four.
+
+    An inpatient imaged every day would otherwise weigh as much as thirty others, and drown them out.
+    """
+    groups = [cohort.groups[kept] for cohort, kept in zip(cohorts, rows, strict=True)]
+    sizes = [np.unique(patients, return_counts=True)[1] for patients in groups]
+    most = max(4, *(int(np.quantile(counts, 0.9)) for counts in sizes))
+    thinned = []
+    for patients, kept in zip(groups, rows, strict=True):
+        order = np.lexsort((np.random.default_rng(0).random(len(kept)), patients))
+        place = np.arange(len(kept)) - np.searchsorted(patients[order], patients[order])
+        thinned.append(kept[np.sort(order[place < most])])
+    left_out = sum(len(before) - len(after) for before, after in zip(rows[:2], thinned, strict=False))
+    notice = f"At most {most} images of each patient were tested, which left out {left_out}."
+    return thinned, (notice,) if left_out else ()

@@ -12,7 +12,7 @@ from shiftaudit.stats.attributes import Attribute
 from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.components import MAX_COMPONENTS, Components, patient_folds, standardised
 from shiftaudit.stats.finding import MIN_PATIENTS, Finding, Verdict
-from shiftaudit.stats.identification import _require_same_widths
+from shiftaudit.stats.identification import require_same_widths
 from shiftaudit.stats.images import FINE_RANK
 from shiftaudit.stats.paper import Seed
 from shiftaudit.stats.performance import Measures, Metric, Performance, bootstrap, interval
@@ -53,7 +53,7 @@ def expected_impact(
     `reference` is the cohort with labels, which need not be the one that the finding compared with.
     The estimate assumes that labels mean what they did: only `observed_performance` can check that.
     """
-    _require_same_widths(reference, target)
+    require_same_widths(reference, target)
     sample = Reviewed.of(reference, threshold)
     likeness = _Likeness.of(finding, reference, target, sample)
     overlap = likeness.overlap if likeness else None

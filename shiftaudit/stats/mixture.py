@@ -9,7 +9,7 @@ from scipy import optimize, special
 
 from shiftaudit.stats.finding import Prevalence
 from shiftaudit.stats.pool import Pool
-from shiftaudit.stats.significance import MeanTest
+from shiftaudit.stats.significance import SMALLEST_P, MeanTest
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Mixture:
     def overshoot(self) -> float:
         """The p-value of a target that lies beyond every possible class mix."""
         unbounded = self.reference + self.pool.difference(self.indicators)
-        return min(1.0, len(unbounded) * float(special.ndtr(unbounded / self._error).min()))
+        return float(np.clip(len(unbounded) * special.ndtr(unbounded / self._error).min(), SMALLEST_P, 1))
 
     def prevalence(self, *, alpha: float, widening: float = 1.0, caveat: str = "") -> Prevalence:
         """The estimate for every class, with the interval's variance scaled by `widening`."""

@@ -174,16 +174,14 @@ def _fill(strata: list[NDArray], quotas: NDArray, turn: NDArray) -> NDArray:
 
 
 def _blend(plain: Cohort, altered: Cohort, chosen: NDArray) -> Cohort:
-    fields = {}
+    fields: dict[str, object] = {}
     for name in ("features", "scores"):
         if (before := getattr(plain, name)) is not None:
             after = getattr(altered, name)
             if after is None or after.shape != before.shape:
                 raise ShiftAuditError(f"The altered copy needs {name} of the same shape as the cohort's.")
             fields[name] = np.where(chosen[:, None], after, before)
-    properties = {
-        name: np.where(chosen, altered.properties[name], values)
-        for name, values in plain.properties.items()
-        if name in altered.properties
-    }
-    return plain.replace(**fields, properties=properties)
+    for name in ("attributes", "properties"):
+        plains, others = getattr(plain, name), getattr(altered, name)
+        fields[name] = {key: np.where(chosen, others.get(key, v), v) for key, v in plains.items()}
+    return plain.replace(**fields)

@@ -6,7 +6,6 @@ import typer
 from typer.testing import CliRunner
 
 from shiftaudit import plan
-from shiftaudit.audit.evaluating import parse_encoder
 from shiftaudit.cli.evaluate import evaluate
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging.writing import write_dicom
@@ -118,5 +117,5 @@ def test_bad_sizes_are_wrong_usage(home, tmp_path, sizes):
 
 
 def test_an_encoder_is_a_name_or_a_folder(tmp_path):
-    assert parse_encoder("resnet18.a1_in1k@last") == plan.Encoder(name="resnet18.a1_in1k", layer="last")
-    assert parse_encoder(f"{tmp_path}@3") == plan.Encoder(weights=tmp_path, layer=3)
+    assert plan.Encoder.named("resnet18.a1_in1k@last") == plan.Encoder(name="resnet18.a1_in1k", layer="last")
+    assert plan.Encoder.named(f"{tmp_path}@3") == plan.Encoder(weights=tmp_path, layer=3)
