@@ -92,7 +92,7 @@ def false_alarms(population: Population) -> int:
 def delays(
     plain: Cohort, sharpened: Cohort, rng: np.random.Generator, wobble: float
 ) -> Iterator[tuple[str, str, float]]:
-    """Weeks until an alarm of the right kind at 250 images a week. Infinite if none came before the rows ran out."""
+    """Weeks to an alarm of the right kind, at 250 images a week. Infinite if none came within four."""
     population = Population(plain, rng, wobble, replace=False)
     validation = population.take(population.week(500, 0.6), labelled=True)
     rows, weeks = population.weeks(np.full(BASELINE_WEEKS, 250))

@@ -111,7 +111,7 @@ def set_baselines(
             counts = (
                 len(cases),
                 len(np.unique(cases.patient)),
-                int(to_cohort(cases, labels_of(cases)[0]).labelled.sum()),
+                int(to_cohort(cases).labelled.sum()),
             )
             if counts[1] < MIN_PATIENTS:
                 decisions.append(Decision(scanner, *counts, refusal=f"Fewer than {MIN_PATIENTS} patients."))

@@ -13,9 +13,13 @@ def labels_of(cases: Cases) -> list[int | None]:
 
 
 def to_cohort(cases: Cases, label: int | None = None) -> Cohort:
-    """Features count only if every image has them, so that two encoders' rows are never mixed."""
+    """`label` picks a multi-label model's finding, by default the first.
+
+    Features count only if every image has them, so that two encoders' rows are never mixed.
+    """
     scores, labels, classes = cases.scores, cases.labels, cases.classes
-    if label is not None:
+    if cases.multi_label:
+        label = label or 0
         scores = None if scores is None else scores[:, label]
         labels = None if labels is None else labels[:, label]
         classes = (f"no {classes[label]}", classes[label])

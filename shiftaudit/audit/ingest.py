@@ -42,6 +42,7 @@ Run = Callable[[Sequence[Shard]], Iterable[Accounting]]
 
 FEWEST_IN_SHARD, MOST_IN_SHARD = 32, 256
 PIXELS_IN_SHARD = 32_000_000
+_WHOLE_BATCHES = 32  # A part-filled batch costs as much as a full one.
 _OWN_FOLDERS = ("store", "adhoc", "locks", "reports", "prefect", "frozen", "runs", "back-tests")
 """Left out where the workspace lies inside a source, or each run would find the last one's files."""
 
@@ -106,6 +107,7 @@ def plan_ingest(
     # Several shards even of a small folder, so that reading overlaps inference.
     size = min(max(len(waiting) // 8, FEWEST_IN_SHARD), MOST_IN_SHARD)
     size = max(1, min(size, PIXELS_IN_SHARD // sum(rows * columns for rows, columns in job.sizes)))
+    size = size // _WHOLE_BATCHES * _WHOLE_BATCHES or size
     shards = [Shard(job, waiting[start : start + size]) for start in range(0, len(waiting), size)]
     return IngestPlan(shards, settled, stamps)
 

@@ -55,7 +55,7 @@ def _site_entry(
 
     if mix.p_value < level and mix.moved >= _NEGLIGIBLE_MOVE:
         most = int(np.argmax(mix.after - mix.before))
-        before, after = (f"{shares[most]:.0%} {scanners[most]}" for shares in (mix.before, mix.after))
+        before, after = (f"{scanners[most]} in {shares[most]:.0%}" for shares in (mix.before, mix.after))
         causes = [
             Cause(
                 name=MIX,

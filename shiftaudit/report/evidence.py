@@ -120,7 +120,7 @@ def _causes(entry: Entry, sides: Sides) -> list[Block]:
         return []
     rows = [
         (
-            f"{f.name(cause.name)} ({cause.kind})",
+            f"{f.name(cause.name.replace('_', ' '))} ({cause.kind})",
             f.name(cause.before),
             f.name(cause.after),
             f.number(cause.effect_size, 2),

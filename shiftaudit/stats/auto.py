@@ -15,11 +15,11 @@ NEGLIGIBLE_SIZE = 0.15
 RULES = {
     Verdict.NONE: "The tests together found no more difference than chance gives.",
     Verdict.PREVALENCE: "The class signal moved, and a new class mix accounts for all that changed.",
-    Verdict.COVARIATE: "The images changed beyond any class mix, and that could account for the class signal.",
+    Verdict.COVARIATE: "The images changed beyond any class mix, with no clear sign of a new class mix.",
     Verdict.MIXED: "The images changed beyond any class mix, and the class signal moved further than that "
     "accounts for.",
     Verdict.OUTPUTS: "The scores changed in a way that no class mix explains, and no image change was seen.",
-    Verdict.UNDETERMINED: "Something changed, but these data cannot separate a new class mix from other causes.",
+    Verdict.UNDETERMINED: "Something changed, but these data cannot tell a new class mix from other causes.",
 }
 
 
@@ -83,10 +83,10 @@ def _kind(
     thresholds["unexplained"] = level
     if strongest == "prevalence" and p["unexplained"] >= level:
         return Verdict.PREVALENCE
-    if "covariate" in p:
+    if min(checks, key=lambda name: p[name] / checks[name]) == "outputs":
         thresholds["covariate"] = level
-    if min(checks, key=lambda name: p[name] / checks[name]) == "outputs" and p.get("covariate", 1) >= level:
-        return Verdict.OUTPUTS
+        if p.get("covariate", 1) >= level:
+            return Verdict.OUTPUTS
     despite = [test.p_value for test in evidence.prevalence_tests_despite_images.values()]
     p["prevalence_despite_images"] = combine(despite or [1.0])
     thresholds["prevalence_despite_images"] = mixed_level

@@ -119,8 +119,8 @@ def _describe(attribute: Attribute, level: str, rows: slice) -> str:
     share = np.nanmean(attribute.columns[level][rows])
     known = attribute.values[rows][~is_missing(attribute.values[rows])]
     if share == 0 and (known == known[0]).all():
-        return f"100% {known[0]:g}" if known.dtype.kind == "f" else f"100% {known[0]}"
-    return f"{share:.0%} {level}"
+        return f"{known[0]:g} in 100%" if known.dtype.kind == "f" else f"{known[0]} in 100%"
+    return f"{level} in {share:.0%}"
 
 
 def _missingness(pool: Pool, attributes: list[Attribute]) -> list[str]:

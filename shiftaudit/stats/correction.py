@@ -81,9 +81,9 @@ class Correction:
         """Everything needed to apply the correction without this package."""
         scale = self.calibration.scale
         return {
-            "formula": "softmax(slope * (f - mean(f)) + bias + log(weights)), x = (score - low) / (high - low)",
+            "formula": "softmax(slope * (f - mean(f)) + bias + log(weights))",
             "f": "log(clip(x, 1e-7, 1))" if scale.proportional else "x",
-            "x": "one value for each class; a single score stands for (1 - x, x)",
+            "x": "(score - low) / (high - low) for each class; a single score stands for (1 - x, x)",
             "low": scale.low,
             "high": scale.high,
             "slope": self.calibration.slope.tolist(),

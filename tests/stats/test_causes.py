@@ -26,8 +26,8 @@ def test_an_update_on_every_image_comes_first_though_its_share_cannot_be_measure
     first = identify(draw(rng, 1000), draw(rng, 500, processed=1, women=0.62)).explanation.causes[0]
     assert (first.name, first.before, first.after, first.explained) == (
         "software_version",
-        "100% 1",
-        "100% 2",
+        "1 in 100%",
+        "2 in 100%",
         None,
     )
 

@@ -1,0 +1,120 @@
+"""The workspace commands, on stores written directly, since a million real images would take a day."""
+
+import json
+import tempfile
+from datetime import date, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from benchmarks.accuracy import print_table
+from benchmarks.timing import shiftaudit
+from shiftaudit.imaging import READER_VERSION
+from shiftaudit.models import describe_encoder
+from shiftaudit.store import Workspace
+from shiftaudit.store.schema import FILES
+
+START = date(2025, 1, 6)
+FLEETS = {
+    "Small": (5, 10, 100),
+    "10x scanners": (50, 10, 100),
+    "10x images": (5, 10, 1000),
+    "10x weeks": (5, 100, 100),
+    "A million": (50, 52, 385),
+}
+"""Scanners, weeks, and images a week on each scanner."""
+
+
+def fill(workspace: Workspace, scanners: int, weeks: int, images: int) -> Path:
+    """Store the images in shards of 256, in order of date. Return a table of the last nine weeks' scores."""
+    rng, store, total = np.random.default_rng(0), workspace.store, scanners * weeks * images
+    encoder, lines = describe_encoder(workspace.plan.encoder, None).id, ["sop_instance_uid,score,label"]
+    for start in range(0, total, 256):
+        number = np.arange(start, min(start + 256, total))
+        n, week, ill = len(number), number // (scanners * images), rng.random(len(number)) < 0.3
+        features = rng.standard_normal((n, 384), np.float32)
+        features[:, 3] += 1.5 * ill
+        scores = 1 / (1 + np.exp(1 - features[:, 3]))
+        lines += [
+            f"1.2.{i},{s:.4f},{y:d}"
+            for i, s, y, w in zip(number, scores, ill, week, strict=True)
+            if w >= weeks - 9
+        ]
+        headers = [
+            {"sex": "FM"[int(x[0] > 0)], "age": round(50 + 10 * float(x[1])), "view": "PA"} for x in features
+        ]
+        flat = (features / np.arange(1, 385) ** 0.6).astype(np.float16).ravel()
+        columns = dict.fromkeys(("file", "stamp", "image", "patient", "study_instance_uid"), number) | {
+            "position": range(n),
+            "site": [f"Site {i % scanners % 3}" for i in number],
+            "device": [f"{i % scanners}" for i in number],
+            "digest": [rng.bytes(16).hex() for _ in number],
+            "sop_instance_uid": [store.key.identifier("sop_instance_uid", f"1.2.{i}") for i in number],
+            "day": np.datetime64(START) + 7 * week + number % 5,
+            "attributes": list(map(json.dumps, headers)),
+            "embedding": pa.ListArray.from_arrays(np.arange(n + 1) * 384, flat),
+        }
+        same = {
+            "time": datetime.now() - timedelta(days=1),
+            "outcome": "ingested",
+            "reason": "",
+            "reader": str(READER_VERSION),
+        }
+        same |= {"scanner_model": "Phantom", "properties": "{}", "encoder": encoder}
+        table = pa.table({f.name: columns.get(f.name, [same.get(f.name)] * n) for f in FILES}, FILES)
+        with store.files.lock():
+            store.files.append(table)
+    (workspace.root / "scores.csv").write_text("\n".join(lines))
+    return workspace.root / "scores.csv"
+
+
+def run(fleets: dict[str, tuple[int, int, int]] = FLEETS) -> None:
+    results: dict[str, list[str]] = {}
+    for scanners, weeks, images in fleets.values():
+        with tempfile.TemporaryDirectory() as scratch:
+            root = Path(scratch, "workspace")
+            table = fill(Workspace.create(root), scanners, weeks, images)
+            last = START + timedelta(weeks=weeks - 1)
+            week, period = (
+                f"{last:%G-W%V}",
+                ("--from", last - timedelta(weeks=8), "--to", last - timedelta(days=1)),
+            )
+            commands = {
+                "import scores": (table,),
+                "import labels": (table,),
+                "baseline set": (*period, "--by", "Benchmark", "--reason", "Timing"),
+                "audit": (),
+                "reproduce": (week,),
+                "sign": (week, "--by", "Benchmark", "--decision", "None"),
+                "summary": (
+                    "--from",
+                    START,
+                    "--to",
+                    last + timedelta(days=6),
+                    "--out",
+                    Path(scratch, "summary"),
+                ),
+                "status": (),
+                "query": ("SELECT scanner, count(*) FROM images GROUP BY ALL",),
+            }
+            for name, arguments in commands.items():
+                result = shiftaudit(*name.split(), *arguments, "-w", root)
+                memory = f" ({result.megabytes:,.0f} MB)" if name == "audit" else ""
+                results.setdefault(name, []).append(f"{result.seconds:.1f}{memory}")
+            results.setdefault("verify", []).append(f"{shiftaudit('verify', root).seconds:.1f}")
+    print_table(
+        "Workspace commands, s", ["Command", *fleets], [[f"`{name}`", *row] for name, row in results.items()]
+    )
+    print(f"\n`--help`: {np.median([shiftaudit('--help').seconds for _ in range(5)]):.2f} s")
+
+
+def nothing_new(files: int = 100_000) -> None:
+    """A second ingest of a folder of small files. They hold no image, so the first is quick too."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for number in range(files):
+            (folder := Path(scratch, "export", str(number // 500))).mkdir(parents=True, exist_ok=True)
+            (folder / f"{number}.txt").write_text("text")
+        shiftaudit("init", Path(scratch, "workspace"))
+        *_, again = (shiftaudit("ingest", folder.parent, "-w", Path(scratch, "workspace")) for _ in range(2))
+    print(f"\n`ingest` with nothing new among {files:,} files: {again.seconds:.1f} s")
