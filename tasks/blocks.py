@@ -33,7 +33,7 @@ def load_block(name: str) -> NotificationBlock:
 
 def send(block: NotificationBlock, subject: str, body: str) -> None:
     with block.raise_on_failure():
-        block.notify(body, subject)
+        block.notify(body, subject)  # type: ignore[unused-coroutine]  # Outside a loop, it is not one.
 
 
 def save_block(name: str, url: str) -> None:

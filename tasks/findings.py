@@ -25,7 +25,9 @@ def write_report(report: Report, folder: Path) -> None:
 
 @step("verdict-table")
 def publish_verdicts(report: Report) -> None:
-    rows = [(e.scope, e.name, e.label or "", e.verdict, e.level) for e in report.findings]
+    rows: list[tuple[str, ...]] = [
+        (e.scope, e.name, e.label or "", e.verdict, e.level) for e in report.findings
+    ]
     rows += [("event", e.name, "", e.kind, e.level) for e in report.events]
     create_table_artifact(
         [

@@ -45,14 +45,14 @@ class Hospital:
         whole = next((self.export / "target").rglob("*.dcm")).read_bytes()
         (self.export / "target" / "MARKER-broken.dcm").write_bytes(whole[:-100])
 
-    def request(self, name, compute="", target="target"):
+    def request(self, name, compute=""):
         """A request file for the compare flow, with a workspace of its own so that it does all the work."""
         workspace = new_workspace(self.folder / name / "workspace")
         with (workspace.root / "shiftaudit.toml").open("a") as plan:
             plan.write(compute)
         path = self.folder / name / "request.toml"
         path.write_text(
-            f"reference = '{self.export / 'reference'}'\ntarget = '{self.export / target}'\n"
+            f"reference = '{self.export / 'reference'}'\ntarget = '{self.export / 'target'}'\n"
             f"labels = ['{self.labels}']\nmodel = '{self.model}'\nworkspace = 'workspace'\nout = 'out'\n"
         )
         return path

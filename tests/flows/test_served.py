@@ -6,6 +6,7 @@ import subprocess
 import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from shutil import copytree, ignore_patterns
 
 import httpx
 import psutil
@@ -185,6 +186,35 @@ def test_a_later_run_does_not_notify_again(connected, hospital, hook):
     assert len(hook.messages) == 1
 
 
+def test_a_missing_source_fails_the_run_once_and_holds_up_no_other(connected, hospital):
+    write_export(hospital.folder / "MARKER-there", [1, 2])
+    plan = '[[sources]]\nfolder = "../MARKER-gone"\n[[sources]]\nfolder = "../MARKER-there"\n'
+    workspace = new_workspace(hospital.folder / "mistaken", plan)
+    state = nightly_ingest(str(workspace.root), return_state=True)
+    assert state.is_failed()
+    assert "Source 1: " in state.message
+    assert [run["run_count"] for run in connected.find("flow_runs", flow_runs=of_run(state))] == [1]
+    assert workspace.store.count_images() == 2
+
+
+def test_a_mishap_is_retried_and_named_without_its_text(connected, hospital, monkeypatch):
+    tries = []
+
+    def failing(shard):
+        tries.append(shard)
+        try:
+            raise KeyError("MARKER^NAME")
+        except KeyError as cause:
+            raise OSError(28, "MARKER", shard.files[0].path) from cause
+
+    monkeypatch.setattr(shards, "read_shard", failing)
+    monkeypatch.setattr("tasks.shards.read.retry_delay_seconds", 0)
+    workspace = new_workspace(hospital.folder / "unlucky", '[[sources]]\nfolder = "../MARKER-there"\n')
+    with pytest.raises(Mishap, match=r"OSError \(No space left on device\) at test_served.py"):
+        nightly_ingest.with_options(retry_delay_seconds=0)(str(workspace.root))
+    assert len(tries) == 3 * 3
+
+
 def test_the_compare_flow_and_the_command_give_identical_findings(connected, hospital, commands_findings):
     request = hospital.request("threads")
     compare(str(request))
@@ -220,8 +250,11 @@ def test_a_scheduler_is_used_by_its_address(connected, hospital, commands_findin
     own = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **own) as cluster:
         request = hospital.request("address", f'dask = "{cluster.scheduler_address}"\n')
+        # The images are already stored there, which leaves the three identifications.
+        done, plan = hospital.folder / "threads" / "workspace", ignore_patterns("shiftaudit.toml")
+        copytree(done, request.with_name("workspace"), ignore=plan, dirs_exist_ok=True)
         compare(str(request))
-        assert cluster.scheduler.n_tasks > 9
+        assert cluster.scheduler.n_tasks == 3
     assert findings(request.parent / "out") == commands_findings
 
 
@@ -229,35 +262,6 @@ def test_dask_without_the_extra_names_the_remedy(connected, hospital, monkeypatc
     monkeypatch.setattr("flows.fan_out.find_spec", lambda name: None)
     with pytest.raises(ShiftAuditError, match=r"pip install 'shiftaudit\[dask\]'"):
         compare(str(hospital.request("no-extra", 'dask = "local"\n')))
-
-
-def test_a_missing_source_fails_the_run_once_and_holds_up_no_other(connected, hospital):
-    write_export(hospital.folder / "MARKER-there", [1, 2])
-    plan = '[[sources]]\nfolder = "../MARKER-gone"\n[[sources]]\nfolder = "../MARKER-there"\n'
-    workspace = new_workspace(hospital.folder / "mistaken", plan)
-    state = nightly_ingest(str(workspace.root), return_state=True)
-    assert state.is_failed()
-    assert "Source 1: " in state.message
-    assert [run["run_count"] for run in connected.find("flow_runs", flow_runs=of_run(state))] == [1]
-    assert workspace.store.count_images() == 2
-
-
-def test_a_mishap_is_retried_and_named_without_its_text(connected, hospital, monkeypatch):
-    tries = []
-
-    def failing(shard):
-        tries.append(shard)
-        try:
-            raise KeyError("MARKER^NAME")
-        except KeyError as cause:
-            raise OSError(28, "MARKER", shard.files[0].path) from cause
-
-    monkeypatch.setattr(shards, "read_shard", failing)
-    monkeypatch.setattr("tasks.shards.read.retry_delay_seconds", 0)
-    workspace = new_workspace(hospital.folder / "unlucky", '[[sources]]\nfolder = "../MARKER-there"\n')
-    with pytest.raises(Mishap, match=r"OSError \(No space left on device\) at test_served.py"):
-        nightly_ingest.with_options(retry_delay_seconds=0)(str(workspace.root))
-    assert len(tries) == 3 * 3
 
 
 def test_serve_refuses_what_would_disturb_a_running_one(served, hospital, monkeypatch):
@@ -298,7 +302,7 @@ def test_an_interrupt_stops_everything(served):
     assert served.process.wait(PATIENCE) == 0
     assert len(children) >= 2
     assert not [child for child in children if child.is_running() and child.status() != "zombie"]
-    assert "Server stopped!" in (served.home.folder / "server.log").read_text()
+    assert served.log.read_text().endswith("Stopped.\n")
 
 
 def test_no_marker_is_in_any_store_report_log_or_database(served, hospital, hook, commands_findings):
