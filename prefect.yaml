@@ -10,10 +10,10 @@ definitions:
         DO_NOT_TRACK: "1"
         PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: "false"
         PREFECT_SERVER_ANALYTICS_ENABLED: "false"
-  # A run does everything outstanding, so a second one at the same time has nothing to add.
+  # A second run waits. Cancelling it would lose a week's audit to a slot that a dead run still holds.
   no_overlap: &no_overlap
     limit: 1
-    collision_strategy: CANCEL_NEW
+    collision_strategy: ENQUEUE
 
 deployments:
   - name: nightly-ingest
@@ -41,7 +41,5 @@ deployments:
   - name: compare
     entrypoint: flows/compare.py:compare
     schedules: []
-    concurrency_limit:
-      limit: 1
-      collision_strategy: ENQUEUE
+    concurrency_limit: *no_overlap
     work_pool: *work_pool

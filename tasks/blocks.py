@@ -50,6 +50,8 @@ def save_block(name: str, url: str) -> None:
             }
         )
     else:
+        if url.lower().startswith("mailto"):  # Mail is HTML by default, which runs the lines together.
+            url += f"{'&' if '?' in url else '?'}format=text"
         block = AppriseUrl(url=SecretStr(url), notify_type="warning")
     send(block.model_copy(deep=True), "shiftaudit: test message", "This is a test. Alarms will arrive here.")
     block.save(name, overwrite=True)

@@ -3,22 +3,20 @@
 import os
 import signal
 import socket
-import ssl
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from urllib.parse import urlsplit
 
-import httpx
 from filelock import Timeout
 
-from shiftaudit.audit.prefect_home import AUTH, LOOPBACK, URL, PrefectHome
+from shiftaudit.audit import prefect_api
+from shiftaudit.audit.prefect_api import POOL
+from shiftaudit.audit.prefect_home import LOOPBACK, PrefectHome
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.store import Workspace
 
-POOL = "shiftaudit"
 _START_SECONDS, _STOP_SECONDS = 600, 30
 # The worker makes the pool, because `prefect work-pool create` has the server call GitHub.
 _WORKER = ("worker", "start", "--pool", POOL, "--type", "process", "--install-policy", "never")
@@ -30,16 +28,17 @@ def serve(workspace: Workspace, *, port: int, api_url: str | None, ready: Callab
     with _only_one(workspace), _stop_signals() as stopping, ExitStack() as stack, suppress(_Stopped):
         if api_url is None:
             _require_free(port)
-        home.furnish(port, api_url and _checked_url(api_url))
+        home.furnish(port, api_url and prefect_api.checked_url(api_url))
         children = _Children(home, stack, stopping)
-        api = stack.enter_context(_api(children.environment))
+        api = stack.enter_context(prefect_api.connect(children.environment))
         if api_url:
-            _require_usable(api, workspace)
+            prefect_api.require_usable(api, workspace)
         else:
             children.start("server", "server", "start", "--host", LOOPBACK, "--port", str(port))
-            children.wait_for(lambda: _answers(api, "health"))
+            children.wait_for(lambda: prefect_api.answers(api, "health"))
+        prefect_api.close_abandoned_runs(api)
         children.start("worker", *_WORKER)
-        children.wait_for(lambda: _answers(api, f"work_pools/{POOL}"))
+        children.wait_for(lambda: prefect_api.answers(api, f"work_pools/{POOL}"))
         children.run("deploy", "--no-prompt", "deploy", "--all")
         ready()
         children.wait_for(lambda: False, seconds=float("inf"))
@@ -141,50 +140,3 @@ def _require_free(port: int) -> None:
             f"Port {port} is taken or closed to this user; choose another with --port, "
             "or use a Prefect server that is already there with --api-url."
         ) from None
-
-
-def _checked_url(url: str) -> str:
-    """A server's own address is taken to mean its API."""
-    with suppress(ValueError, httpx.InvalidURL):
-        parts = urlsplit(url := url.strip().rstrip("/"))
-        if parts.scheme in ("http", "https") and httpx.URL(url).host and parts.port != 0:
-            return url if parts.path else f"{url}/api"
-    raise ShiftAuditError("That is no URL of a Prefect API; write it as http://127.0.0.1:4200/api.", url)
-
-
-def _api(environment: dict[str, str]) -> httpx.Client:
-    user, _, password = environment.get(AUTH, "").partition(":")
-    key, authority = environment.get("PREFECT_API_KEY"), environment.get("PREFECT_API_SSL_CERT_FILE")
-    return httpx.Client(
-        base_url=environment[URL],
-        auth=(user, password) if user else None,
-        headers={"Authorization": f"Bearer {key}"} if key else None,
-        verify=ssl.create_default_context(cafile=authority) if authority else True,
-        trust_env=urlsplit(environment[URL]).hostname != LOOPBACK,
-        timeout=30,
-    )
-
-
-def _answers(api: httpx.Client, path: str) -> bool:
-    try:
-        return api.get(path).is_success
-    except httpx.TransportError:
-        return False
-
-
-def _require_usable(api: httpx.Client, workspace: Workspace) -> None:
-    try:
-        health, deployed = api.get("health"), api.get("deployments/name/weekly-audit/weekly-audit")
-    except httpx.TransportError as error:
-        raise ShiftAuditError("No server answers at --api-url; check the URL.", str(error)) from None
-    if deployed.status_code in (401, 403):
-        raise ShiftAuditError(f"The server refused access; set {AUTH} or PREFECT_API_KEY.")
-    if health.text.strip() != "true":
-        raise ShiftAuditError("--api-url is not a Prefect API; its URL usually ends in /api.")
-    served = deployed.json()["parameters"].get("workspace") if deployed.is_success else None
-    if served not in (None, str(workspace.root)):
-        raise ShiftAuditError(
-            "That server monitors another workspace, which this one would displace; "
-            "delete its deployments there, or leave out --api-url.",
-            served,
-        )

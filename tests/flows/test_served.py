@@ -280,6 +280,8 @@ def test_serve_refuses_what_would_disturb_a_running_one(served, hospital, monkey
 
 
 def test_an_existing_server_is_used_and_a_dead_worker_ends_serve(served, hospital):
+    cut_short = {"state": {"type": "RUNNING"}, "work_pool_name": "shiftaudit", "work_queue_name": "default"}
+    run = served.api.post("flow_runs/", json=cut_short | {"flow_id": served.find("flows")[0]["id"]}).json()
     for deployment in served.find("deployments"):
         served.api.delete(f"deployments/{deployment['id']}").raise_for_status()
     guest = new_workspace(hospital.folder / "guest")
@@ -290,6 +292,7 @@ def test_an_existing_server_is_used_and_a_dead_worker_ends_serve(served, hospita
             str(guest.root),
             None,
         }
+        assert served.api.get(f"flow_runs/{run['id']}").json()["state_type"] == "CRASHED"
         [worker] = psutil.Process(second.process.pid).children()
         worker.kill()
         assert second.process.wait(PATIENCE) == 1
