@@ -5,7 +5,6 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
 
-from shiftaudit.audit.calendar import monday, sunday
 from shiftaudit.audit.cohorts import labels_of
 from shiftaudit.audit.entries import FEWEST_LABELS, Sides
 from shiftaudit.audit.jobs import Map, in_turn
@@ -26,9 +25,7 @@ def addendum(fleet: FleetWeek, weekly: Report, map_jobs: Map = in_turn) -> tuple
 
     def jobs() -> Iterator[partial[dict[str | None, Observed | None]]]:
         for scanner in scanners:
-            week = history.snapshot.cases(
-                scanner=scanner, first_day=monday(fleet.week), last_day=sunday(fleet.week)
-            )
+            week = history.cases(scanner, fleet.week)
             threshold = history.workspace.plan.model.threshold
             reference = fleet.baselines[scanner].cases(history)
             yield partial(_observe, reference, week, history.validation, threshold, fleet.budget.other)

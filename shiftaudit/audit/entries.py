@@ -80,7 +80,7 @@ class Sides:
     def entry(self, finding: Finding, **fields: Any) -> model.Entry:
         """`fields` are those that a finding does not know, such as `scope`, `name` and `level`."""
         explanation = finding.explanation
-        from_finding = {
+        from_finding: dict[str, Any] = {
             "verdict": finding.verdict.value,
             "rule": finding.rule,
             "label": self.label_name,

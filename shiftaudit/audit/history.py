@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from shiftaudit.audit.calendar import parse_week
+from shiftaudit.audit.calendar import monday, parse_week, sunday
 from shiftaudit.audit.ingest import Progress, planned_model, quietly
 from shiftaudit.audit.loading import load_folders
 from shiftaudit.audit.provenance import plan_settings, sha256_of
@@ -81,6 +81,9 @@ class History:
     def sites(self) -> dict[str, str]:
         """Each scanner's site."""
         return {row.scanner: row.site for row in self.scanner_weeks.values()}
+
+    def cases(self, scanner: str, week: int, *, since: int | None = None) -> Cases:
+        return self.snapshot.cases(scanner=scanner, first_day=monday(since or week), last_day=sunday(week))
 
     def record_plan(self, archive: Archive) -> None:
         """The ledger gains an entry only if something changed."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from shiftaudit.audit.calendar import monday, parse_week, sunday
+from shiftaudit.audit.calendar import parse_week
 from shiftaudit.audit.cohorts import scale_of, to_cohort
 from shiftaudit.audit.history import History
 from shiftaudit.audit.locating import Located, locate
@@ -22,12 +22,10 @@ def draw_for_review(
     workspace: Workspace, week: str, folder: Path, size: int, *, stratified: bool = True, seed: int = 0
 ) -> list[Drawn]:
     """Up to `size` cases from each scanner that has images in `folder`."""
-    number, weights = parse_week(week), {}
+    number, weights = parse_week(week), dict[str, float]()
     with History.now(workspace) as history:
         for row in history.weeks.get(number, ()):
-            cases = history.snapshot.cases(
-                scanner=row.scanner, first_day=monday(number), last_day=sunday(number)
-            )
+            cases = history.cases(row.scanner, number)
             cohort = to_cohort(cases)
             threshold = scale_of(cohort).threshold(workspace.plan.model.threshold)
             rows, drawn = review_sample(cohort, size, threshold=threshold, stratified=stratified, rng=seed)

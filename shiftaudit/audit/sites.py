@@ -1,6 +1,6 @@
 """A site's finding, which tells a changed mix of scanners from a changed scanner."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 import numpy as np
 
@@ -97,7 +97,7 @@ def _site_entry(
     )
 
 
-def _joint(verdicts: set[str] | frozenset[str]) -> str | None:
+def _joint(verdicts: Set[str]) -> str | None:
     if {"prevalence", "covariate"} <= verdicts:
         return "mixed"
     return next(

@@ -73,71 +73,44 @@ class FleetWeek:
         for scanner, result in zip(self.baselines, map_jobs(self._jobs(progress, map_jobs)), strict=True):
             results[scanner] = result
             progress(f"Auditing {week_name(self.week)}", len(results), len(self.baselines))
-        counts = {row.scanner: row.images for row in self.history.weeks.get(self.week, ())}
-        strangers = sorted(counts.keys() - results.keys())
-        entries = [entry for result in results.values() for entry in result.entries]
-        entries += [self._unmonitored(scanner, counts[scanner]) for scanner in strangers]
+        strangers = sorted(self._counts.keys() - results.keys())
+        scanners = [entry for result in results.values() for entry in result.entries]
+        scanners += map(self._unmonitored, strangers)
+        sites = list(self._sites(scanners, results))
         events = [event for result in results.values() for event in result.events]
-        events += [self._new_scanner(scanner, counts[scanner]) for scanner in strangers]
-        events += self._broken_files(files)
-        usual = {scanner: result.usual_counts for scanner, result in results.items()}
-        sites = [
-            entry
-            for site in sorted({entry.site or "" for entry in entries})
-            for entry in site_entries(
-                site, [e for e in entries if e.site == site], counts, usual, self.budget.other
-            )
-        ]
-
-        was_open = self._previous.get("open", [])
-        mixes = [[MIX, site.name] for site in sites if site.explanation]
-        alarms = [[event.kind, event.name] for event in events if event.level == "alarm"]
-        scanner_alarms = {(entry.site, entry.label) for entry in entries if entry.level == "alarm"}
-        days = {"first_day": monday(self.week), "last_day": sunday(self.week)}
+        events += [*map(self._new_scanner, strangers), *self._broken_files(files)]
+        volumes = [result.volume for result in results.values() if result.volume]
+        volumes += [volume(self.history.cases(scanner, self.week)) for scanner in strangers]
         report = Report(
             kind="weekly",
             created=datetime.now(UTC),
             week=week_name(self.week),
-            threshold=next(
-                (r.threshold for r in results.values()), self.history.workspace.plan.model.threshold
-            ),
-            findings=[
-                *(
-                    _ongoing(site)
-                    if site.explanation
-                    and [MIX, site.name] in was_open
-                    and (site.name, site.label) not in scanner_alarms
-                    else site
-                    for site in sites
-                ),
-                *map(self._with_trend, entries),
-            ],
+            threshold=next((result.threshold for result in results.values()), 0.5),
+            findings=[*sites, *map(self._with_trend, scanners)],
             events=[
-                _ongoing(e) if e.level == "alarm" and [e.kind, e.name] in was_open else e for e in events
+                _ongoing(e) if e.level == "alarm" and self._was_open(e.kind, e.name) else e for e in events
             ],
-            volumes=[result.volume for result in results.values() if result.volume]
-            + [volume(self.history.snapshot.cases(scanner=scanner, **days)) for scanner in strangers],
+            volumes=volumes,
             files=[
                 FileCount.model_validate(
-                    {"source": c.site, "outcome": c.outcome, "reason": c.reason, "files": c.files}
+                    {"source": site, "outcome": outcome, "reason": reason, "files": count}
                 )
-                for c in self.history.snapshot.file_counts(*_times(files))
+                for site, outcome, reason, count in self.history.snapshot.file_counts(*_times(files))
             ],
             notices=self._notices(),
             provenance=self.provenance(),
         )
+        still_open = {(event.kind, event.name) for event in events if event.level == "alarm"}
         # A scanner that skips a week without a baseline is not new when it comes back.
-        known = [key for key in was_open if key[0] == "new_scanner" and key not in alarms]
+        still_open |= {(kind, name) for kind, name in self._previous.get("open", ()) if kind == "new_scanner"}
         state = {
             "sources": asdict(self.history.sources),
             "files": files,
             "inputs": self.inputs,
             "context": self.context,
-            "carried": {
-                self.baselines[scanner].id: asdict(result.carried) for scanner, result in results.items()
-            },
-            "open": alarms + mixes + known,
-            "trend": {_trend_key(e): e.trend[-1].model_dump(exclude_defaults=True) for e in entries},
+            "carried": {self.baselines[name].id: asdict(result.carried) for name, result in results.items()},
+            "open": sorted(still_open | {(MIX, site.name) for site in sites if site.explanation}),
+            "trend": {_trend_key(e): e.trend[-1].model_dump(exclude_defaults=True) for e in scanners},
         }
         return report, state
 
@@ -163,6 +136,23 @@ class FleetWeek:
     def _previous(self) -> State:
         return self.earlier.get(max((week for week in self.earlier if week < self.week), default=0), {})
 
+    @cached_property
+    def _counts(self) -> dict[str, int]:
+        return {row.scanner: row.images for row in self.history.weeks.get(self.week, ())}
+
+    def _was_open(self, kind: str, name: str) -> bool:
+        return [kind, name] in self._previous.get("open", ())
+
+    def _sites(self, scanners: Sequence[Entry], results: Mapping[str, Audited]) -> Iterator[Entry]:
+        usual = {scanner: result.usual_counts for scanner, result in results.items()}
+        for site in sorted({entry.site or "" for entry in scanners}):
+            own = [entry for entry in scanners if entry.site == site]
+            for entry in site_entries(site, own, self._counts, usual, self.budget.other):
+                news = any(scanner.level == "alarm" and scanner.label == entry.label for scanner in own)
+                yield (
+                    _ongoing(entry) if entry.explanation and self._was_open(MIX, site) and not news else entry
+                )
+
     def _carried(self, baseline: Baseline) -> Carried:
         return Carried.from_json(self._previous.get("carried", {}).get(baseline.id, {}))
 
@@ -176,15 +166,12 @@ class FleetWeek:
         by_label = [shared_wobble(tests) for tests in zip(*(tested[b.id] for b in baselines), strict=True)]
         for place, baseline in enumerate(baselines):
             carried = self._carried(baseline)
-            first_day = monday(carried.earliest(self.week))
             yield ScannerAudit(
                 baseline,
                 self._site(baseline.scanner),
                 self.week,
                 baseline.cases(history),
-                history.snapshot.cases(
-                    scanner=baseline.scanner, first_day=first_day, last_day=sunday(self.week)
-                ),
+                history.cases(baseline.scanner, self.week, since=carried.earliest(self.week)),
                 history.validation,
                 carried,
                 [wobbles[place] for wobbles in by_label],
@@ -193,7 +180,7 @@ class FleetWeek:
                 history.workspace.plan.model.threshold,
             )
 
-    def _unmonitored(self, scanner: str, images: int) -> Entry:
+    def _unmonitored(self, scanner: str) -> Entry:
         return Entry(
             scope="scanner",
             name=scanner,
@@ -204,11 +191,16 @@ class FleetWeek:
             new_scanner=True,
             missing=["A baseline, from `shiftaudit baseline set`."],
             trend=[
-                Week(week=week_name(self.week), images=images, verdict="insufficient_data", level="waiting")
+                Week(
+                    week=week_name(self.week),
+                    images=self._counts[scanner],
+                    verdict="insufficient_data",
+                    level="waiting",
+                )
             ],
         )
 
-    def _new_scanner(self, scanner: str, images: int) -> Event:
+    def _new_scanner(self, scanner: str) -> Event:
         decided = any(baseline.scanner == scanner for baseline in self.decisions)
         detail = (
             "Its baseline period is not over." if decided else "It has no baseline, so it is not monitored."
@@ -217,7 +209,7 @@ class FleetWeek:
             kind="new_scanner",
             name=scanner,
             level="watch" if decided else "alarm",
-            detail=f"{images:,} images this week. {detail}",
+            detail=f"{self._counts[scanner]:,} images this week. {detail}",
         )
 
     def _broken_files(self, files: Period) -> Iterator[Event]:

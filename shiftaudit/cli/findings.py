@@ -19,7 +19,7 @@ def show(report: "Report", folder: Path, *, as_json: bool = False, **more: Any) 
         content = report.model_dump(mode="json", include={"week", "findings", "events", "notices"})
         print_json(content | {"report": folder} | more)
         return
-    rows = [
+    rows: list[tuple[str, ...]] = [
         (e.scope, e.name + (f" ({e.label})" if e.label else ""), e.verdict, e.level, _gist(e))
         for e in report.findings
     ]

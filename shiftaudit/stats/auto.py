@@ -3,6 +3,7 @@
 import numpy as np
 
 from shiftaudit.stats.causes import explain, layout
+from shiftaudit.stats.drag import prevalence_tests_despite_images
 from shiftaudit.stats.evidence import Evidence
 from shiftaudit.stats.finding import Finding, Prevalence, Verdict
 from shiftaudit.stats.pool import MIN_CLASS_PATIENTS
@@ -77,7 +78,7 @@ def _kind(
     level, mixed_level = (float(np.clip(k / evidence.pool.effective_patients, 0.007, 0.05)) for k in (4, 7))
     strongest = min(shares, key=lambda name: p[name] / shares[name])
     checks = {name: share for name, share in shares.items() if name != "prevalence"}
-    if not checks:
+    if not p.keys() & {"features", "outputs"}:  # Nothing can check the mixture.
         return Verdict.UNDETERMINED
     p["unexplained"] = _combined(p, checks)
     thresholds["unexplained"] = level
@@ -87,7 +88,7 @@ def _kind(
         thresholds["covariate"] = level
         if p.get("covariate", 1) >= level:
             return Verdict.OUTPUTS
-    despite = [test.p_value for test in evidence.prevalence_tests_despite_images.values()]
+    despite = [test.p_value for test in prevalence_tests_despite_images(evidence).values()]
     p["prevalence_despite_images"] = combine(despite or [1.0])
     thresholds["prevalence_despite_images"] = mixed_level
     return Verdict.MIXED if p["prevalence_despite_images"] < mixed_level else Verdict.COVARIATE
@@ -97,7 +98,7 @@ def _prevalence(evidence: Evidence, verdict: Verdict, alpha: float) -> Prevalenc
     if evidence.mixture is None:
         return None
     dragged = verdict in (Verdict.COVARIATE, Verdict.MIXED, Verdict.OUTPUTS)
-    tests = evidence.prevalence_tests_despite_images if dragged else evidence.prevalence_tests
+    tests = prevalence_tests_despite_images(evidence) if dragged else evidence.prevalence_tests
     widening = max((1 + test.allowance / test.noise for test in tests.values()), default=1.0)
     alpha /= max(len(tests), 1)
     return evidence.mixture.prevalence(alpha=alpha, widening=widening, caveat=_caveat(evidence, verdict))

@@ -59,8 +59,8 @@ class Cohort:
             scores=p,
             labels=y,
             groups=np.arange(n) if groups is None else _patients(groups, n),
-            attributes={k: _column(v, f"attribute {k}", n) for k, v in dict(attributes or {}).items()},
-            properties={k: _column(v, f"property {k}", n) for k, v in dict(properties or {}).items()},
+            attributes=_columns(attributes, "attribute", n),
+            properties=_columns(properties, "property", n),
             classes=names,
         )
 
@@ -148,6 +148,10 @@ def _column(values: ArrayLike, name: str, n: int) -> NDArray:
     if all(isinstance(value, int | float | np.number | np.bool_) for value in column[~missing]):
         return np.where(missing, np.nan, column).astype(float)
     return np.where(missing, "", text)
+
+
+def _columns(table: Mapping[str, ArrayLike] | None, kind: str, n: int) -> dict[str, NDArray]:
+    return {} if table is None else {str(k): _column(v, f"{kind} {k}", n) for k, v in table.items()}
 
 
 def _patients(groups: ArrayLike, n: int) -> NDArray:

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 from scipy.stats import rankdata
 
 from shiftaudit.stats.attributes import Attribute, combine_attributes, shows_in_images
@@ -80,7 +79,7 @@ class Evidence:
 
     @cached_property
     def prevalence_tests(self) -> dict[str, MeanTest]:
-        return self._with_wobble(self.mixture.tests() if self.mixture else {})
+        return self.with_wobble(self.mixture.tests() if self.mixture else {})
 
     @cached_property
     def score_tests(self) -> dict[str, MeanTest]:
@@ -89,7 +88,7 @@ class Evidence:
         for c, ranks in self._ranks.items():
             tests[f"score {c} level"] = self.pool.mean_test(ranks)
             tests[f"score {c} spread"] = self.pool.mean_test(np.square(ranks))
-        return self._with_wobble(tests)
+        return self.with_wobble(tests)
 
     @cached_property
     def output_tests(self) -> dict[str, MeanTest]:
@@ -114,7 +113,7 @@ class Evidence:
                 if residual.std() > 1e-3:  # A flag has no shape left once its mean is spent.
                     earlier.append(standardised(residual))
                     tests[f"output {c} {name}"] = self.mixture.residual_test(residual)
-        return self._with_wobble(tests)
+        return self.with_wobble(tests)
 
     @cached_property
     def attributes(self) -> list[Attribute]:
@@ -167,24 +166,6 @@ class Evidence:
             p["outputs"] = min(p.get("outputs", 1.0), 10 * overshoot)
         return p
 
-    @cached_property
-    def prevalence_tests_despite_images(self) -> dict[str, MeanTest]:
-        """The prevalence tests, allowing for how far changed images may have dragged the signal along."""
-        if self.mixture is None:
-            return {}
-        misfit = 0.0
-        if self.p_values.get("outputs", 1) < 1e-3:
-            misfit = float(np.mean([max(t.excess, 0) for t in self.output_tests.values()] or [0]))
-        signal, tests = self._signal_at_equal_case_mix(self.mixture), {}
-        for name, test in Mixture(self.pool, signal).tests().items():
-            column = signal[:, int(name.removeprefix("class "))]
-            spill = self.images.spill(self.components, column) if self.images and self.components else 0.0
-            tests[name] = test.allowing(max(spill, misfit))
-        for name, test in self._tests_despite_dragged_scores().items():
-            if name in tests and test.allowance < tests[name].allowance:
-                tests[name] = test
-        return self._with_wobble(tests)
-
     @property
     def excess(self) -> dict[str, float]:
         tests = self.prevalence_tests | self.score_tests | self.output_tests
@@ -192,46 +173,7 @@ class Evidence:
         views = self.images.tests if self.images else {}
         return {name: t.excess for name, t in tests.items()} | {name: t.excess for name, t in views.items()}
 
-    def _tests_despite_dragged_scores(self) -> dict[str, MeanTest]:
-        """Where the model parts the classes well, its own scores show how far they were dragged.
-
-        A drag moves every logit, and a new class mix only changes how many lie in each hump. With a weak
-        model the two look alike, the allowance is large, and the bound from the embeddings decides.
-        """
-        if self.calibrated is None or not self.calibrated.is_informative:
-            return {}
-        tests = {}
-        for name, test in self.calibrated.tests().items():
-            p = self.calibrated.signal[:, int(name.removeprefix("class "))].clip(1e-6, 1 - 1e-6)
-            logit = special.logit(p)
-            residual = self.calibrated.residual(logit)
-            drags = [self.calibrated.residual_test(c) for c in (residual, self.calibrated.residual(logit**2))]
-            if drags[0] is None or drags[1] is None:
-                continue
-            # What one unit of logit adds to the mean of each, in its own standard deviations.
-            on_signal = np.mean(p * (1 - p)) / p.std()
-            on_residual = (1 - on_signal * (logit - residual).std()) / residual.std()
-            if on_residual > on_signal:
-                drag = drags[0].difference ** 2 + max(drags[1].excess, 0) + drags[0].noise
-                tests[name] = test.allowing(float(2 * drag * (on_signal / on_residual) ** 2))
-        return tests
-
-    def _signal_at_equal_case_mix(self, mixture: Mixture) -> NDArray:
-        """The class signal, less the within-class effect of attributes and subgroups whose share moved."""
-        columns = {attribute.name: attribute.columns for attribute in self.attributes}
-        tested = [(columns[name][level], test) for (name, level), test in self.attribute_tests.items()]
-        if self.components is not None:
-            tested += [(c, test) for c in self.components.subgroups.T if (test := self.change(c))]
-        # A move of over one standard deviation leaves the range in which the effect can be learnt.
-        moved = [column for column, test in tested if test.p_value < 0.01 and abs(test.difference) < 1]
-        if not moved:
-            return mixture.signal
-        design = np.column_stack(moved).astype(float)
-        design = np.nan_to_num(design - np.nanmean(design, axis=0))
-        effects = np.linalg.lstsq(self.pool.within_class(design), mixture.signal[self.pool.labelled])[0]
-        return mixture.signal - design @ effects
-
-    def _with_wobble(self, tests: dict[str, MeanTest] | dict[str, MeanTest | None]) -> dict[str, MeanTest]:
+    def with_wobble(self, tests: dict[str, MeanTest] | dict[str, MeanTest | None]) -> dict[str, MeanTest]:
         return {name: test.allowing(self.wobble.get(name, 0.0)) for name, test in tests.items() if test}
 
     @cached_property

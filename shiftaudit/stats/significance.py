@@ -136,7 +136,7 @@ def mean_test(values: NDArray, in_target: NDArray, patients: NDArray) -> MeanTes
     return MeanTest(float(means[1] - means[0]), noise, float(skew))
 
 
-def combine(p_values: ArrayLike, weights: ArrayLike | None = None) -> float:
+def combine(p_values: ArrayLike, weights: list[float] | None = None) -> float:
     """One p-value from several that may depend on each other: Liu and Xie's (2020) Cauchy combination."""
     p = np.asarray(p_values, dtype=float)
     if p.size == 1:

@@ -180,6 +180,35 @@ def test_a_review_sample_comes_back_as_weighted_labels(clinic, tmp_path):
     assert (observed["labelled"], observed["concept_shift"]) == (20, False)
 
 
+def test_a_fresh_workspace_with_no_model_and_no_labels_still_finds_a_shift(tmp_path):
+    clinic = Clinic(tmp_path)
+    for week in range(3):
+        clinic.take("feed", "A", week, upgraded=week == 2)
+    clinic.take("feed", "A", n=3, StudyDate=None)
+    clinic.run("ingest", tmp_path / "feed")
+    clinic.set_baseline(0, 1)
+    output = clinic.run("audit", "--json")
+    assert verdicts(output) == {"A": "undetermined"}
+    assert verdicts(output, field="explanation")["A"]["causes"][0]["name"] == "software_version"
+    assert output["notices"] == ["3 images have no acquisition date, and are in no week."]
+
+
+def test_a_multi_label_model_is_monitored_for_each_finding(tmp_path):
+    clinic = Clinic(tmp_path)
+    for week in range(3):
+        clinic.take("feed", "A", week, prevalence=0.9 if week == 2 else 0.3)
+    clinic.run("ingest", tmp_path / "feed")
+    for column in ("label", "score"):
+        table = clinic.table(column, change=lambda value: f"{value},{value}")
+        table.write_text(table.read_text().replace(column, f"{column}_a,{column}_b"))
+        clinic.run("import", f"{column}s", table)
+    clinic.set_baseline(0, 1)
+    output = clinic.run("audit", "--json")
+    assert output["written"] == ["2026-W12", "2026-W12-a1"]
+    found = [(f["scope"], f["label"], f["verdict"]) for f in output["findings"]]
+    assert found == [(scope, label, "prevalence") for scope in ("site", "scanner") for label in "ab"]
+
+
 def test_status_fails_when_runs_are_stale(clinic):
     (clinic.workspace / "runs" / "ingest").write_text(f"{date(2020, 1, 1)}T00:00:00+00:00")
     assert "ingest is overdue" in clinic.run("status", code=1)
