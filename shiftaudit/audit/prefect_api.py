@@ -60,14 +60,20 @@ def require_usable(api: httpx.Client, workspace: Workspace) -> None:
         )
 
 
-def close_abandoned_runs(api: httpx.Client) -> None:
-    """Before the worker starts. A run ended by a stop or a power cut stays running, and keeps its slot."""
+def close_abandoned_runs(api: httpx.Client) -> bool:
+    """A run ended by a stop or a power cut stays running, and keeps its slot. False means ask again."""
     unfinished = {
         "work_pools": {"name": {"any_": [POOL]}},
         "flow_runs": {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}},
     }
     crashed = {"type": "CRASHED", "message": "Its worker stopped. The next run takes up what is left."}
-    # A server that refuses, as one with CSRF protection does, frees the slot when its lease runs out.
-    with suppress(httpx.HTTPError):
+    try:
         for run in api.post("flow_runs/filter", json=unfinished).raise_for_status().json():
-            api.post(f"flow_runs/{run['id']}/set_state", json={"state": crashed, "force": True})
+            change = {"state": crashed, "force": True}
+            api.post(f"flow_runs/{run['id']}/set_state", json=change).raise_for_status()
+    except httpx.HTTPStatusError as error:
+        # A server that refuses, as one with CSRF protection does, frees the slot when its lease runs out.
+        return error.response.status_code != httpx.codes.SERVICE_UNAVAILABLE
+    except httpx.TransportError:
+        return False
+    return True

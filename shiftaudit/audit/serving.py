@@ -36,7 +36,7 @@ def serve(workspace: Workspace, *, port: int, api_url: str | None, ready: Callab
         else:
             children.start("server", "server", "start", "--host", LOOPBACK, "--port", str(port))
             children.wait_for(lambda: prefect_api.answers(api, "health"))
-        prefect_api.close_abandoned_runs(api)
+        children.wait_for(lambda: prefect_api.close_abandoned_runs(api))
         children.start("worker", *_WORKER)
         children.wait_for(lambda: prefect_api.answers(api, f"work_pools/{POOL}"))
         children.run("deploy", "--no-prompt", "deploy", "--all")
@@ -76,8 +76,9 @@ class _Children:
                 if child.poll() is not None:
                     raise self._failure(f"The Prefect {name} ended with code {child.returncode}", name)
             if time.monotonic() > deadline:
-                name = list(self._lasting)[-1]
-                raise self._failure(f"The Prefect {name} was not ready in {seconds} seconds", name)
+                raise ShiftAuditError(
+                    f"Prefect was not ready in {seconds} seconds; see the logs in prefect/."
+                )
 
     def _spawn(
         self, name: str, arguments: tuple[str, ...], stack: ExitStack | None = None

@@ -32,6 +32,15 @@ def free_port():
         return taken.getsockname()[1]
 
 
+class RetryingClient(httpx.Client):
+    """The server answers 503 while its SQLite file is busy."""
+
+    def send(self, request, **options):
+        while (response := super().send(request, **options)).status_code == 503:
+            time.sleep(0.2)
+        return response
+
+
 class Served:
     def __init__(self, workspace, *options, environment=None):
         self.home, self.log = PrefectHome(workspace), workspace.root / "serve.log"
@@ -48,7 +57,7 @@ class Served:
         until(lambda: "Serving." in self.log.read_text() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log.read_text()
         self.settings = self.home.environment()
-        self.api = httpx.Client(
+        self.api = RetryingClient(
             base_url=self.settings[URL],
             auth=tuple(self.settings.get(AUTH, ":").split(":")),
             timeout=PATIENCE,
