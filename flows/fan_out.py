@@ -53,7 +53,7 @@ def fan_out(compute: Compute) -> Iterator[FanOut]:
         return
     if not find_spec("prefect_dask"):
         raise ShiftAuditError(
-            "The plan asks for Dask; run `pip install 'shiftaudit[dask]'`, or remove `dask` from [compute]."
+            "The plan asks for Dask; install shiftaudit's `dask` extra, or remove `dask` from [compute]."
         )
     from flows.cluster import dask_runner
 

@@ -43,7 +43,7 @@ Run = Callable[[Sequence[Shard]], Iterable[Accounting]]
 FEWEST_IN_SHARD, MOST_IN_SHARD = 32, 256
 PIXELS_IN_SHARD = 32_000_000
 _WHOLE_BATCHES = 32  # A part-filled batch costs as much as a full one.
-_OWN_FOLDERS = ("store", "adhoc", "locks", "reports", "prefect", "frozen", "runs", "back-tests")
+_OWN_FOLDERS = ("store", "adhoc", "locks", "reports", "prefect", "frozen", "runs", "back-tests", "notified")
 """Left out where the workspace lies inside a source, or each run would find the last one's files."""
 
 

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from shiftaudit.stats.evidence import Evidence
+from shiftaudit.stats.images import FINE_RANK
 from shiftaudit.stats.mixture import Mixture
 from shiftaudit.stats.significance import MeanTest
 
@@ -16,14 +17,13 @@ def prevalence_tests_despite_images(evidence: Evidence) -> dict[str, MeanTest]:
     misfit = 0.0
     if evidence.p_values.get("outputs", 1) < 1e-3:
         misfit = float(np.mean([max(t.excess, 0) for t in evidence.output_tests.values()] or [0]))
-    signal, tests = _signal_at_equal_case_mix(evidence, evidence.mixture), {}
+    signal, unexplained = _at_equal_case_mix(evidence, evidence.mixture)
+    tests = {}
     for name, test in Mixture(evidence.pool, signal).tests().items():
-        column = signal[:, int(name.removeprefix("class "))]
-        spill = (
-            evidence.images.spill(evidence.components, column)
-            if evidence.images and evidence.components
-            else 0.0
-        )
+        spill = 0.0
+        if evidence.images and evidence.components:
+            column = signal[:, int(name.removeprefix("class "))]
+            spill = unexplained * evidence.images.spill(evidence.components, column)
         tests[name] = test.allowing(max(spill, misfit))
     for name, test in _tests_despite_dragged_scores(evidence).items():
         if name in tests and test.allowance < tests[name].allowance:
@@ -58,17 +58,34 @@ def _tests_despite_dragged_scores(evidence: Evidence) -> dict[str, MeanTest]:
     return tests
 
 
-def _signal_at_equal_case_mix(evidence: Evidence, mixture: Mixture) -> NDArray:
-    """The class signal, less the within-class effect of attributes and subgroups whose share moved."""
+def _at_equal_case_mix(evidence: Evidence, mixture: Mixture) -> tuple[NDArray, float]:
+    """The class signal less the within-class effect of what moved, and the image shift's share left over.
+
+    What moved is the headers that show in the images or, failing those, the embeddings' own subgroups.
+    """
+    pool, components, images = evidence.pool, evidence.components, evidence.images
     columns = {attribute.name: attribute.columns for attribute in evidence.attributes}
-    tested = [(columns[name][level], test) for (name, level), test in evidence.attribute_tests.items()]
-    if evidence.components is not None:
-        tested += [(c, test) for c in evidence.components.subgroups.T if (test := evidence.change(c))]
-    # A move of over one standard deviation leaves the range in which the effect can be learnt.
-    moved = [column for column, test in tested if test.p_value < 0.01 and abs(test.difference) < 1]
+    headers = [
+        columns[name][level] for (name, level), test in evidence.attribute_tests.items() if _moved(test)
+    ]
+    moved = headers or [
+        c for c in (components.subgroups.T if components else ()) if _moved(evidence.change(c))
+    ]
     if not moved:
-        return mixture.signal
+        return mixture.signal, 1.0
     design = np.column_stack(moved).astype(float)
     design = np.nan_to_num(design - np.nanmean(design, axis=0))
-    effects = np.linalg.lstsq(evidence.pool.within_class(design), mixture.signal[evidence.pool.labelled])[0]
-    return mixture.signal - design @ effects
+    regression = np.linalg.pinv(pool.within_class(design), rcond=1e-9)
+    signal = mixture.signal - design @ (regression @ mixture.signal[pool.labelled])
+    if not (headers and components and images):
+        return signal, 1.0
+    change = pool.difference(design) - mixture.change @ pool.class_means(design)
+    left = images.displacement - change @ regression @ components.values[pool.labelled]
+    weights = np.square(components.damping(FINE_RANK))
+    before, after = (weights @ (np.square(shift) - images.noise) for shift in (images.displacement, left))
+    return signal, float(np.clip(after / max(before, 1e-12), 0, 1))
+
+
+def _moved(test: MeanTest | None) -> bool:
+    """A move of over one standard deviation leaves the range in which its effect can be learnt."""
+    return test is not None and test.p_value < 0.01 and abs(test.difference) < 1

@@ -17,6 +17,8 @@ from shiftaudit.stats.significance import MeanTest, combine
 
 _PROBE_WIDTH = 128
 _ATTRIBUTE_WIDTH = 64
+# A header that moves gives strong evidence, so it needs less of alpha than the images do.
+_COVARIATE_WEIGHTS = {"features": 3.0, "attributes": 1.0}
 
 
 @dataclass(frozen=True)
@@ -155,7 +157,7 @@ class Evidence:
         if self.attribute_tests:
             p["attributes"] = combine_attributes(self.attribute_tests)
         if p:
-            p["covariate"] = combine(list(p.values()))
+            p["covariate"] = combine(list(p.values()), [_COVARIATE_WEIGHTS[name] for name in p])
         families = {
             "scores": self.score_tests,
             "prevalence": self.prevalence_tests,
