@@ -17,7 +17,8 @@ from flows.nightly_ingest import nightly_ingest
 from flows.weekly_audit import weekly_audit
 
 with prefect_test_harness(server_startup_timeout=120):
-    for flow, argument in ((compare, sys.argv[1]), (nightly_ingest, sys.argv[2]), (weekly_audit, sys.argv[2])):
+    request, workspace = sys.argv[1:]
+    for flow, argument in ((compare, request), (nightly_ingest, workspace), (weekly_audit, workspace)):
         start = time.perf_counter()
         flow(argument)
         print(flow.name, time.perf_counter() - start)

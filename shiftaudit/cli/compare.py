@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from shiftaudit.cli.data import ColumnOption
 from shiftaudit.cli.findings import FailOption, exit_on_shift, show
-from shiftaudit.cli.terminal import JsonOption, progress_bars
+from shiftaudit.cli.terminal import ColumnOption, JsonOption, progress_bars
 
 Files = list[Path] | None
 

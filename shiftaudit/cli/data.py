@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from shiftaudit.cli.terminal import (
+    ColumnOption,
     JsonOption,
     WorkspaceOption,
     complain,
@@ -25,10 +26,6 @@ from shiftaudit.errors import ShiftAuditError
 if TYPE_CHECKING:
     from shiftaudit.audit.importing import Imported
 
-ColumnOption = Annotated[
-    list[str] | None,
-    typer.Option("--column", help='Map a table\'s column to ours, as in "AI result=score". Repeatable.'),
-]
 Listable = Literal["ingested", "already_seen", "duplicate", "skipped", "broken"]
 MOST_ROWS_SHOWN = 1000
 

@@ -1,23 +1,22 @@
 """The command that answers "how many images do we need?"."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from shiftaudit.cli.data import ColumnOption
-from shiftaudit.cli.terminal import JsonOption, notice, print_json, print_table, progress_bars, say
-
-if TYPE_CHECKING:
-    from shiftaudit.audit.accounting import Accounting
-
-AttributesOption = Annotated[
-    Path | None,
-    typer.Option(help="A table of patient, sex, view and so on, for files whose headers lack them."),
-]
-PlanOption = Annotated[
-    Path | None, typer.Option("--workspace", "-w", help="A workspace whose plan to follow.")
-]
+from shiftaudit.cli.terminal import (
+    AttributesOption,
+    ColumnOption,
+    JsonOption,
+    PlanOption,
+    note_lost_files,
+    notice,
+    print_json,
+    print_table,
+    progress_bars,
+    say,
+)
 
 
 def evaluate(
@@ -102,12 +101,6 @@ def evaluate(
         print_table(table.columns, table.rows, title)
     say(report.answer(evaluation).text)
     say(f"Plots and intervals: {out / report.FILES[0]}")
-
-
-def note_lost_files(accounting: "Accounting") -> None:
-    for (outcome, reason), count in accounting.reasons.items():
-        if outcome in ("duplicate", "skipped", "broken"):
-            notice(f"{count:,} of {len(accounting):,} files left out as {outcome}: {reason}")
 
 
 def _words(text: str) -> list[str]:

@@ -6,15 +6,29 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+if TYPE_CHECKING:
+    from shiftaudit.audit.accounting import Accounting
+
 WorkspaceOption = Annotated[Path, typer.Option("--workspace", "-w", help="The workspace folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+ColumnOption = Annotated[
+    list[str] | None,
+    typer.Option("--column", help='Map a table\'s column to ours, as in "AI result=score". Repeatable.'),
+]
+AttributesOption = Annotated[
+    Path | None,
+    typer.Option(help="A table of patient, sex, view and so on, for files whose headers lack them."),
+]
+PlanOption = Annotated[
+    Path | None, typer.Option("--workspace", "-w", help="A workspace whose plan to follow.")
+]
 
 _out = Console(highlight=False)
 _err = Console(highlight=False, stderr=True)
@@ -35,6 +49,12 @@ def notice(message: object) -> None:
 
 def complain(message: object) -> None:
     _err.print(Text("Error: ", style="bold red") + _literal(message), soft_wrap=True)
+
+
+def note_lost_files(accounting: "Accounting") -> None:
+    for (outcome, reason), count in accounting.reasons.items():
+        if outcome in ("duplicate", "skipped", "broken"):
+            notice(f"{count:,} of {len(accounting):,} files left out as {outcome}: {reason}")
 
 
 def print_json(content: dict[str, Any]) -> None:

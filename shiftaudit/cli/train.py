@@ -6,9 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shiftaudit.cli.data import ColumnOption
-from shiftaudit.cli.evaluate import AttributesOption, PlanOption, note_lost_files
-from shiftaudit.cli.terminal import JsonOption, notice, print_json, progress_bars, say
+from shiftaudit.cli.terminal import (
+    AttributesOption,
+    ColumnOption,
+    JsonOption,
+    PlanOption,
+    note_lost_files,
+    notice,
+    print_json,
+    progress_bars,
+    say,
+)
 
 if TYPE_CHECKING:
     from shiftaudit.audit.training import TrainingSet

@@ -135,5 +135,6 @@ def _cause(entry: Entry) -> str:
         return ""
     text = wording.ORIGINS[entry.explanation.origin]
     for cause in entry.explanation.causes[:1]:
-        text += f" Top lead: {f.name(cause.name.replace('_', ' '))}, from {f.name(cause.before)} to {f.name(cause.after)}."
+        lead = f.name(cause.name.replace("_", " "))
+        text += f" Top lead: {lead}, from {f.name(cause.before)} to {f.name(cause.after)}."
     return text
