@@ -66,7 +66,7 @@ class Encoder(Settings):
         source = {"name": name.removeprefix("random:")}
         if name.startswith("random:"):
             source["weights"] = "random"
-        elif Path(name).expanduser().exists():
+        elif name.startswith((".", "/", "~")) or Path(name).exists():
             source = {"weights": str(Path(name).expanduser().resolve())}
         try:
             return cls.model_validate({**source, "layer": layer})

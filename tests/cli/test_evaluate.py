@@ -103,7 +103,7 @@ def test_one_finding_of_a_multi_label_model_is_evaluated(home, tmp_path):
         (["--vary", "rows"], "10% to 90%"),
         (["--reference-size", 5000], "must be smaller"),
         (["--encoder", "resnet18@first"], "After @"),
-        (["--encoder", "./no-such-encoder"], "does not exist"),
+        (["--encoder", "./no-such-encoder"], "No such file"),
     ],
 )
 def test_a_bad_option_is_explained(home, tmp_path, options, message):

@@ -264,7 +264,7 @@ def test_a_scheduler_is_used_by_its_address(connected, hospital, commands_findin
 
 def test_dask_without_the_extra_names_the_remedy(connected, hospital, monkeypatch):
     monkeypatch.setattr("flows.fan_out.find_spec", lambda name: None)
-    with pytest.raises(ShiftAuditError, match=r"pip install 'shiftaudit\[dask\]'"):
+    with pytest.raises(ShiftAuditError, match="install shiftaudit's `dask` extra"):
         compare(str(hospital.request("no-extra", 'dask = "local"\n')))
 
 
