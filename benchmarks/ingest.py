@@ -9,10 +9,11 @@ from benchmarks.radiographs import SYNTAXES, write_jpegs, write_radiographs
 from benchmarks.timing import measure, shiftaudit
 
 _PEER = """
-import sys, pathlib, numpy, timm, torch
+import sys, pathlib, numpy, timm, torch, warnings
 from monai.data import DataLoader, Dataset
 from monai.transforms import Compose, LoadImage, Resize, ScaleIntensity
 
+warnings.simplefilter("ignore")
 folder, workers = pathlib.Path(sys.argv[1]), int(sys.argv[2])
 read = Compose([LoadImage(ensure_channel_first=True), ScaleIntensity(), Resize((224, 224))])
 encoder = timm.create_model("vit_small_patch16_224.dino", pretrained=True, num_classes=0).eval()
@@ -48,7 +49,7 @@ def write_resnet(folder: Path) -> Path:
     return folder / "model.toml"
 
 
-def run(peer_python: str, large: int = 256) -> None:
+def run(peer_python: str, large: int = 160) -> None:
     writers = {
         "Uncompressed": lambda folder: write_radiographs(folder, SYNTAXES["Uncompressed"], large),
         "JPEG lossless": lambda folder: write_radiographs(folder, SYNTAXES["JPEG lossless"], large),

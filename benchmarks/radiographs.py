@@ -1,5 +1,6 @@
 """Full-size radiographs for benchmarks, in each transfer syntax that hospitals send."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -43,15 +44,14 @@ def write_radiographs(
 ) -> list[Path]:
     """Write distinct 12-bit radiographs of distinct patients; 8-bit for baseline JPEG."""
     scanner = {"Manufacturer": "Phantom", "ManufacturerModelName": "DR 1", "ViewPosition": "PA"}
-    return [
-        write_dicom(
-            folder / f"{index:05}.dcm",
-            radiograph(shape, rng=index),
-            transfer_syntax=transfer_syntax,
-            **(scanner | {"PatientID": f"P{index:05}"} | dicom_keywords),
-        )
-        for index in range(count)
-    ]
+
+    def write(index: int) -> Path:
+        keywords = scanner | {"PatientID": f"P{index:05}"} | dicom_keywords
+        pixels = radiograph(shape, rng=index)
+        return write_dicom(folder / f"{index:05}.dcm", pixels, transfer_syntax=transfer_syntax, **keywords)
+
+    with ThreadPoolExecutor(2) as threads:
+        return list(threads.map(write, range(count)))
 
 
 def write_jpegs(folder: Path, count: int, *, shape: tuple[int, int] = (1024, 1024)) -> list[Path]:

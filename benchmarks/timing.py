@@ -1,10 +1,16 @@
 """Run a program and measure it."""
 
-import os
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
+
+# A child's peak memory starts at its parent's, so a small process stands in between.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print("", time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass(frozen=True)
@@ -15,14 +21,11 @@ class Measured:
 
 
 def measure(*command: object) -> Measured:
-    """Wall time and peak memory of a fresh process. Its worker processes are not in the memory."""
-    start = time.perf_counter()
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"This failed: {command}")
-    return Measured(time.perf_counter() - start, usage.ru_maxrss / 1024, output)
+    """Wall time of a fresh process, and the peak memory of it or its largest worker."""
+    launch = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
+    printed = subprocess.run(launch, stdout=subprocess.PIPE, text=True, check=True).stdout
+    output, seconds, kilobytes = printed.rsplit(" ", 2)
+    return Measured(float(seconds), int(kilobytes) / 1024, output)
 
 
 def shiftaudit(*arguments: object) -> Measured:
