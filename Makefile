@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/shiftaudit demo
 
 test: .venv/.installed
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

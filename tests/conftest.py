@@ -6,6 +6,9 @@ from hypothesis import settings
 
 import shiftaudit  # noqa: F401  Turns telemetry off before a test imports Prefect.
 
+# Test processes run side by side, where BLAS threads would only wait on each other.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

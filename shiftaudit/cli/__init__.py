@@ -3,6 +3,8 @@
 Commands import the library inside their bodies, so that `--help` stays quick.
 """
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 
@@ -34,6 +36,9 @@ app.add_typer(train.app, name="train", rich_help_panel="Compare")
 
 
 def main() -> None:
+    # Importing torch makes half a million lasting objects. Searching them for cycles costs two seconds a run.
+    gc.set_threshold(2000, 10, 100)
+    atexit.register(gc.freeze)
     try:
         app()
     except ShiftAuditError as error:
