@@ -71,9 +71,10 @@ def _ages(texts: Collection[str]) -> dict[str, float | None]:
     """An impossible age is missing. De-identified sets write the oldest as 90+ or >89."""
     ages = {}
     for text in texts:
-        if (years := number(text)) is None and not re.fullmatch(r">? ?[\d.,]+ ?(\+|[a-zA-Z]*)", text):
+        age = text.strip("> +") if (years := number(text)) is None else f"{years:f}"
+        if parse_age(re.sub(r"^-?[0-9]+([.,][0-9]+)?", "1", age)) is None:  # The form, whatever the number.
             raise BadCell(text, "is not an age; write it in years, or name the column age_group")
-        ages[text] = parse_age(text.strip("> +") if years is None else f"{years:f}")
+        ages[text] = parse_age(age)
     return ages
 
 

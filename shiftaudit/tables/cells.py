@@ -37,6 +37,7 @@ MISSING = frozenset(
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?) ?(%?)", re.IGNORECASE | re.ASCII)
 _YEAR_FIRST = re.compile(r"(\d{4})[-./]?(\d\d)[-./]?(\d\d)(\.0|\d{6}(\.\d+)?)?")
 _SPREADSHEET_DAY = re.compile(r"([3-6]\d{4})([.,]\d+)?")
+_FULL_WIDTH_FIGURES = re.compile(r"[ -@\uff01-\uff20]+")
 _ROUNDED = re.compile(r"\d([.,]\d+)?e\+\d+", re.IGNORECASE)
 
 Reader = Callable[[Collection[str]], Mapping[str, Any]]
@@ -52,6 +53,8 @@ def tidy(text: str) -> str:
     if not (text.isascii() and text.isprintable()):
         visible = (c for c in unicodedata.normalize("NFC", text) if c.isprintable() or c.isspace())
         text = re.sub(r"\s", " ", "".join(visible)).replace("\N{MINUS SIGN}", "-")
+        if _FULL_WIDTH_FIGURES.fullmatch(text):  # As a Japanese or Chinese keyboard types them.
+            text = unicodedata.normalize("NFKC", text)
     text = text.strip()
     if text.startswith('="') and text.endswith('"'):
         return text[2:-1].strip()
