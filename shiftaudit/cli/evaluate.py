@@ -53,7 +53,8 @@ def evaluate(
     from shiftaudit.audit.evaluating import Design, evaluate_folder
     from shiftaudit.models import describe_model
     from shiftaudit.plan import Encoder
-    from shiftaudit.report import evaluation as report
+    from shiftaudit.report import evaluation_files, evaluation_pages
+    from shiftaudit.report.evaluation import answer
     from shiftaudit.store import Workspace
     from shiftaudit.tables import parse_mapping
 
@@ -78,7 +79,7 @@ def evaluate(
     tables = plan.Tables(
         labels=(labels,), scores=(scores,) if scores else (), attributes=(attributes,) if attributes else ()
     )
-    report.prepare_folder(out)
+    evaluation_files.prepare_folder(out)
     with progress_bars() as progress:
         evaluation, accounting = evaluate_folder(
             opened,
@@ -89,18 +90,18 @@ def evaluate(
             columns=parse_mapping(column or ()),
             progress=progress,
         )
-    report.write_evaluation(evaluation, out)
+    evaluation_files.write_evaluation(evaluation, out)
 
     note_lost_files(accounting)
     for message in evaluation.notices:
         notice(message)
     if as_json:
-        print_json(report.content(evaluation))
+        print_json(evaluation_files.content(evaluation))
         return
-    for title, table in report.tables(evaluation):
+    for title, table in evaluation_pages.tables(evaluation):
         print_table(table.columns, table.rows, title)
-    say(report.answer(evaluation).text)
-    say(f"Plots and intervals: {out / report.FILES[0]}")
+    say(answer(evaluation).text)
+    say(f"Plots and intervals: {out / evaluation_files.FILES[0]}")
 
 
 def _words(text: str) -> list[str]:

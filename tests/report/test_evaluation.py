@@ -4,7 +4,9 @@ import json
 import pytest
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.report.evaluation import Evaluation, answer, needed_table, write_evaluation
+from shiftaudit.report.evaluation import Evaluation, answer
+from shiftaudit.report.evaluation_files import write_evaluation
+from shiftaudit.report.evaluation_pages import needed_table
 from shiftaudit.stats import Finding, Verdict
 from shiftaudit.stats.evaluation import Cell
 from shiftaudit.stats.scenarios import Scenario

@@ -20,5 +20,5 @@ def test_an_age_is_read_as_typed_and_an_impossible_one_is_missing(text, years):
 
 @pytest.mark.parametrize("text", ["43 Jahre", "40-49", "about 43"])
 def test_an_age_in_another_form_is_refused_and_not_dropped(text):
-    with pytest.raises(ShiftAuditError, match="row 2 .* is not an age"):
+    with pytest.raises(ShiftAuditError, match=r"row 2 .* is not an age"):
         age(text)
