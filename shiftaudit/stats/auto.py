@@ -1,6 +1,7 @@
 """The default method's decision: from the evidence to a verdict. docs/method.md gives the reasoning."""
 
 import numpy as np
+from scipy import special
 
 from shiftaudit.stats.causes import explain, layout
 from shiftaudit.stats.drag import prevalence_tests_despite_images
@@ -12,6 +13,7 @@ from shiftaudit.stats.significance import MeanTest, combine
 # How detection's alpha is shared. The prevalence question has the least power, so it gets the most.
 SHARES = {"prevalence": 0.58, "covariate": 0.37, "outputs": 0.05}
 NEGLIGIBLE_SIZE = 0.15
+_STRICTEST, _LOOSEST = 0.007, 0.05
 
 RULES = {
     Verdict.NONE: "The tests together found no more difference than chance gives.",
@@ -75,14 +77,17 @@ def _kind(
     The follow-up levels ignore alpha: a strict alarm budget must not make `prevalence` easier to reach.
     They tighten as data grow, since a second shift that matters would by then be far past them.
     """
-    level, mixed_level = (float(np.clip(k / evidence.pool.effective_patients, 0.007, 0.05)) for k in (4, 7))
+    patients = evidence.pool.effective_patients
+    level, mixed_level = (float(np.clip(k / patients, _STRICTEST, _LOOSEST)) for k in (4, 7))
     strongest = min(shares, key=lambda name: p[name] / shares[name])
     checks = {name: share for name, share in shares.items() if name != "prevalence"}
     if not p.keys() & {"features", "outputs"}:  # Nothing can check the mixture.
         return Verdict.UNDETERMINED
     p["unexplained"] = _combined(p, checks)
-    thresholds["unexplained"] = level
-    if strongest == "prevalence" and p["unexplained"] >= level:
+    # Beside an overwhelming class change, a second shift needs two fifths of its z to count.
+    in_proportion = 2 * float(special.ndtr(0.4 * special.ndtri(p.get("prevalence", 1) / 2)))
+    thresholds["unexplained"] = min(level, max(in_proportion, _STRICTEST))
+    if strongest == "prevalence" and p["unexplained"] >= thresholds["unexplained"]:
         return Verdict.PREVALENCE
     if min(checks, key=lambda name: p[name] / checks[name]) == "outputs":
         thresholds["covariate"] = level
