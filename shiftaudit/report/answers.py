@@ -136,5 +136,6 @@ def _cause(entry: Entry) -> str:
     text = wording.ORIGINS[entry.explanation.origin]
     for cause in entry.explanation.causes[:1]:
         lead = f.name(cause.name.replace("_", " "))
-        text += f" Top lead: {lead}, from {f.name(cause.before)} to {f.name(cause.after)}."
+        before, after = (f.name(side.removesuffix(" in 100%")) for side in (cause.before, cause.after))
+        text += f" Top lead: {lead}, from {before} to {after}."
     return text

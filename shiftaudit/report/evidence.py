@@ -135,9 +135,10 @@ def _causes(entry: Entry, sides: Sides) -> list[Block]:
     if rows:
         blocks.append(Table(("Attribute", *sides, "Effect", "p-value", "Explains"), rows, "tttnnn"))
     if found.unexplained is not None:
-        blocks.append(
-            Paragraph(f"{f.percent(found.unexplained)} of the image shift is unexplained.", quiet=True)
-        )
+        text = f"{f.percent(found.unexplained)} of the image shift is unexplained."
+        if any(cause.explained is None for cause in found.causes):
+            text += " That may be due to a cause with no figure, whose share cannot be measured."
+        blocks.append(Paragraph(text, quiet=True))
     if found.typical_cases:
         cases = ", ".join(found.typical_cases)
         blocks.append(
