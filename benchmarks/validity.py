@@ -46,6 +46,7 @@ def no_shift(draws: int, rng: np.random.Generator) -> None:
         "3% prevalence, 1,000 against 100": (1, lambda: rare.draw(chest, 100, rng)),
         "Three classes, 800 against 5,000": (0.3, lambda: by_patient(children, (800, 5000), rng)),
         "Scores alone, 1,000 against 250 exams": (4, lambda: by_patient(screening, (1000, 250), rng)),
+        "Scores alone, 1,600 against 1,600 exams": (4, lambda: by_patient(screening, (1600, 1600), rng)),
     }
     rows = []
     for name, (share, draw) in cases.items():
