@@ -1,16 +1,13 @@
 """Real radiographs, written as DICOM and split by patient, through `shiftaudit compare`.
 
-    python -m benchmarks.radiography [compare | precision]
+    python -m benchmarks.radiography
 
-`compare` runs each target with --scores, and with --model on a classifier fitted to other patients.
-`precision` embeds the same 2,000 images in 16 and in 32 bits, and tests one set against the other.
+Each target runs with --scores, and with --model on a classifier fitted to other patients.
 """
 
-import argparse
 import json
 import tempfile
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +15,9 @@ from numpy.typing import NDArray
 from benchmarks import datasets
 from benchmarks.accuracy import print_table
 from benchmarks.timing import shiftaudit
-from shiftaudit import Cohort, identify, plan, read_image
+from shiftaudit import read_image
 from shiftaudit.imaging.writing import write_dicom
-from shiftaudit.models import describe_encoder, train_classifier
+from shiftaudit.models import train_classifier
 
 
 def pixels(data: str, names: NDArray) -> list[NDArray]:
@@ -93,27 +90,6 @@ def compare(root: Path, rng: np.random.Generator) -> None:
     print_table("Real radiographs through compare", ["Target", "--model", "--scores"], table)
 
 
-def precision(_: Path, rng: np.random.Generator) -> None:
-    from shiftaudit.models import embedding
-
-    images = pixels("chest", rng.permutation(datasets.columns("chest/index.csv")["file"])[:2000])
-    encoder = describe_encoder(plan.Encoder(), None)
-    fast = encoder.embed(images, "cpu")
-    embedding.load_encoder.cache_clear()
-    with patch.object(embedding, "half_precision", return_value=None):
-        exact = encoder.embed(images, "cpu")
-    finding = identify(*(Cohort(features.astype(np.float16)) for features in (exact, fast)))
-    moved = np.abs((fast - exact).mean(axis=0) / exact.std(axis=0)).max()
-    print(f"Verdict {finding.verdict}, p = {finding.p_values['overall']:.2f}, means within {moved:.3f} SD")
-
-
-def main() -> None:
-    parts = {"compare": compare, "precision": precision}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=parts)
-    with tempfile.TemporaryDirectory() as scratch:
-        parts[parser.parse_args().what](Path(scratch), np.random.default_rng(0))
-
-
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        compare(Path(scratch), np.random.default_rng(0))
