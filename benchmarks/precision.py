@@ -2,7 +2,7 @@
 
     python -m benchmarks.precision
 
-Products are taken in float32 between values rounded to 16 bits, as the hardware does. So any CPU can run this.
+Products are taken in float32 between values rounded to 16 bits, as hardware does, so any CPU will do.
 """
 
 from collections.abc import Callable
