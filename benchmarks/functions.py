@@ -70,7 +70,7 @@ def run(peer_python: str | None) -> None:
         for name, call in calls.items():
             times.setdefault(name, []).append(seconds(call))
     rows = [
-        [name, *(f"{t:.3f}" for t in ts), *([f"{ts[1] / ts[0]:.1f}"] if ts[1:] else ["", ""])]
+        [name, *(f"{t:.2g}" for t in ts), *([f"{ts[1] / ts[0]:.1f}"] if ts[1:] else ["", ""])]
         for name, ts in times.items()
     ]
     if peer_python:

@@ -150,18 +150,11 @@ def _items(report: Report) -> list[Item]:
     items = []
     for link, entry in ranked(report):
         if report.kind != "addendum":
-            title = wording.phrases(entry).title
-            items.append(
-                Item(
-                    wording.level(entry),
-                    link,
-                    title,
-                    answers.answers(entry),
-                    entry.scope,
-                    True,
-                    answers.at_a_glance(entry),
-                )
-            )
+            title, level = wording.phrases(entry).title, wording.level(entry)
+            # Such a site only sums up its scanners, whose own advice is the one to follow.
+            rolled_up = (report.kind, entry.scope) == ("weekly", "site") and not entry.explanation
+            facts = [("Detail", f.sentence(entry.rule))] if rolled_up else answers.answers(entry)
+            items.append(Item(level, link, title, facts, entry.scope, True, answers.at_a_glance(entry)))
         if (seen := entry.observed) and (seen.concept_shift or report.kind == "addendum"):
             title = answers.concept(seen).title
             items.append(Item(_label_level(seen), link, title, answers.label_answers(seen), entry.scope))

@@ -39,6 +39,13 @@ def test_the_grid_lists_the_worst_first():
     assert re.findall(r"DX-0(\d)", grid) == list("134526")
 
 
+def test_a_site_that_sums_up_its_scanners_adds_no_advice_of_its_own():
+    site = entry("covariate", name="North", scope="site", explanation=None, rule="DX-01 changed.")
+    said = page_one(report([entry("covariate"), site]))
+    assert "DX-01 changed." in said
+    assert said.count("Do not recalibrate") == 1
+
+
 def test_every_alarm_is_on_page_one_however_many():
     said = page_one(report([entry("mixed", name=f"DX-{n}") for n in range(7)]))
     assert "7 new alarms" in said
