@@ -12,8 +12,8 @@ from prefect import Task
 from prefect.futures import PrefectFuture
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
-from shiftaudit.audit.ingest import Accounting, Shard
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.ingest.ingest import Accounting, Shard
 from shiftaudit.plan import Compute
 from tasks.findings import identify
 from tasks.shards import ingest_shard

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from prefect import get_run_logger
 
 from flows.fan_out import FanOut
-from shiftaudit.audit.ingest import ingest_sources
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.ingest.ingest import ingest_sources
 from shiftaudit.store import Workspace
 from tasks.notifications import notify
 

@@ -3,8 +3,8 @@ from prefect import get_run_logger
 from flows.fan_out import fan_out
 from flows.procedure import procedure
 from flows.scheduled import fail_on, ingest, turn_in
-from shiftaudit.audit.monitoring import NoBaseline, audit
-from shiftaudit.report.archive import read_archived
+from shiftaudit.archive.archive import read_archived
+from shiftaudit.monitor.monitoring import NoBaseline, audit
 from tasks.findings import publish_verdicts
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from prefect.artifacts import create_table_artifact
 
-from shiftaudit.audit.alarms import inert
+from shiftaudit.archive import seal
 from shiftaudit.audit.jobs import run_job
-from shiftaudit.report import render
+from shiftaudit.monitor.alarms import inert
 from shiftaudit.report.model import Report
 from tasks.step import step
 
@@ -20,7 +20,7 @@ def identify(job: Callable[[], Any]) -> Any:
 
 @step("report")
 def write_report(report: Report, folder: Path) -> None:
-    render.write_report(report, folder)
+    seal.write_report(report, folder)
 
 
 @step("verdict-table")

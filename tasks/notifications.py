@@ -1,6 +1,6 @@
 """From sealed alarms to the people who act on them."""
 
-from shiftaudit.audit.alarms import untold
+from shiftaudit.monitor.alarms import untold
 from shiftaudit.store import Workspace
 from tasks.blocks import load_block, send
 from tasks.failures import Mishap, describe

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from shiftaudit.audit import shards
-from shiftaudit.audit.accounting import Accounting
-from shiftaudit.audit.shards import Decoded, Shard
+from shiftaudit.ingest import shards
+from shiftaudit.ingest.accounting import Accounting
+from shiftaudit.ingest.shards import Decoded, Shard
 from tasks.step import step
 
 

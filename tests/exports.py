@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from shiftaudit.audit.importing import Request, import_tables
-from shiftaudit.audit.ingest import ingest_folder, planned_model
 from shiftaudit.imaging.writing import write_dicom
+from shiftaudit.ingest.importing import Request, import_tables
+from shiftaudit.ingest.ingest import ingest_folder, planned_model
 from shiftaudit.models import describe_encoder
+from shiftaudit.results.tables import Kind
 from shiftaudit.store import Workspace
-from shiftaudit.tables import Kind
 
 TINY = '[encoder]\nname = "test_resnet"\nweights = "random"\n[compute]\nworkers = 1\n'
 

@@ -12,10 +12,10 @@ import pytest
 import typer
 
 from shiftaudit import plan
-from shiftaudit.audit.demo import SCANNERS, demonstrate
 from shiftaudit.cli import app
+from shiftaudit.demo.demo import SCANNERS, demonstrate
 from shiftaudit.models import describe_encoder
-from tests.audit.clinic import Clinic, run
+from tests.clinic import Clinic, run
 from tests.networks import write_tiny_model
 
 ROOT = Path(__file__).parents[1]

@@ -1,1 +1,1 @@
-"""The steps of each job, shared by the command line and the flows."""
+"""The comparison of two folders, and what it shares with monitoring."""

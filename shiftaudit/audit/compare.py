@@ -10,17 +10,17 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from shiftaudit.archive.seal import require_vacant, write_report
 from shiftaudit.audit.cohorts import labels_of, scale_of, to_cohort
 from shiftaudit.audit.entries import Sides, volume
-from shiftaudit.audit.ingest import Progress, Run, planned_model, quietly, run_locally
 from shiftaudit.audit.jobs import Map, in_turn
-from shiftaudit.audit.loading import Loaded, load_folders
 from shiftaudit.audit.provenance import package_versions, plan_settings, sha256_of
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.ingest.ingest import Progress, Run, planned_model, quietly, run_locally
+from shiftaudit.ingest.loading import Loaded, load_folders
 from shiftaudit.models import describe_encoder, describe_model
 from shiftaudit.plan import Encoder, Location, Source, Tables
 from shiftaudit.report.model import Entry, FileCount, Provenance, Report
-from shiftaudit.report.render import require_vacant, write_report
 from shiftaudit.stats import Verdict, identify
 from shiftaudit.stats.finding import MIN_PATIENTS
 from shiftaudit.stats.identification import Method

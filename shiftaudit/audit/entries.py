@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from shiftaudit.audit.calendar import weeks_of
 from shiftaudit.audit.cohorts import scale_of, to_cohort
+from shiftaudit.calendar import weeks_of
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report import model
 from shiftaudit.stats import Cohort, Correction, Finding

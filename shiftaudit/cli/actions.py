@@ -21,7 +21,7 @@ def reproduce(
     report: ReportArgument, workspace: WorkspaceOption = Path(), as_json: JsonOption = False
 ) -> None:
     """Recompute a report's numbers from the store, without the images. Exit with 1 if they differ."""
-    from shiftaudit.audit import reproducing
+    from shiftaudit.monitor import reproducing
 
     opened = _workspace_of(report, workspace)
     differences = reproducing.reproduce(opened, reproducing.find_report(opened, report))
@@ -42,7 +42,7 @@ def recalibrate(
     workspace: WorkspaceOption = Path(),
 ) -> None:
     """Export a report's prevalence correction and thresholds, or say why that is unsafe."""
-    from shiftaudit.audit.reproducing import find_report
+    from shiftaudit.monitor.reproducing import find_report
 
     found = find_report(_workspace_of(report, workspace), report)
     scopes = ("scanner", "site") if found.kind == "comparison" and name else ("overall",)
@@ -75,7 +75,7 @@ def review(
     workspace: WorkspaceOption = Path(),
 ) -> None:
     """Draw cases to label. Fill in the file's label column, then import it."""
-    from shiftaudit.audit.reviewing import draw_for_review
+    from shiftaudit.monitor.reviewing import draw_for_review
     from shiftaudit.store import Workspace
 
     drawn = draw_for_review(Workspace.open(workspace), week, folder, size, stratified=stratified, seed=seed)

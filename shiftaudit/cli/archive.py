@@ -21,7 +21,7 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Check that nothing in a report or an archive was changed, removed, added or reordered."""
-    from shiftaudit.report.verify import verify as check
+    from shiftaudit.archive.verify import verify as check
 
     if head is not None and not re.fullmatch("[0-9a-f]{64}", head := head.strip().lower()):
         raise typer.BadParameter("A head is 64 hexadecimal digits.", param_hint="--head")
@@ -49,7 +49,7 @@ def sign(
     as_json: JsonOption = False,
 ) -> None:
     """Record a sign-off on a report. It is a record, not an authenticated electronic signature."""
-    from shiftaudit.report.archive import Archive
+    from shiftaudit.archive.archive import Archive
     from shiftaudit.store.workspace import Workspace
 
     entry = Archive(Workspace.open(workspace).root).sign(Path(report).name, by, meaning, decision)
@@ -67,9 +67,9 @@ def summary(
     as_json: JsonOption = False,
 ) -> None:
     """Roll a period up for a periodic safety report, in aggregate only."""
-    from shiftaudit.report.archive import Archive
-    from shiftaudit.report.summary import summarise
-    from shiftaudit.report.summary_pages import write_summary
+    from shiftaudit.archive.archive import Archive
+    from shiftaudit.archive.summary import summarise
+    from shiftaudit.archive.summary_pages import write_summary
     from shiftaudit.store.workspace import Workspace
 
     if last < first:

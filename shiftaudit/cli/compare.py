@@ -46,7 +46,7 @@ def compare(
 
     from shiftaudit.audit import compare as comparing
     from shiftaudit.plan import Encoder
-    from shiftaudit.tables import parse_mapping
+    from shiftaudit.results.tables import parse_mapping
 
     request = comparing.Request(
         reference=folders[0] if len(folders) == 2 else None,

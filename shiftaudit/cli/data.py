@@ -24,7 +24,7 @@ from shiftaudit.cli.terminal import (
 from shiftaudit.errors import ShiftAuditError
 
 if TYPE_CHECKING:
-    from shiftaudit.audit.importing import Imported
+    from shiftaudit.ingest.importing import Imported
 
 Listable = Literal["ingested", "already_seen", "duplicate", "skipped", "broken"]
 MOST_ROWS_SHOWN = 1000
@@ -52,7 +52,7 @@ def ingest(
     as_json: JsonOption = False,
 ) -> None:
     """Read, embed and score the images that are new, and account for every file."""
-    from shiftaudit.audit.ingest import SourcesReport, ingest_folder, ingest_sources, planned_model
+    from shiftaudit.ingest.ingest import SourcesReport, ingest_folder, ingest_sources, planned_model
     from shiftaudit.store import Workspace
 
     if site and not folder:
@@ -93,10 +93,10 @@ def import_table(
     as_json: JsonOption = False,
 ) -> None:
     """Take in a table of scores, labels or attributes, before or after its images."""
-    from shiftaudit.audit.importing import Request, import_tables, table_files
+    from shiftaudit.ingest.importing import Request, import_tables, table_files
     from shiftaudit.models import describe_model
+    from shiftaudit.results.tables import Kind, parse_mapping
     from shiftaudit.store import Workspace
-    from shiftaudit.tables import Kind, parse_mapping
 
     opened = Workspace.open(workspace)
     model = describe_model(opened.plan.model.path) if opened.plan.model.path else None
@@ -149,7 +149,7 @@ def locate(
     workspace: WorkspaceOption = Path(),
 ) -> None:
     """Find reported cases in a folder, and print what is needed to open them in PACS."""
-    from shiftaudit.audit import locating
+    from shiftaudit.ingest import locating
     from shiftaudit.store.workspace import MARK, Workspace
 
     after_compare = workspace == Path() and not Path(MARK).exists()

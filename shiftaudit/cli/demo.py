@@ -13,7 +13,7 @@ def demo(
     out: Annotated[Path, typer.Option(help="Where to put its files.")] = Path("shiftaudit-demo"),
 ) -> None:
     """Draw DICOM phantoms for four scanners, audit them, and monitor them for three weeks."""
-    from shiftaudit.audit.demo import SCANNERS, demonstrate
+    from shiftaudit.demo.demo import SCANNERS, demonstrate
 
     say(
         "Planted: "

@@ -50,13 +50,13 @@ def evaluate(
 ) -> None:
     """Resample known shifts from your own labelled images, to learn how many images an audit needs."""
     from shiftaudit import plan
-    from shiftaudit.audit.evaluating import Design, evaluate_folder
     from shiftaudit.models import describe_model
     from shiftaudit.plan import Encoder
-    from shiftaudit.report import evaluation_files, evaluation_pages
-    from shiftaudit.report.evaluation import answer
+    from shiftaudit.results.tables import parse_mapping
     from shiftaudit.store import Workspace
-    from shiftaudit.tables import parse_mapping
+    from shiftaudit.study import evaluation_files, evaluation_pages
+    from shiftaudit.study.evaluating import Design, evaluate_folder
+    from shiftaudit.study.evaluation import answer
 
     if scores and model:
         raise typer.BadParameter("Give --scores or --model, not both.")

@@ -35,7 +35,7 @@ def set_baseline(
     as_json: JsonOption = False,
 ) -> None:
     """Set or replace baselines, as a recorded decision, and back-test each on its own weeks."""
-    from shiftaudit.audit.baselines import set_baselines
+    from shiftaudit.monitor.baselines import set_baselines
     from shiftaudit.store import Workspace
 
     opened = Workspace.open(workspace)
@@ -72,8 +72,8 @@ def audit(
     as_json: JsonOption = False,
 ) -> None:
     """Audit every outstanding week, seal the reports, and show the last."""
-    from shiftaudit.audit import monitoring
-    from shiftaudit.report.archive import read_archived
+    from shiftaudit.archive.archive import read_archived
+    from shiftaudit.monitor import monitoring
     from shiftaudit.store import Workspace
 
     with progress_bars() as progress:
@@ -93,7 +93,7 @@ def audit(
 
 def status(workspace: WorkspaceOption = Path(), as_json: JsonOption = False) -> None:
     """Show what a workspace holds. Exit with 1 if its scheduled runs are stale."""
-    from shiftaudit.audit import status as checking
+    from shiftaudit.monitor import status as checking
     from shiftaudit.store import Workspace
 
     found = checking.status(Workspace.open(workspace))

@@ -17,8 +17,8 @@ def serve(
     ] = None,
 ) -> None:
     """Ingest every night and audit every Monday, on Prefect, until stopped."""
-    from shiftaudit.audit import serving
-    from shiftaudit.audit.prefect_home import LOOPBACK, PrefectHome
+    from shiftaudit.serve import serving
+    from shiftaudit.serve.prefect_home import LOOPBACK, PrefectHome
     from shiftaudit.store import Workspace
 
     opened = Workspace.open(workspace)
@@ -54,7 +54,7 @@ def notify(
     if not re.fullmatch(r"[a-z0-9][a-z0-9-]*", name):
         raise typer.BadParameter("Use lower-case letters, digits and dashes.", param_hint="NAME")
 
-    from shiftaudit.audit.prefect_home import PrefectHome
+    from shiftaudit.serve.prefect_home import PrefectHome
     from shiftaudit.store import Workspace
 
     opened = Workspace.open(workspace)

@@ -19,8 +19,8 @@ from shiftaudit.cli.terminal import (
 )
 
 if TYPE_CHECKING:
-    from shiftaudit.audit.training import TrainingSet
     from shiftaudit.plan import Source
+    from shiftaudit.study.training import TrainingSet
 
 app = typer.Typer(help="Train an encoder, or a classifier, on your own images.", no_args_is_help=True)
 
@@ -134,10 +134,10 @@ def _load(
 ) -> tuple["TrainingSet", bool | Path, str]:
     """The images, the weights to start from and the device."""
     from shiftaudit import plan
-    from shiftaudit.audit.training import load_training_set
     from shiftaudit.models.training.loop import prepare_folder
+    from shiftaudit.results.tables import parse_mapping
     from shiftaudit.store import Workspace
-    from shiftaudit.tables import parse_mapping
+    from shiftaudit.study.training import load_training_set
 
     settings = Workspace.open(workspace).plan if workspace else plan.Plan()
     start = plan.Encoder.model_validate({"name": architecture, "weights": weights})

@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from shiftaudit.imaging.attributes import ATTRIBUTES, Attribute, parse_age, parse_date, parse_sex
-from shiftaudit.imaging.folders import FoundFile, Listing, find_files
 from shiftaudit.imaging.results import READER_VERSION, Header, Reading, Rejection
 from shiftaudit.imaging.workers import read_files
 
@@ -15,12 +14,9 @@ __all__ = [
     "ATTRIBUTES",
     "READER_VERSION",
     "Attribute",
-    "FoundFile",
     "Header",
-    "Listing",
     "Reading",
     "Rejection",
-    "find_files",
     "parse_age",
     "parse_date",
     "parse_sex",

@@ -10,9 +10,6 @@ from shiftaudit.report.document import Document, html
 from shiftaudit.report.model import Record, Report
 from shiftaudit.report.pages import report_document
 from shiftaudit.report.pdf import pdf
-from shiftaudit.report.seal import require_vacant, write_sealed
-
-__all__ = ["read_report", "render", "render_report", "require_vacant", "write_report"]
 
 _NOT_FINITE = re.compile(r"( )(NaN|-?Infinity)(,?)$", re.MULTILINE)
 
@@ -40,9 +37,3 @@ def read_report(folder: Path) -> Report:
     except (FileNotFoundError, ValueError):
         problem = "This folder has no report.json that this version can read; name a report's folder."
         raise ShiftAuditError(problem, str(folder)) from None
-
-
-def write_report(report: Report, folder: Path) -> None:
-    """Write report.html, report.pdf, report.json and SHA256SUMS, never over an earlier report."""
-    require_vacant(folder)
-    write_sealed(render_report(report), folder)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from shiftaudit.results.tables.classes import Classes
 from shiftaudit.store.cases import Cases
 from shiftaudit.store.details import Details
-from shiftaudit.tables.classes import Classes
 
 Cells = list[tuple[int, dict[str, Any]]]
 """The row of Cases that each table row describes, and its cells, oldest import first."""

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from hashlib import blake2b
 
-from shiftaudit.tables.cells import tidy
+from shiftaudit.results.tables.cells import tidy
 
 _EXTENSION = re.compile(r"\.(dcm|dicom|dic|ima|img|png|jpe?g|tiff?|bmp)$")
 _NOBODY = re.compile(r"|anon(ymous|ymi[sz]ed)?|removed|redacted")

@@ -12,15 +12,15 @@ from pathlib import Path
 import pyarrow as pa
 
 from shiftaudit.imaging import ATTRIBUTES, parse_age, parse_sex
+from shiftaudit.results.tables import Kind, Table
+from shiftaudit.results.tables.attributes import names
+from shiftaudit.results.tables.cells import BadCell, Reader, flag, number, numbers
+from shiftaudit.results.tables.table import about_rows
 from shiftaudit.store.database import connect, define_view, hashes, reading
 from shiftaudit.store.hashing import Key
 from shiftaudit.store.schema import TABLES
 from shiftaudit.store.snapshot import Snapshot
 from shiftaudit.store.store import Store
-from shiftaudit.tables import Kind, Table
-from shiftaudit.tables.attributes import names
-from shiftaudit.tables.cells import BadCell, Reader, flag, number, numbers
-from shiftaudit.tables.table import about_rows
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import pyarrow as pa
 
+from shiftaudit.results.tables.classes import Classes, line_up
 from shiftaudit.store import arrays
 from shiftaudit.store.cases import Cases
 from shiftaudit.store.database import reading
 from shiftaudit.store.details import Details
 from shiftaudit.store.joins import Moment, Pending, join
-from shiftaudit.tables.classes import Classes, line_up
 
 if TYPE_CHECKING:
     from shiftaudit.store.store import Store

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from shiftaudit import ShiftAuditError
-from tests.audit.clinic import Clinic, run, verdicts
+from tests.clinic import Clinic, run, verdicts
 from tests.networks import write_tiny_model
 
 PLANTED = {"Same": "none", "Sicker": "prevalence", "Upgraded": "covariate", "Both": "mixed"}

@@ -8,11 +8,11 @@ import pytest
 from typer.testing import CliRunner
 
 from shiftaudit import plan, read_image
-from shiftaudit.audit.training import load_training_set
 from shiftaudit.cli.train import app
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging.writing import write_dicom
 from shiftaudit.models import Encoder, describe_encoder, describe_model
+from shiftaudit.study.training import load_training_set
 
 TINY = ["--architecture", "test_resnet", "--weights", "random", "--size", 32, "--batch-size", 8]
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 import numpy as np
 import pydicom
 
-from shiftaudit.audit.calendar import monday, this_week
+from shiftaudit.calendar import monday, this_week
 from shiftaudit.imaging.writing import write_dicom
 from tests.exports import new_workspace
 from tests.networks import write_tiny_model

@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import psutil
 
-from shiftaudit.audit.prefect_home import AUTH, URL, PrefectHome
+from shiftaudit.serve.prefect_home import AUTH, URL, PrefectHome
 
 PATIENCE = 400
 COMMAND = (sys.executable, "-m", "shiftaudit")

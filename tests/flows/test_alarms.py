@@ -2,8 +2,8 @@ from itertools import count
 
 import pytest
 
-from shiftaudit.audit.alarms import inert, untold
-from shiftaudit.report.archive import Archive
+from shiftaudit.archive.archive import Archive
+from shiftaudit.monitor.alarms import inert, untold
 from shiftaudit.report.model import Event
 from tests.exports import new_workspace
 from tests.report import examples

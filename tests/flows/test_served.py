@@ -20,13 +20,13 @@ from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary
 from flows.compare import compare
 from flows.nightly_ingest import nightly_ingest
 from flows.weekly_audit import weekly_audit
-from shiftaudit.audit import shards
-from shiftaudit.audit.baselines import set_baselines
-from shiftaudit.audit.calendar import monday, sunday, week_name
-from shiftaudit.audit.prefect_home import AUTH, URL
-from shiftaudit.audit.serving import serve
+from shiftaudit.archive.archive import Archive
+from shiftaudit.calendar import monday, sunday, week_name
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.report.archive import Archive
+from shiftaudit.ingest import shards
+from shiftaudit.monitor.baselines import set_baselines
+from shiftaudit.serve.prefect_home import AUTH, URL
+from shiftaudit.serve.serving import serve
 from tasks.failures import Mishap
 from tests.exports import new_workspace, write_export
 from tests.flows.hospital import BASELINE_WEEKS, MARKERS, Hospital

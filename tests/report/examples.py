@@ -3,8 +3,8 @@
 import random
 from datetime import UTC, date, datetime, timedelta
 
+from shiftaudit.archive.seal import digest
 from shiftaudit.report import formats, model
-from shiftaudit.report.seal import digest
 
 VERDICTS = ["none", "prevalence", "covariate", "mixed", "outputs", "undetermined", "insufficient_data"]
 SITES = ["North", "Riverside", "Community clinic"]

@@ -1,8 +1,8 @@
 import pytest
 
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.results.tables import Kind, read_table
 from shiftaudit.store.imports import attribute_readers
-from shiftaudit.tables import Kind, read_table
 
 
 def age(text):

@@ -1,0 +1,1 @@
+"""Sealed reports, and the ledger that lists them."""

@@ -1,0 +1,154 @@
+"""A workspace's sealed archive: its reports, and the ledger of reports, decisions and sign-offs."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from shiftaudit.archive import ledger
+from shiftaudit.archive.index import index_page
+from shiftaudit.archive.ledger import REPORT_ID, REPORTS, Kind, LedgerEntry
+from shiftaudit.archive.seal import SUMS, digest, folder_faults, sealed
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.report.model import Report
+from shiftaudit.report.overview import outcome
+from shiftaudit.report.render import read_report, render_report
+
+_LONGEST_TEXT = 4000
+
+
+@dataclass(frozen=True)
+class Archived:
+    id: str
+    kind: Literal["weekly", "addendum"]
+    week: str
+    folder: Path
+    hash: str
+    """The SHA-256 of the report's SHA256SUMS."""
+    state: dict[str, Any]
+
+
+class Archive:
+    """Every write is safe to repeat: one that says what the ledger last said adds nothing."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @property
+    def head(self) -> str:
+        """The hash of the last entry. Kept elsewhere, it proves later that nothing was cut off."""
+        with self._open() as entries:
+            return ledger.head(entries)
+
+    def entries(self, kind: Kind | None = None) -> list[LedgerEntry]:
+        """Oldest first."""
+        with self._open() as entries:
+            return [entry for entry in entries if kind in (None, entry.kind)]
+
+    def reports(self) -> list[Archived]:
+        """Oldest first."""
+        return [
+            Archived(c["id"], c["kind"], c["week"], self.root / REPORTS / c["id"], c["hash"], c["state"])
+            for c in (entry.content for entry in self.entries("report"))
+        ]
+
+    def read(self, report_id: str) -> Report:
+        return read_archived(self._find(report_id))
+
+    def add(self, report: Report, state: Mapping[str, Any]) -> str:
+        """Seal a weekly report or an addendum, filling in its id and the report that it follows."""
+        if report.kind == "comparison" or not REPORT_ID.fullmatch(f"{report.week}-r1"):
+            raise ShiftAuditError("Only a report on a week, such as 2026-W14, can enter the archive.")
+        unsealed = report.model_dump(exclude={"id": True, "created": True, "provenance": {"supersedes"}})
+        facts = {"findings": digest(json.dumps(unsealed, default=str).encode()), "state": state}
+        with self._open() as entries:
+            same_week = [
+                e.content for e in entries if e.kind == "report" and e.content["week"] == report.week
+            ]
+            earlier = [content for content in same_week if content["kind"] == report.kind]
+            if earlier and ledger.draft(entries, "report", facts).content.items() <= earlier[-1].items():
+                return str(earlier[-1]["id"])
+            report = _numbered(report, same_week)
+            if os.path.lexists(self.root / REPORTS / str(report.id)):
+                raise ShiftAuditError(
+                    f"{REPORTS}/{report.id} exists but is not in the ledger; move it out of the archive."
+                )
+            files = sealed(render_report(report))
+            content = {
+                "id": report.id,
+                "kind": report.kind,
+                "week": report.week,
+                "hash": digest(files[SUMS]),
+                "supersedes": report.provenance.supersedes,
+                "outcome": outcome(report),
+                **facts,
+            }
+            self._append(entries, ledger.draft(entries, "report", content), files)
+            return str(report.id)
+
+    def record(self, kind: Literal["baseline", "plan"], content: Mapping[str, Any]) -> LedgerEntry:
+        return self._note(kind, content, subject="scanner")
+
+    def sign(self, report_id: str, by: str, meaning: str, decision: str) -> LedgerEntry:
+        """Record a sign-off, bound to the report's hash. Nothing proves who `by` is."""
+        words = {"by": by.strip(), "meaning": meaning.strip(), "decision": decision.strip()}
+        for name, text in words.items():
+            if not 0 < len(text) <= _LONGEST_TEXT:
+                raise ShiftAuditError(f"A sign-off needs `{name}`, of 1 to {_LONGEST_TEXT:,} characters.")
+        report = self._find(report_id)
+        _require_intact(report)
+        return self._note("sign-off", {"report": report.id, "hash": report.hash, **words}, subject="report")
+
+    @contextmanager
+    def _open(self) -> Iterator[list[LedgerEntry]]:
+        self.root.mkdir(0o700, parents=True, exist_ok=True)
+        with ledger.locked(self.root):
+            yield ledger.read(self.root)
+
+    def _find(self, report_id: str) -> Archived:
+        reports = self.reports()
+        for report in reports:
+            if report.id.lower() == report_id.strip().lower():
+                return report
+        remedy = f"the latest is {reports[-1].id}" if reports else "run `shiftaudit audit` first"
+        raise ShiftAuditError(f"The archive has no such report; {remedy}.", report_id)
+
+    def _note(self, kind: Kind, content: Mapping[str, Any], subject: str) -> LedgerEntry:
+        with self._open() as entries:
+            entry = ledger.draft(entries, kind, content)
+            alike = [e for e in entries if e.kind == kind and e.content.get(subject) == content.get(subject)]
+            if alike and alike[-1].content == entry.content:
+                return alike[-1]
+            return self._append(entries, entry, {})
+
+    def _append(self, entries: list[LedgerEntry], entry: LedgerEntry, files: dict[str, bytes]) -> LedgerEntry:
+        return ledger.append(self.root, entry, index_page([*entries, entry]), files)
+
+
+def read_archived(report: Archived) -> Report:
+    _require_intact(report)
+    return read_report(report.folder)
+
+
+def _require_intact(report: Archived) -> None:
+    if not report.folder.is_dir() or folder_faults(report.folder, report.hash, strangers=False):
+        raise ShiftAuditError(
+            f"Report {report.id} is not as it was sealed; "
+            "run `shiftaudit verify` and restore it from a backup."
+        )
+
+
+def _numbered(report: Report, same_week: list[dict[str, Any]]) -> Report:
+    weekly = [content["id"] for content in same_week if content["kind"] == "weekly"]
+    latest = weekly[-1] if weekly else None
+    if report.kind == "addendum":
+        suffix = f"-a{len(same_week) - len(weekly) + 1}"
+        link = {"addendum_to": report.provenance.addendum_to or latest}
+    else:
+        suffix = f"-r{len(weekly) + 1}" if weekly else ""
+        link = {"supersedes": latest}
+    provenance = report.provenance.model_copy(update=link)
+    return report.model_copy(update={"id": f"{report.week}{suffix}", "provenance": provenance})

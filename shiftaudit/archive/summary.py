@@ -1,0 +1,205 @@
+"""A period rolled up for a periodic safety report, in aggregate only."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import UTC, date, datetime, timedelta
+from typing import Literal
+
+from shiftaudit.archive.archive import Archive, read_archived
+from shiftaudit.archive.index import decision
+from shiftaudit.archive.ledger import LedgerEntry, head
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.report import formats, wording
+from shiftaudit.report.model import Level, Record, Report
+
+SMALLEST_CELL = 10
+
+
+class WeekTotal(Record):
+    week: str
+    report: str
+    hash: str
+    images: int
+    signed: bool
+
+
+class ScannerTotal(Record):
+    site: str
+    scanner: str
+    images: int
+    patient_weeks: int
+    """A patient counts once in each week of attendance."""
+    weeks: dict[Level, int]
+
+
+class Alarm(Record):
+    where: str
+    what: str
+    first_week: str
+    last_week: str
+    onset: str | None = None
+    earlier: bool = False
+    """Whether it was raised before the period."""
+
+
+class EventTotal(Record):
+    kind: str
+    where: str
+    weeks: list[str]
+
+
+class Decision(Record):
+    entry: int
+    day: date
+    kind: str
+    text: str
+
+
+class Summary(Record):
+    schema_version: Literal[1] = 1
+    kind: Literal["summary"] = "summary"
+    created: datetime
+    first_day: date
+    last_day: date
+    weeks: list[WeekTotal]
+    missing_weeks: list[str]
+    scanners: list[ScannerTotal]
+    population: dict[str, dict[str, int | None]]
+    """Images by sex and by age band. Null where a count is withheld."""
+    alarms: list[Alarm]
+    events: list[EventTotal]
+    decisions: list[Decision]
+    ledger_head: str
+
+
+def summarise(archive: Archive, first: date, last: date) -> Summary:
+    """A week belongs to the period that holds its Thursday, so adjoining periods share none."""
+    now = datetime.now(UTC).replace(microsecond=0)
+    within = [r for r in archive.reports() if first <= formats.monday(r.week) + timedelta(days=3) <= last]
+    latest = dict(sorted({r.week: r for r in within if r.kind == "weekly"}.items()))
+    if not latest:
+        raise ShiftAuditError("The archive has no weekly report in that period; check --from and --to.")
+    entries = archive.entries()
+    signed = {entry.content["report"] for entry in entries if entry.kind == "sign-off"}
+    totals, weeks = _Totals(), []
+    for week, archived in latest.items():
+        report = read_archived(archived)
+        totals.add(week, report)
+        images = sum(volume.images for volume in report.volumes)
+        weeks.append(
+            WeekTotal(
+                week=week, report=archived.id, hash=archived.hash, images=images, signed=archived.id in signed
+            )
+        )
+    for archived in {r.week: r for r in within if r.kind == "addendum"}.values():
+        totals.add_labels(archived.week, read_archived(archived))
+    thursday = first + timedelta(days=(3 - first.weekday()) % 7)
+    ended = formats.weeks_between(thursday, min(last, now.date() - timedelta(days=4)))
+    return Summary(
+        created=now,
+        first_day=first,
+        last_day=last,
+        weeks=weeks,
+        missing_weeks=[week for week in ended if week not in latest],
+        scanners=totals.scanners(),
+        population={name: withhold(cells) for name, cells in totals.population.items()},
+        alarms=sorted(totals.alarms, key=lambda alarm: alarm.first_week),
+        events=[
+            EventTotal(kind=kind, where=where, weeks=seen) for (kind, where), seen in totals.events.items()
+        ],
+        decisions=_decisions(entries, {report.id for report in within}, first, last),
+        ledger_head=head(entries),
+    )
+
+
+def withhold(cells: Mapping[str, int]) -> dict[str, int | None]:
+    """Hide small counts, and then the next smallest until the total no longer gives them away."""
+    ascending = sorted((name for name in cells if cells[name]), key=lambda name: cells[name])
+    hidden = sum(cells[name] < SMALLEST_CELL for name in ascending)
+    while 0 < hidden < len(ascending) and (
+        hidden < 2 or sum(cells[n] for n in ascending[:hidden]) < SMALLEST_CELL
+    ):
+        hidden += 1
+    return {name: None if name in ascending[:hidden] else cells[name] for name in sorted(ascending)}
+
+
+class _Totals:
+    """Takes one report at a time, so that a long period needs little memory."""
+
+    def __init__(self) -> None:
+        self.images: Counter[tuple[str, str]] = Counter()
+        self.patients: Counter[tuple[str, str]] = Counter()
+        self.levels: defaultdict[tuple[str, str], Counter[Level]] = defaultdict(Counter)
+        self.population: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.events: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        self.alarms: list[Alarm] = []
+
+    def add(self, week: str, report: Report) -> None:
+        for volume in report.volumes:
+            self.images[volume.site, volume.scanner] += volume.images
+            self.patients[volume.site, volume.scanner] += volume.patients
+            for name, cells in volume.population.items():
+                self.population[name].update(cells)
+        worst: dict[tuple[str, str], Level] = {}
+        for entry in report.findings:
+            key, level = (entry.site or "", entry.name), wording.level(entry)
+            if entry.scope == "scanner":
+                worst[key] = min(worst.get(key, level), level, key=wording.rank)
+            self._alarm(
+                week, level, wording.where(entry), wording.KINDS[entry.verdict], entry.onset, shift=True
+            )
+        for key, level in worst.items():
+            self.levels[key][level] += 1
+        for event in report.events:
+            self.events[event.kind, event.name].append(week)
+            self._alarm(week, event.level, formats.name(event.name), wording.EVENTS[event.kind][0])
+
+    def add_labels(self, week: str, addendum: Report) -> None:
+        for entry in addendum.findings:
+            if entry.observed and entry.observed.concept_shift:
+                self._alarm(week, "alarm", wording.where(entry), "Concept shift")
+
+    def scanners(self) -> list[ScannerTotal]:
+        return [
+            ScannerTotal(
+                site=key[0],
+                scanner=key[1],
+                images=self.images[key],
+                patient_weeks=self.patients[key],
+                weeks=self.levels[key],
+            )
+            for key in sorted({*self.images, *self.levels})
+        ]
+
+    def _alarm(
+        self, week: str, level: Level, where: str, what: str, onset: str | None = None, shift: bool = False
+    ) -> None:
+        """An episode of shift stays one alarm, even if its kind is revised as evidence builds."""
+        kinds = wording.KINDS.values() if shift else [what]
+        same = [n for n, alarm in enumerate(self.alarms) if alarm.where == where and alarm.what in kinds]
+        if level == "ongoing" and same:
+            self.alarms[same[-1]] = self.alarms[same[-1]].model_copy(update={"last_week": week, "what": what})
+        elif level in wording.URGENT:
+            earlier = level == "ongoing"
+            self.alarms.append(
+                Alarm(where=where, what=what, first_week=week, last_week=week, onset=onset, earlier=earlier)
+            )
+
+
+def _decisions(entries: Sequence[LedgerEntry], reports: set[str], first: date, last: date) -> list[Decision]:
+    """Those made in the period, sign-offs on its reports, and the plans and baselines behind its reports."""
+    chosen: dict[int, LedgerEntry] = {}
+    in_force: dict[tuple[str, str | None], LedgerEntry] = {}
+    for entry in entries:
+        if entry.kind == "report":
+            if entry.content["id"] in reports:
+                chosen |= {standing.number: standing for standing in in_force.values()}
+            continue
+        if entry.kind != "sign-off":
+            in_force[entry.kind, entry.content.get("scanner")] = entry
+        if first <= entry.time.date() <= last or entry.content.get("report") in reports:
+            chosen[entry.number] = entry
+    return [
+        Decision(entry=number, day=entry.time.date(), kind=entry.kind, text=decision(entry))
+        for number, entry in sorted(chosen.items())
+    ]

@@ -1,0 +1,1 @@
+"""The weekly audit of a fleet, and the decisions that steer it."""

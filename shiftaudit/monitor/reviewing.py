@@ -1,0 +1,36 @@
+"""A sample of one week's cases for people to label, with the weights that undo its stratification."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from shiftaudit.audit.cohorts import scale_of, to_cohort
+from shiftaudit.calendar import parse_week
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.ingest.locating import Located, locate
+from shiftaudit.monitor.history import History
+from shiftaudit.stats.review import review_sample
+from shiftaudit.store import Workspace
+
+
+@dataclass(frozen=True, repr=False)
+class Drawn:
+    found: Located
+    weight: float
+
+
+def draw_for_review(
+    workspace: Workspace, week: str, folder: Path, size: int, *, stratified: bool = True, seed: int = 0
+) -> list[Drawn]:
+    """Up to `size` cases from each scanner that has images in `folder`."""
+    number, weights = parse_week(week), dict[str, float]()
+    with History.now(workspace) as history:
+        for row in history.weeks.get(number, ()):
+            cases = history.cases(row.scanner, number)
+            cohort = to_cohort(cases)
+            threshold = scale_of(cohort).threshold(workspace.plan.model.threshold)
+            rows, drawn = review_sample(cohort, size, threshold=threshold, stratified=stratified, rng=seed)
+            weights |= dict(zip(cases.case[rows], drawn.tolist(), strict=True))
+    found = {one.case: one for one in locate(workspace, list(weights), folder)} if weights else {}
+    if not found:
+        raise ShiftAuditError("The folder holds no ingested image from that week; check both.", str(folder))
+    return [Drawn(found[case], weights[case]) for case in sorted(found)]

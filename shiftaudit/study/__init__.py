@@ -1,0 +1,1 @@
+"""Experiments on a user's own labelled images: evaluating, and training."""

@@ -1,0 +1,83 @@
+"""A folder as pixels in memory, with its labels and patients, for training."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from shiftaudit import plan
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.imaging import Reading, read_files
+from shiftaudit.ingest.accounting import Accounting
+from shiftaudit.ingest.ingest import Progress, quietly
+from shiftaudit.ingest.loading import load_folders
+from shiftaudit.ingest.shards import Decoded, Shard, store_shard
+from shiftaudit.store import Cases, Workspace
+
+MOST_PIXELS = 32_000_000_000
+"""A byte each, in memory: 600,000 grey images at 224 px."""
+
+
+@dataclass(frozen=True, repr=False)
+class TrainingSet:
+    images: list[np.ndarray]
+    """8-bit, one for each case."""
+    cases: Cases
+    accounting: Accounting
+
+    def labelled(self) -> tuple["TrainingSet", np.ndarray]:
+        """The labelled images alone, and their class numbers."""
+        labels = self.cases.labels
+        if labels is None:
+            raise ShiftAuditError("No image has a label; check that the table describes this folder.")
+        if self.cases.multi_label:
+            raise ShiftAuditError("The classifier learns one class per image; give one `label` column.")
+        rows = np.flatnonzero(labels >= 0)
+        return replace(self, images=[self.images[row] for row in rows], cases=self.cases.take(rows)), labels[
+            rows
+        ]
+
+
+def load_training_set(
+    settings: plan.Plan,
+    source: plan.Source,
+    start: plan.Encoder,
+    size: int,
+    *,
+    columns: Mapping[str, str] | None = None,
+    progress: Progress = quietly,
+) -> TrainingSet:
+    """Read each file once. Duplicates, eligibility, patients and tables are settled as for an audit.
+
+    The joins run on a throwaway store of hashed rows, with blank embeddings. `start`, the network to be
+    trained, stands in for the encoder, so that a mistake in its name is found before any file is read.
+    """
+    pixels: dict[Path, np.ndarray] = {}
+
+    def run(shards: Sequence[Shard]) -> Iterator[Accounting]:
+        if sum(map(len, shards)) * size**2 > MOST_PIXELS:
+            raise ShiftAuditError(
+                "The images would need over 32 GB of memory; use fewer, or a smaller --size."
+            )
+        for shard in shards:
+            paths = [file.path for file in shard.files]
+            results = read_files(
+                paths,
+                [(size, size)],
+                settings.eligibility,
+                settings.time_zone,
+                workers=settings.compute.workers,
+            )
+            for path, result in zip(paths, results, strict=True):
+                if isinstance(result, Reading):
+                    pixels[Path(path)] = np.rint(255 * result.images.pop((size, size))).astype(np.uint8)
+            decoded = Decoded(shard, results)
+            yield store_shard(decoded, np.zeros((len(decoded.to_embed), 1), np.float16), np.empty((0, 0)))
+
+    with tempfile.TemporaryDirectory() as scratch:
+        workspace = replace(Workspace.create(scratch), plan=settings.model_copy(update={"encoder": start}))
+        [loaded] = load_folders(workspace, [source], columns=columns, progress=progress, run=run)
+    cases = replace(loaded.cases, features=None, embedded=np.zeros(len(loaded.cases), bool))
+    return TrainingSet([pixels[path] for path in loaded.paths], cases, loaded.accounting)
