@@ -39,6 +39,7 @@ def parse_header(dataset: Dataset, time_zone: tzinfo) -> Header:
     return Header(
         sop_instance_uid=_stated(dataset, "SOPInstanceUID") or None,
         study_instance_uid=_stated(dataset, "StudyInstanceUID") or None,
+        series_instance_uid=_stated(dataset, "SeriesInstanceUID") or None,
         accession_number=_stated(dataset, "AccessionNumber") or None,
         patient_id=_stated(dataset, "PatientID") or None,
         institution=text["InstitutionName"] or None,

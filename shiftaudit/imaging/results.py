@@ -16,16 +16,20 @@ READER_VERSION = 1
 
 UNKNOWN_SCANNER = "Unknown scanner"
 
+FOR_PROCESSING, SYNTHETIC = "for processing", "synthetic"
+"""Flags of images that count only for a product that asks for them."""
+
 Size = tuple[int, int]
 """Rows and columns."""
 
 
 @dataclass(frozen=True)
 class Header:
-    """The allow-listed fields of one image. The four identifiers are raw: hash them before storing."""
+    """The allow-listed fields of one image. The identifiers are raw: hash them before storing."""
 
     sop_instance_uid: str | None = field(default=None, repr=False)
     study_instance_uid: str | None = field(default=None, repr=False)
+    series_instance_uid: str | None = field(default=None, repr=False)
     accession_number: str | None = field(default=None, repr=False)
     patient_id: str | None = field(default=None, repr=False)
     institution: str | None = None
