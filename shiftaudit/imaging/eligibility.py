@@ -10,14 +10,13 @@ from pydicom import Dataset
 from shiftaudit.imaging import fields, reasons, vocabulary
 from shiftaudit.imaging.dicom import image_type, photometric, sop_class_name
 from shiftaudit.imaging.header import stated_view
-from shiftaudit.imaging.results import Header
+from shiftaudit.imaging.results import FOR_PROCESSING, SYNTHETIC, Header
 
 if TYPE_CHECKING:
     from shiftaudit.plan import Eligibility
 
 _X_RAY = {"CR", "DX", "DR", "MG"}
 _RESULT_SERIES = re.compile(r"\b(AI|CAD[EX]?|HEAT ?MAPS?|OVERLAYS?|SALIENCY|RESULTS?|REPORT|FINDINGS)\b")
-_SYNTHETIC_SERIES = re.compile(r"\b([CS] ?VIEW|V ?PREVIEW|(INSIGHT|INTELLIGENT) 2D|SYNTHE(TIC|SI[SZ]ED))\b")
 _TOMOSYNTHESIS_SERIES = re.compile(r"\bTOMO(SYNTHESIS)? (RECONSTRUCTION|PROJECTION|SLICES?)\b")
 _TOMOSYNTHESIS_TYPES = {"TOMOSYNTHESIS", "TOMO", "TOMOPROJ", "TOMOSCOUT"}
 _TOMOSYNTHESIS_CLASSES = ("Breast Tomosynthesis", "Breast Projection")
@@ -25,10 +24,10 @@ _TOMOSYNTHESIS_CLASSES = ("Breast Tomosynthesis", "Breast Projection")
 
 def exclusion(dataset: Dataset, header: Header, rules: Eligibility) -> str | None:
     """The reason for which the image does not count, if any. No rule excludes a missing value."""
-    return _excluded_kind(dataset, rules) or _excluded_subject(dataset, header, rules)
+    return _excluded_kind(dataset, header, rules) or _excluded_subject(dataset, header, rules)
 
 
-def _excluded_kind(dataset: Dataset, rules: Eligibility) -> str | None:
+def _excluded_kind(dataset: Dataset, header: Header, rules: Eligibility) -> str | None:
     kind, types = sop_class_name(dataset), image_type(dataset)
     modality = fields.code(dataset, "Modality")
     series = re.sub(r"[\W_]+", " ", fields.text(dataset, "SeriesDescription").upper())
@@ -40,7 +39,7 @@ def _excluded_kind(dataset: Dataset, rules: Eligibility) -> str | None:
     if ("Secondary Capture" in kind or {"DERIVED", "SECONDARY"} <= types) and _RESULT_SERIES.search(series):
         return reasons.NOT_ACQUIRED
 
-    if "GENERATED2D" in types or (modality == "MG" and _SYNTHETIC_SERIES.search(series)):
+    if SYNTHETIC in header.flags:
         if not rules.synthetic:
             return reasons.SYNTHETIC
     elif (
@@ -50,7 +49,7 @@ def _excluded_kind(dataset: Dataset, rules: Eligibility) -> str | None:
     ):
         return reasons.TOMOSYNTHESIS
 
-    raw = "For Processing" in kind or fields.code(dataset, "PresentationIntentType") == "FORPROCESSING"
+    raw = FOR_PROCESSING in header.flags
     return reasons.FOR_PROCESSING if raw and not rules.for_processing else None
 
 

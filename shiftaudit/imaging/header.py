@@ -5,11 +5,11 @@ from datetime import date, datetime, time, timedelta, timezone, tzinfo
 
 from pydicom import Dataset, uid
 
-from shiftaudit.imaging import fields, vocabulary
+from shiftaudit.imaging import fields, kinds, vocabulary
 from shiftaudit.imaging.attributes import parse_age, parse_date, parse_sex
 from shiftaudit.imaging.dicom import LOSSY_SYNTAXES, photometric, transfer_syntax
 from shiftaudit.imaging.display import first_window
-from shiftaudit.imaging.results import Header
+from shiftaudit.imaging.results import FOR_PROCESSING, SYNTHETIC, Header
 from shiftaudit.imaging.scanners import scanner_model, split_version
 
 CONFLICTING_POLARITY = "conflicting polarity"
@@ -35,6 +35,8 @@ def parse_header(dataset: Dataset, time_zone: tzinfo) -> Header:
     flags = {
         CONFLICTING_POLARITY: polarity in {("MONOCHROME1", "IDENTITY"), ("MONOCHROME2", "INVERSE")},
         LATERAL_VIEW: attributes["view"] in vocabulary.LATERAL_VIEWS,
+        FOR_PROCESSING: kinds.is_for_processing(dataset),
+        SYNTHETIC: kinds.is_synthetic(dataset),
     }
     return Header(
         sop_instance_uid=_stated(dataset, "SOPInstanceUID") or None,
