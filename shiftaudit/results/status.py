@@ -1,0 +1,48 @@
+"""What became of an image at a product: a score, or one of the four reasons why there is none."""
+
+import re
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    SCORED = "scored"
+    NEGATIVE = "negative"
+    """The product looked, found nothing, and gave no number."""
+    FAILED = "failed"
+    """The product tried, and could not give an answer."""
+    OUT_OF_SCOPE = "out_of_scope"
+    """The product declined the image, as one that it is not meant for."""
+    NOT_ARRIVED = "not_arrived"
+    """Nothing has been heard about the image. It is the absence of a row, so it is never stored."""
+
+
+_WORDS = {
+    Status.SCORED: "scored, abnormal, positive, flagged, doubt, doubtful, borderline, suspicious, detected",
+    Status.NEGATIVE: (
+        "negative, normal, no finding, no findings, nothing found, not detected, none detected, unflagged, "
+        "below threshold"
+    ),
+    Status.FAILED: (
+        "failed, failure, fail, error, timeout, timed out, aborted, crashed, unknown, no result, "
+        "not processed, unprocessable, unreadable, ungradable, processing error, processing failed, "
+        "analysis failed"
+    ),
+    Status.OUT_OF_SCOPE: (
+        "out of scope, not applicable, unsupported, not supported, ineligible, not eligible, excluded, "
+        "rejected, skipped, not attempted"
+    ),
+    Status.NOT_ARRIVED: "not arrived, pending, queued, waiting, processing, running, in progress",
+}
+_STATUSES = {word.replace(" ", ""): status for status, words in _WORDS.items() for word in words.split(", ")}
+
+
+def status_of(word: str) -> Status | None:
+    """The status that a product's word stands for, whatever its letter case and punctuation.
+
+    Args:
+        word: A value such as `failed` or `OUT_OF_SCOPE`.
+
+    Returns:
+        None if the word is not one that is known.
+    """
+    return _STATUSES.get(re.sub(r"[\W_]+", "", word.casefold()))
