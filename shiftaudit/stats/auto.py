@@ -47,6 +47,10 @@ def judge(evidence: Evidence, alpha: float) -> Finding:
         evidence, verdict, alpha * shares.get("prevalence", 1) / sum(shares.values() or [1])
     )
     sizes = _effect_sizes(evidence)
+    image_prevalence = None
+    if evidence.probe and evidence.probe.is_informative:
+        image_prevalence = evidence.probe.prevalence(alpha=alpha)
+        p["image_prevalence"] = combine([test.p_value for test in evidence.probe.tests().values()] or [1.0])
     return Finding(
         verdict,
         RULES[verdict],
@@ -54,6 +58,7 @@ def judge(evidence: Evidence, alpha: float) -> Finding:
         thresholds=thresholds,
         effect_sizes=sizes,
         prevalence=prevalence,
+        image_prevalence=image_prevalence,
         negligible=verdict.is_shift and _is_negligible(evidence, verdict, sizes, prevalence),
         detectable_image_shift=evidence.images.tests["coarse"].detectable ** 0.5 if evidence.images else None,
         explanation=explanation,

@@ -82,6 +82,8 @@ class Finding:
     effect_sizes: dict[str, float] = field(default_factory=dict)
     """In standard deviations."""
     prevalence: Prevalence | None = None
+    image_prevalence: Prevalence | None = None
+    """The class mix as the embeddings alone tell it. Its test is `p_values["image_prevalence"]`."""
     negligible: bool = False
     """The shift is significant, but too small to matter."""
     detectable_image_shift: float | None = None

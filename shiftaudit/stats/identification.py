@@ -76,7 +76,13 @@ def identify(
 
 
 def identify_each(
-    references: Mapping[str, Cohort], targets: Mapping[str, Cohort], *, alpha: float = 0.05, **options: Any
+    references: Mapping[str, Cohort],
+    targets: Mapping[str, Cohort],
+    *,
+    alpha: float = 0.05,
+    labelled: Mapping[str, Cohort] | None = None,
+    wobble: Mapping[str, Mapping[str, float]] | None = None,
+    **options: Any,
 ) -> dict[str, Finding]:
     """Audit a multi-label model, given one two-class cohort for each of its findings.
 
@@ -84,8 +90,15 @@ def identify_each(
     """
     if references.keys() != targets.keys():
         raise ShiftAuditError("The references and the targets must name the same findings.")
-    share = alpha / max(len(references), 1)
-    return {name: identify(references[name], targets[name], alpha=share, **options) for name in references}
+    findings, count = {}, len(references)
+    for name, reference in references.items():
+        own = {"labelled": (labelled or {}).get(name), "wobble": (wobble or {}).get(name)}
+        finding = identify(reference, targets[name], alpha=alpha / count, **own, **options)
+        if "overall" in finding.p_values:
+            finding.p_values["overall"] = min(count * finding.p_values["overall"], 1.0)
+            finding.thresholds["overall"] = alpha
+        findings[name] = finding
+    return findings
 
 
 def require_same_widths(one: Cohort, other: Cohort) -> None:

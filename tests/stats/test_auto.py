@@ -161,7 +161,7 @@ def test_a_multi_label_model_shares_alpha_among_its_findings(rng):
     references = {name: draw(rng, 600) for name in "ab"}
     findings = identify_each(references, {"a": draw(rng, 300), "b": draw(rng, 300, 0.6)})
     assert {name: f.verdict for name, f in findings.items()} == {"a": "none", "b": "prevalence"}
-    assert findings["a"].thresholds["overall"] == 0.025
+    assert findings["a"].thresholds["overall"] == 0.05
 
 
 @pytest.mark.parametrize(
