@@ -16,6 +16,7 @@ from shiftaudit.imaging.dicom import LOSSY_SYNTAXES, photometric, transfer_synta
 
 _HIGH_THROUGHPUT = {uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K}
 _MAY_OVERSHOOT = LOSSY_SYNTAXES | {uid.JPEG2000, uid.HTJ2K}
+_OVERLAY_BIT_POSITIONS = [(group, 0x0102) for group in range(0x6000, 0x6020, 2)]
 _YBR = {"YBR_FULL", "YBR_FULL_422"}  # The JPEG 2000 decoders undo YBR_ICT and YBR_RCT themselves.
 
 
@@ -32,15 +33,17 @@ def stored_pixels(dataset: Dataset) -> np.ndarray:
         raise BrokenImage(reasons.CUT_SHORT)
 
     syntax, ybr = transfer_syntax(dataset), photometric(dataset) in _YBR
-    low_bit = 0
+    low_bit, overshoots = 0, False
     if syntax in uid.UncompressedTransferSyntaxes and not dataset["PixelData"].is_undefined_length:
         pixels, low_bit = _native(dataset, shape, samples, allocated), _low_bit(dataset)
     elif syntax == uid.RLELossless:
         pixels, low_bit = _run_length(_frame(dataset), shape, samples, allocated), _low_bit(dataset)
     elif (stream := _frame(dataset)).startswith(streams.JPEG_START):  # Headers mix up the kinds of JPEG.
         pixels, ybr = streams.decode_jpeg(stream, ybr=ybr)
+        overshoots = _may_overshoot(dataset, stream)
     elif syntax in uid.JPEG2000TransferSyntaxes:
         pixels = streams.decode_jpeg_2000(stream, high_throughput=syntax in _HIGH_THROUGHPUT)
+        overshoots = _may_overshoot(dataset, stream)
     elif syntax in uid.JPEGTransferSyntaxes + uid.JPEGLSTransferSyntaxes:
         raise BrokenImage(reasons.CORRUPT)
     else:
@@ -48,7 +51,7 @@ def stored_pixels(dataset: Dataset) -> np.ndarray:
 
     if pixels.shape[:2] != shape or pixels.itemsize > 2:
         raise BrokenImage(reasons.CORRUPT)
-    pixels = _as_declared(pixels, dataset, low_bit)
+    pixels = _as_declared(pixels, dataset, low_bit, overshoots=overshoots)
     if ybr and pixels.ndim == 3:
         if pixels.dtype != np.uint8:
             raise UnsupportedImage(reasons.OTHER_PIXELS)
@@ -70,7 +73,10 @@ def _frame(dataset: Dataset) -> bytes:
     if not dataset.PixelData.startswith(b"\xfe\xff\x00\xe0"):
         known = transfer_syntax(dataset) in uid.AllTransferSyntaxes
         raise BrokenImage(reasons.CORRUPT) if known else UnsupportedImage(reasons.OTHER_COMPRESSION)
-    return get_frame(dataset.PixelData, 0, number_of_frames=1)
+    try:
+        return get_frame(dataset.PixelData, 0, number_of_frames=1)
+    except (ValueError, struct.error):
+        raise BrokenImage(reasons.CUT_SHORT) from None
 
 
 def _native(dataset: Dataset, shape: tuple[int, int], samples: int, allocated: int) -> np.ndarray:
@@ -114,12 +120,25 @@ def _run_length(stream: bytes, shape: tuple[int, int], samples: int, allocated: 
     return values.reshape(shape) if samples == 1 else values.T.reshape(*shape, samples)
 
 
-def _as_declared(pixels: np.ndarray, dataset: Dataset, low_bit: int) -> np.ndarray:
+def _may_overshoot(dataset: Dataset, stream: bytes) -> bool:
+    """Whether a bit above Bits Stored is a lossy codec's error, so that to drop it would turn white to black.
+
+    In an exact stream it is an overlay. The syntax does not tell them apart: some allow either.
+    """
+    if transfer_syntax(dataset) not in _MAY_OVERSHOOT:
+        return False
+    if not streams.is_reversible(stream):
+        return True
+    # A reversible JPEG 2000 stream is still lossy if it was cut to a bit rate.
+    declares_overlay = any(dataset[tag].value for tag in _OVERLAY_BIT_POSITIONS if tag in dataset)
+    return fields.number(dataset, "LossyImageCompression") == 1 and not declares_overlay
+
+
+def _as_declared(pixels: np.ndarray, dataset: Dataset, low_bit: int, *, overshoots: bool) -> np.ndarray:
     """Give values the header's width and sign, and drop the bits outside Bits Stored (PS3.5 8.1.1)."""
     signed = fields.integer(dataset, "PixelRepresentation") == 1 and pixels.ndim == 2
     width = max(pixels.itemsize, fields.integer(dataset, "BitsAllocated") // 8)
-    # A lossy codec can overshoot the stored range, and dropping that bit would turn white to black.
-    overshoots = transfer_syntax(dataset) in _MAY_OVERSHOOT and signed == (pixels.dtype.kind == "i")
+    overshoots &= signed == (pixels.dtype.kind == "i")
     pixels = np.ascontiguousarray(pixels, f"={pixels.dtype.kind}{width}").view(f"{'ui'[signed]}{width}")
     unused = 8 * width - bits_stored(dataset)
     if overshoots or not unused:

@@ -6,32 +6,37 @@ from pydicom.pixels import apply_color_lut
 
 from shiftaudit.imaging import fields
 from shiftaudit.imaging.dicom import photometric
-from shiftaudit.imaging.picture import levels, patterns
+from shiftaudit.imaging.picture import Picture, levels, patterns
+from shiftaudit.imaging.results import UNUSABLE_WINDOW
 
 _PERCENTILES = (0.001, 0.999)
+_SAMPLED_SIDE = 64
+_HIDDEN_SHARE, _HIDDEN_VALUES = 0.999, 8
 
 
-def display_table(stored: np.ndarray, bits: int, dataset: Dataset) -> np.ndarray:
-    """Modality LUT, then VOI, then inversion, for every value that `stored` could hold."""
+def picture_of(stored: np.ndarray, bits: int, dataset: Dataset) -> Picture:
+    """Fold the modality LUT, the VOI and inversion into a table of every value that `stored` could hold."""
     values = levels(stored)
     if stored.ndim == 3:
-        return (values / (2 ** min(bits, 8 * stored.itemsize) - 1)).clip(0, 1).astype(np.float32)
+        white = 2 ** min(bits, 8 * stored.itemsize) - 1
+        return Picture(stored, (values / white).clip(0, 1).astype(np.float32))
     if photometric(dataset) == "PALETTE COLOR":
         colours = apply_color_lut(values.astype(stored.dtype), dataset)[:, :3]
-        return (colours / (255 if colours.max() < 256 else 65535)).astype(np.float32)
+        return Picture(stored, (colours / (255 if colours.max() < 256 else 65535)).astype(np.float32))
 
     lowest = -(2 ** (bits - 1)) if stored.dtype.kind == "i" else 0
     padding = _padding(values, dataset)
     values = _modality(values.clip(lowest, lowest + 2**bits - 1), dataset)
     shown = _voi(values, dataset)
-    if shown is None:
+    unusable = shown is not None and _hides(stored, shown, padding)
+    if shown is None or unusable:
         low, high = (values.min(), values.max()) if bits <= 8 else _occupied_range(stored, values, padding)
         shown = (values - low) / ((high - low) or 1)
     shown = shown.clip(0, 1)
     if photometric(dataset) == "MONOCHROME1" or fields.code(dataset, "PresentationLUTShape") == "INVERSE":
         shown = 1 - shown
     shown[padding] = 0
-    return shown.astype(np.float32)
+    return Picture(stored, shown.astype(np.float32), (UNUSABLE_WINDOW,) if unusable else ())
 
 
 def first_window(dataset: Dataset) -> tuple[float, float] | None:
@@ -39,6 +44,17 @@ def first_window(dataset: Dataset) -> tuple[float, float] | None:
     source = fields.frame_group(dataset, "FrameVOILUTSequence")
     windows = zip(fields.numbers(source, "WindowCenter"), fields.numbers(source, "WindowWidth"), strict=False)
     return next(((c, w) for c, w in windows if c is not None and w is not None and w > 0), None)
+
+
+def _hides(stored: np.ndarray, shown: np.ndarray, padding: np.ndarray) -> bool:
+    """Whether a window shows a picture in one flat grey, with at most a marker or a border in another."""
+    down, across = (max(side // _SAMPLED_SIDE, 1) for side in stored.shape)
+    sample = patterns(stored)[::down, ::across].ravel()
+    sample = sample[~padding[sample]]
+    greys = np.rint(255 * shown[sample].clip(0, 1)).astype(int)
+    commonest = [sample[greys == grey] for grey in np.bincount(greys, minlength=2).argsort()[-2:]]
+    varied = [len(np.unique(values)) > _HIDDEN_VALUES for values in commonest]
+    return sum(map(len, commonest)) >= _HIDDEN_SHARE * len(sample) and sum(varied) == 1
 
 
 def _padding(values: np.ndarray, dataset: Dataset) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import MutableSequence
 from typing import Any
 
 from pydicom import Dataset
+from pydicom.datadict import keyword_for_tag
 
 from shiftaudit.imaging.vocabulary import squash
 
@@ -51,11 +52,25 @@ def code(dataset: Dataset, keyword: str) -> str:
 
 def frame_group(dataset: Dataset, keyword: str) -> Dataset:
     """Where an enhanced object keeps a group of elements (PS3.3 C.7.6.16); else the dataset itself."""
-    for groups in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
-        for frame in items(dataset, groups)[:1]:
-            if found := items(frame, keyword):
-                return found[0]
+    for frame in _frames(dataset):
+        if found := items(frame, keyword):
+            return found[0]
     return dataset
+
+
+def holder(dataset: Dataset, keyword: str) -> Dataset:
+    """Whichever holds an element: the dataset, or a group into which an enhanced object moves it."""
+    if keyword in dataset:
+        return dataset
+    groups = items(dataset, "XRay3DAcquisitionSequence")[:1]
+    for frame in _frames(dataset):
+        groups += [group for tag in frame.keys() for group in items(frame, keyword_for_tag(tag))[:1]]  # noqa: SIM118
+    return next((group for group in groups if keyword in group), dataset)
+
+
+def _frames(dataset: Dataset) -> list[Dataset]:
+    own = items(dataset, "PerFrameFunctionalGroupsSequence")[:1]
+    return own + items(dataset, "SharedFunctionalGroupsSequence")[:1]
 
 
 def _number(value: str) -> float | None:

@@ -5,9 +5,9 @@ from datetime import date, datetime, time, timedelta, timezone, tzinfo
 
 from pydicom import Dataset, uid
 
-from shiftaudit.imaging import fields, kinds, vocabulary
+from shiftaudit.imaging import anatomy, fields, kinds, vocabulary
 from shiftaudit.imaging.attributes import parse_age, parse_date, parse_sex
-from shiftaudit.imaging.dicom import LOSSY_SYNTAXES, photometric, transfer_syntax
+from shiftaudit.imaging.dicom import is_lossy, photometric, transfer_syntax
 from shiftaudit.imaging.display import first_window
 from shiftaudit.imaging.results import FOR_PROCESSING, SYNTHETIC, Header
 from shiftaudit.imaging.scanners import scanner_model, split_version
@@ -18,14 +18,13 @@ LATERAL_VIEW = "lateral view"
 _PLACEHOLDER = re.compile(
     r"|0+|X+|NA|NONE|NULL|NOID|EMPTY|UNKNOWN|REMOVED|REDACTED|DEIDENTIFIED|ANON(?:YMOUS|YMI[SZ]ED|YM)?"
 )
-_TIME = re.compile(r"([01][0-9]|2[0-3]):?([0-5][0-9])?")
+_TIME = re.compile(r"([01][0-9]|2[0-3]):?([0-5][0-9])?:?([0-5][0-9])?")
 _OFFSET = re.compile(r"([+-])(0[0-9]|1[0-4]):?([0-5][0-9])$")
-_VIEW_WORDS = re.compile(r"\b(PA|AP|LAT|LATERAL|[LR]?CC|[LR]?MLO)\b")
 _MAX_TEXT = 64
 
 
 def parse_header(dataset: Dataset, time_zone: tzinfo) -> Header:
-    day = _day(dataset, time_zone)
+    day, second = _acquired(dataset, time_zone)
     text = _equipment_text(dataset)
     model, version = split_version(text["ManufacturerModelName"], text["SoftwareVersions"])
     attributes = _patient(dataset, day) | _exposure(dataset) | _encoding(dataset)
@@ -48,22 +47,10 @@ def parse_header(dataset: Dataset, time_zone: tzinfo) -> Header:
         scanner_model=scanner_model(text["Manufacturer"], model),
         device=text["DeviceSerialNumber"] or text["StationName"] or text["DetectorID"] or None,
         day=day,
+        second=second,
         attributes=attributes,
         flags=tuple(flag for flag, raised in flags.items() if raised),
     )
-
-
-def stated_view(dataset: Dataset) -> str:
-    """The view from its own field, else its code, else the one view that the series is named for."""
-    stated = [fields.text(dataset, "ViewPosition")]
-    for item in fields.items(dataset, "ViewCodeSequence")[:1]:
-        stated += [fields.text(item, "CodeValue"), fields.text(item, "CodeMeaning")]
-    for words in (stated[0], fields.text(dataset, "SeriesDescription")):
-        named = {vocabulary.VIEWS[word] for word in _VIEW_WORDS.findall(words.upper().replace("_", " "))}
-        if len(named) == 1:
-            stated += named
-    known = (view for view in stated if vocabulary.squash(view) in vocabulary.VIEWS)
-    return next(known, stated[0])
 
 
 def _stated(dataset: Dataset, keyword: str) -> str:
@@ -101,22 +88,26 @@ def _code_words(value: str) -> str | None:
     return " ".join(word for word in words if re.search(r"[\d_]", word))[: 2 * _MAX_TEXT] or None
 
 
-def _day(dataset: Dataset, time_zone: tzinfo) -> date | None:
-    stamps = [fields.text(dataset, "AcquisitionDateTime")]
+def _acquired(dataset: Dataset, time_zone: tzinfo) -> tuple[date | None, int | None]:
+    """The day, and the second of that day."""
+    keywords = ("AcquisitionDateTime", "FrameAcquisitionDateTime")
+    stamps = [fields.text(fields.holder(dataset, keyword), keyword) for keyword in keywords]
     for event in ("Acquisition", "Content", "Series", "Study"):
         stamps.append(f"{fields.text(dataset, f'{event}Date')} {fields.text(dataset, f'{event}Time')}")
     for stamp in stamps:
         if not (day := parse_date(stamp)):
             continue
-        clock = _TIME.match(stamp.partition(" ")[2] or stamp[8:])
-        offset = _OFFSET.search(stamp[8:]) or _OFFSET.match(fields.text(dataset, "TimezoneOffsetFromUTC"))
-        if not (clock and offset):
-            return day
-        ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3]))
-        zone = timezone(ahead if offset[1] == "+" else -ahead)
-        moment = datetime.combine(day, time(int(clock[1]), int(clock[2] or 0)), zone)
-        return moment.astimezone(time_zone).date()
-    return None
+        if not (clock := _TIME.match(stamp.partition(" ")[2] or stamp[8:])):
+            return day, None
+        moment = datetime.combine(day, time(int(clock[1]), int(clock[2] or 0), int(clock[3] or 0)))
+        if offset := _OFFSET.search(stamp[8:]) or _OFFSET.match(
+            fields.text(dataset, "TimezoneOffsetFromUTC")
+        ):
+            ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3]))
+            zone = timezone(ahead if offset[1] == "+" else -ahead)
+            moment = moment.replace(tzinfo=zone).astimezone(time_zone)
+        return moment.date(), 3600 * moment.hour + 60 * moment.minute + moment.second
+    return None, None
 
 
 def _patient(dataset: Dataset, day: date | None) -> dict[str, str | float | None]:
@@ -126,24 +117,23 @@ def _patient(dataset: Dataset, day: date | None) -> dict[str, str | float | None
         # Whole years from the age of two, since a finer age would give the birth date away.
         months = (day.year - born.year) * 12 + day.month - born.month - (day.day < born.day)
         age = parse_age(f"{months}M" if months < 24 else f"{months // 12}Y")
-    side = fields.text(dataset, "ImageLaterality") or fields.text(dataset, "Laterality")
     return {
         "sex": parse_sex(fields.text(dataset, "PatientSex")),
         "age": age,
         "implant": {"YES": "yes", "NO": "no"}.get(fields.code(dataset, "BreastImplantPresent")),
         "thickness": _positive(dataset, "BodyPartThickness"),
         "modality": vocabulary.term(fields.text(dataset, "Modality"), vocabulary.MODALITIES),
-        "body_part": vocabulary.term(fields.text(dataset, "BodyPartExamined"), vocabulary.BODY_PARTS),
-        "view": vocabulary.term(stated_view(dataset), vocabulary.VIEWS),
-        "laterality": vocabulary.term(side, vocabulary.LATERALITIES),
+        "body_part": anatomy.body_part(dataset),
+        "view": anatomy.view(dataset),
+        "laterality": anatomy.laterality(dataset),
     }
 
 
 def _exposure(dataset: Dataset) -> dict[str, str | float | None]:
-    microampere_seconds = _positive(dataset, "ExposureInuAs", limit=1e8)
+    precise = (_positive(dataset, "ExposureInuAs", limit=1e8) or 0) / 1000
     return {
         "kvp": _positive(dataset, "KVP", limit=1e3),
-        "exposure": microampere_seconds / 1000 if microampere_seconds else _positive(dataset, "Exposure"),
+        "exposure": precise or _positive(dataset, "ExposureInmAs", "Exposure"),
         "exposure_index": _positive(dataset, "ExposureIndex", "RelativeXRayExposure", "Sensitivity"),
         "compression_force": _positive(dataset, "CompressionForce"),
         "pixel_spacing": _positive(dataset, "ImagerPixelSpacing", "PixelSpacing"),
@@ -153,7 +143,6 @@ def _exposure(dataset: Dataset) -> dict[str, str | float | None]:
 def _encoding(dataset: Dataset) -> dict[str, str | float | None]:
     center, width = first_window(dataset) or (None, None)
     syntax = transfer_syntax(dataset)
-    lossy = fields.number(dataset, "LossyImageCompression") == 1 or syntax in LOSSY_SYNTAXES
     return {
         "rows": _positive(dataset, "Rows"),
         "columns": _positive(dataset, "Columns"),
@@ -162,11 +151,11 @@ def _encoding(dataset: Dataset) -> dict[str, str | float | None]:
         "window_width": width,
         "photometric_interpretation": photometric(dataset),
         "transfer_syntax": syntax.name if syntax in uid.AllTransferSyntaxes else vocabulary.OTHER,
-        "lossy": "yes" if lossy else "no",
+        "lossy": "yes" if is_lossy(dataset) else "no",
     }
 
 
 def _positive(dataset: Dataset, *keywords: str, limit: float = 1e5) -> float | None:
     """The first plausible measurement. Consoles write 0 for one that they lack."""
-    numbers = (fields.number(dataset, keyword) for keyword in keywords)
+    numbers = (fields.number(fields.holder(dataset, keyword), keyword) for keyword in keywords)
     return next((number for number in numbers if number and 0 < number < limit), None)

@@ -12,7 +12,7 @@ from shiftaudit.errors import BrokenImage
 from shiftaudit.imaging import reasons, streams
 from shiftaudit.imaging.attributes import ATTRIBUTES
 from shiftaudit.imaging.dicom import check_size
-from shiftaudit.imaging.display import display_table
+from shiftaudit.imaging.display import picture_of
 from shiftaudit.imaging.picture import Picture
 from shiftaudit.imaging.results import Header
 
@@ -63,7 +63,7 @@ def photo_picture(data: bytes) -> Picture:
         bits = streams.jpeg_frame(data).bits
     transpose, down, across = _ORIENTATIONS.get(_orientation(data), (False, 1, 1))
     pixels = np.ascontiguousarray((pixels.swapaxes(0, 1) if transpose else pixels)[::down, ::across])
-    return Picture(pixels, display_table(pixels, bits, Dataset()))
+    return picture_of(pixels, bits, Dataset())
 
 
 def _png_layout(data: bytes) -> tuple[int, int, int, bool]:

@@ -19,6 +19,7 @@ class Picture:
 
     stored: np.ndarray
     table: np.ndarray
+    flags: tuple[str, ...] = ()
 
     def digest(self) -> str:
         hasher = xxhash.xxh3_128(str(self.stored.shape).encode())

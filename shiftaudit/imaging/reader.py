@@ -3,32 +3,33 @@
 from __future__ import annotations
 
 import os
-import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, tzinfo
 from numbers import Integral
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 from pydicom import Dataset
 
 from shiftaudit.errors import BrokenImage, NotAnImage, ShiftAuditError, UnsupportedImage
-from shiftaudit.imaging import dicom, photos, reasons
+from shiftaudit.imaging import dicom, kinds, photos, reasons
 from shiftaudit.imaging.decoding import bits_stored, stored_pixels
-from shiftaudit.imaging.display import display_table
+from shiftaudit.imaging.display import picture_of
 from shiftaudit.imaging.eligibility import exclusion
+from shiftaudit.imaging.files import File, open_file
 from shiftaudit.imaging.header import parse_header
 from shiftaudit.imaging.picture import Picture
 from shiftaudit.imaging.properties import PROPERTY_SIZE, measure_properties
-from shiftaudit.imaging.results import Header, Reading, Rejection, Size
+from shiftaudit.imaging.results import BLANK, Header, Reading, Rejection, Size, View
 from shiftaudit.imaging.silence import silence
 
 if TYPE_CHECKING:
     from shiftaudit.plan import Eligibility
 
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"7z\xbc\xaf", b"Rar!")
+_ONE_GREY = 1 / 255
 _TIFFS = (b"II*\0", b"MM\0*")
 
 # Once it has freed a block this large, glibc keeps up to twice as much for reuse (mallopt(3)). Until
@@ -36,40 +37,71 @@ _TIFFS = (b"II*\0", b"MM\0*")
 np.empty(31 << 20, np.uint8)
 
 
-def read_image(path: str | os.PathLike[str], size: Size | None = (224, 224)) -> np.ndarray:
+def read_image(path: File, size: Size | None = (224, 224)) -> np.ndarray:
     """Read a DICOM, PNG or JPEG file as a viewer displays it.
 
-    Returns float32 in [0, 1], (H, W) or RGB (H, W, 3), stretched to `size` by exact area average;
-    `size=None` keeps the full size. Raises NotAnImage, UnsupportedImage or BrokenImage.
+    Args:
+        path: The file's path, or its content as bytes.
+        size: Rows and columns, to which the image is stretched by exact area average. None keeps its own.
+
+    Returns:
+        float32 in [0, 1], as (H, W) or RGB (H, W, 3).
+
+    Raises:
+        NotAnImage, UnsupportedImage or BrokenImage.
     """
     size = None if size is None else _checked(size)
-    with _opened(path) as source:
-        picture = _picture(source)
+    with _opened(path) as file:
+        picture = _picture(_parse(file), file)
         return picture.displayed() if size is None else picture.resized([size])[size]
 
 
-def read_header(path: str | os.PathLike[str], time_zone: tzinfo = UTC) -> Header:
-    """Read the allow-listed fields without decoding pixels. Raises as `read_image` does."""
-    with _opened(path) as source:
-        return _header(source, time_zone)
+def read_header(path: File, time_zone: tzinfo = UTC) -> Header:
+    """Read the allow-listed fields of an image, which need not have pixels. Raises as `read_image` does."""
+    with _opened(path) as file:
+        return _header(_parse(file), time_zone)
 
 
 def read_file(
-    path: str | os.PathLike[str], sizes: Iterable[Size], eligibility: Eligibility, time_zone: tzinfo
+    path: File, views: Iterable[View], eligibility: Eligibility, time_zone: tzinfo
 ) -> Reading | Rejection:
-    """Decode an eligible image once for all `sizes`, or say why not. No file makes this raise."""
-    sizes = [_checked(size) for size in sizes]
+    """Decode an image once for all `views`, or say why not.
+
+    Nothing in a file makes this raise. A source that is out of reach does, and so may a preparation.
+    """
+    views = [view if callable(view) else _checked(view) for view in views]
     try:
-        with _opened(path) as source:
-            header = _header(source, time_zone)
-            if isinstance(source, Dataset) and (reason := exclusion(source, header, eligibility)):
-                return Rejection("skipped", reason)
-            picture = _picture(source)
-            images = picture.resized({*sizes, PROPERTY_SIZE})
-            properties = measure_properties(images[PROPERTY_SIZE])
-            return Reading(header, picture.digest(), {size: images[size] for size in sizes}, properties)
-    except ShiftAuditError as error:
+        with _opened(path) as file:
+            if isinstance(source := _parse_or_report(file), Rejection):
+                return source
+            header, dataset = _header(source, time_zone), None if isinstance(source, bytes) else source
+            if dataset is not None:
+                if reason := kinds.exclusion(dataset) or exclusion(dataset, header, eligibility):
+                    return Rejection("skipped", reason)
+                if "PixelData" not in dataset:
+                    return Rejection("broken", reasons.NO_PIXELS, header=header)
+            picture = _picture(source, file)
+            resized = picture.resized({PROPERTY_SIZE, *(view for view in views if not callable(view))})
+    except (NotAnImage, UnsupportedImage, BrokenImage) as error:
         return Rejection("broken" if isinstance(error, BrokenImage) else "skipped", str(error))
+
+    blank = np.ptp(resized[PROPERTY_SIZE], axis=(0, 1)).max() < _ONE_GREY
+    header = replace(header, flags=header.flags + picture.flags + ((BLANK,) if blank else ()))
+    with silence:
+        images = {view: view(picture, header, dataset) if callable(view) else resized[view] for view in views}
+    return Reading(header, picture.digest(), images, measure_properties(resized[PROPERTY_SIZE]))
+
+
+def _parse_or_report(file: BinaryIO) -> Dataset | bytes | Rejection:
+    try:
+        return _parse(file)
+    except NotAnImage as error:
+        if str(error) != reasons.STRUCTURED_REPORT:
+            raise
+    if file.seek(0, os.SEEK_END) > reasons.MAX_REPORT_BYTES:
+        return Rejection("skipped", reasons.REPORT_TOO_LARGE)
+    file.seek(0)
+    return Rejection("skipped", reasons.STRUCTURED_REPORT, content=file.read())
 
 
 def _checked(size: Size) -> Size:
@@ -84,43 +116,43 @@ def _header(source: Dataset | bytes, time_zone: tzinfo) -> Header:
     return photos.photo_header(source) if isinstance(source, bytes) else parse_header(source, time_zone)
 
 
-def _picture(source: Dataset | bytes) -> Picture:
+def _picture(source: Dataset | bytes, file: BinaryIO) -> Picture:
     if isinstance(source, bytes):
         return photos.photo_picture(source)
-    stored = stored_pixels(source)
-    return Picture(stored, display_table(stored, bits_stored(source), source))
+    if "PixelData" not in source:
+        raise BrokenImage(reasons.NO_PIXELS)
+    dicom.load_pixels(source, file)
+    return picture_of(stored_pixels(source), bits_stored(source), source)
 
 
 @contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator[Dataset | bytes]:
+def _opened(path: File) -> Iterator[BinaryIO]:
     """Open a file, and turn whatever goes wrong in reading it into an error with a fixed message."""
-    path = Path(path)
+    name = os.fspath(path) if isinstance(path, str | os.PathLike) else ""
     try:
-        with silence:
-            yield _open(path)
+        with silence, open_file(path) as file:
+            yield file
     except ShiftAuditError as error:
-        raise type(error)(str(error), private=str(path)) from None
+        raise type(error)(str(error), private=error.private or name) from None
     except MemoryError:
-        raise BrokenImage(reasons.OUT_OF_MEMORY, private=str(path)) from None
+        raise BrokenImage(reasons.OUT_OF_MEMORY, private=name) from None
     except Exception as error:
         from_system = isinstance(error, OSError) and error.errno is not None
-        raise BrokenImage(reasons.UNREADABLE if from_system else reasons.CORRUPT, private=str(path)) from None
+        raise BrokenImage(reasons.UNREADABLE if from_system else reasons.CORRUPT, private=name) from None
 
 
-def _open(path: Path) -> Dataset | bytes:
-    """A DICOM header, or all the bytes of a PNG or JPEG file. Names and extensions do not count."""
-    status = path.stat()
-    if not stat.S_ISREG(status.st_mode):  # Opening a FIFO would wait for ever.
-        raise NotAnImage(reasons.OTHER_FILE)
-    with path.open("rb") as file:
-        start = file.read(132)
-        file.seek(0)
-        dataset = dicom.open_dicom(file) if dicom.is_dicom(start) else None
-        if dataset is None and not photos.is_photo(start):
-            raise _refusal(start)
-        if status.st_size > reasons.MAX_FILE_BYTES:
-            raise UnsupportedImage(reasons.TOO_LARGE)
-        return file.read() if dataset is None else dataset
+def _parse(file: BinaryIO) -> Dataset | bytes:
+    """A DICOM image's header, or all the bytes of a PNG or JPEG file. Names and extensions do not count."""
+    start, size = file.read(132), file.seek(0, os.SEEK_END)
+    file.seek(0)
+    dataset = dicom.open_dicom(file) if dicom.is_dicom(start) else None
+    if dataset is not None:
+        dicom.check_image(dataset, size)
+    elif not photos.is_photo(start):
+        raise _refusal(start)
+    if size > reasons.MAX_FILE_BYTES:
+        raise UnsupportedImage(reasons.TOO_LARGE)
+    return file.read() if dataset is None else dataset
 
 
 def _refusal(start: bytes) -> ShiftAuditError:

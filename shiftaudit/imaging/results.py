@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from shiftaudit.imaging.attributes import ATTRIBUTES
 
 if TYPE_CHECKING:
-    import numpy as np
+    from pydicom import Dataset
+
+    from shiftaudit.imaging.picture import Picture
 
 READER_VERSION = 1
 """Goes up whenever the same file would give other pixels, so that old and new are never compared."""
@@ -18,6 +21,9 @@ UNKNOWN_SCANNER = "Unknown scanner"
 
 FOR_PROCESSING, SYNTHETIC = "for processing", "synthetic"
 """Flags of images that count only for a product that asks for them."""
+
+UNUSABLE_WINDOW, BLANK = "unusable window", "blank"
+"""Flags of an image that its own window would have hidden, and of one that shows nothing."""
 
 Size = tuple[int, int]
 """Rows and columns."""
@@ -36,17 +42,26 @@ class Header:
     scanner_model: str = UNKNOWN_SCANNER
     device: str | None = None
     day: date | None = None
+    second: int | None = None
+    """The time of day, in seconds since the midnight that began `day`."""
     attributes: dict[str, str | float | None] = field(default_factory=lambda: dict.fromkeys(ATTRIBUTES))
     flags: tuple[str, ...] = ()
 
 
+Preparation = Callable[["Picture", Header, "Dataset | None"], Any]
+"""A model's own way from the full-size picture to its input. It can be hashed and pickled."""
+
+View = Size | Preparation
+"""One form in which an image is wanted."""
+
+
 @dataclass(frozen=True)
 class Reading:
-    """An eligible image. `digest` is the same for all lossless copies of its stored pixels."""
+    """An image. `digest` is the same for all lossless copies of its stored pixels."""
 
     header: Header
     digest: str
-    images: dict[Size, np.ndarray] = field(repr=False)
+    images: dict[View, Any] = field(repr=False)
     properties: dict[str, float]
 
 
@@ -56,3 +71,7 @@ class Rejection:
 
     outcome: Literal["skipped", "broken"]
     reason: str
+    header: Header | None = field(default=None, repr=False, compare=False)
+    """Of an image that came without pixels."""
+    content: bytes | None = field(default=None, repr=False, compare=False)
+    """The whole of a structured report, which may hold an AI's results."""

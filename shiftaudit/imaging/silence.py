@@ -1,11 +1,11 @@
-"""Keep parsers from warning or logging while they read: their messages quote header values."""
+"""Keep parsers and HTTP clients from warning or logging: their messages quote header values and UIDs."""
 
 import logging
 import threading
 import warnings
 from contextlib import ExitStack
 
-_LIBRARIES = ("pydicom", "PIL", "imagecodecs")
+_LIBRARIES = ("pydicom", "PIL", "imagecodecs", "dicomweb_client", "urllib3")
 
 
 class _Silence:

@@ -15,6 +15,7 @@ from shiftaudit.imaging.dicom import check_size
 
 JPEG_START = b"\xff\xd8\xff"
 _JPEG_2000_START = b"\xff\x4f\xff\x51"
+_CODING_STYLE, _SIZE_SEGMENT_BYTES = b"\xff\x52", 42
 _END = b"\xff\xd9"  # Cannot occur inside the coded data of any of these formats.
 
 # Markers: ITU-T T.81 table B.1, and T.87 for JPEG-LS.
@@ -91,6 +92,17 @@ def decode_jpeg_2000(stream: bytes, *, high_throughput: bool) -> np.ndarray:
         if np.atleast_3d(pixels)[-1, :, -1].any():
             return pixels
     return imagecodecs.jpeg2k_decode(stream, planar=False, numthreads=1)
+
+
+def is_reversible(stream: bytes) -> bool:
+    """Whether a stream was coded by a method that can give the values back exactly."""
+    if not stream.startswith(JPEG_START):
+        style = stream.index(_CODING_STYLE, stream.index(_JPEG_2000_START) + _SIZE_SEGMENT_BYTES)
+        return stream[style + 13] == 1  # The 5-3 wavelet: T.800 A.6.1.
+    frame = jpeg_frame(stream)
+    if frame.marker == _JPEG_LS:
+        return stream[frame.scan_offset - 3] == 0  # NEAR: T.87 C.2.3.
+    return frame.marker == _LOSSLESS
 
 
 def _check_shape(rows: int, columns: int, samples: int) -> None:

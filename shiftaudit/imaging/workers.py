@@ -22,19 +22,21 @@ from typing import IO, TYPE_CHECKING, cast
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import reasons
-from shiftaudit.imaging.results import Reading, Rejection, Size
+from shiftaudit.imaging.files import File
+from shiftaudit.imaging.results import Reading, Rejection, View
 
 if TYPE_CHECKING:
     from shiftaudit.plan import Eligibility
 
 SECONDS_PER_FILE = 120.0
+SECONDS_TO_FETCH = 480.0
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def read_files(
-    paths: Sequence[str | os.PathLike[str]],
-    sizes: Iterable[Size],
+    paths: Sequence[File],
+    views: Iterable[View],
     eligibility: Eligibility,
     time_zone: tzinfo,
     *,
@@ -44,11 +46,13 @@ def read_files(
     from joblib import cpu_count  # Slow to import, but knows a container's CPU quota.
 
     limit = workers or cpu_count()
-    settings = (tuple(sizes), eligibility, time_zone)
+    settings = (tuple(views), eligibility, time_zone)
 
-    def read(path: str | os.PathLike[str]) -> Reading | Rejection:
+    def read(file: File) -> Reading | Rejection:
         with _pool.worker(limit) as worker:
-            return worker.read(Path(path).absolute(), *settings)
+            if isinstance(file, str | os.PathLike):
+                return worker.read(SECONDS_PER_FILE, Path(file).absolute(), *settings)
+            return worker.read(SECONDS_PER_FILE + SECONDS_TO_FETCH, file, *settings)
 
     with ThreadPoolExecutor(limit) as threads:
         return list(threads.map(read, paths))
@@ -74,9 +78,9 @@ class _Worker:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def read(self, *arguments: object) -> Reading | Rejection:
+    def read(self, seconds: float, *arguments: object) -> Reading | Rejection:
         try:
-            _send((SECONDS_PER_FILE, arguments), self._requests)
+            _send((seconds, arguments), self._requests)
             reply = pickle.load(self._replies)
         except (OSError, EOFError, pickle.UnpicklingError):
             self.stop()

@@ -58,6 +58,25 @@ def test_lossy_overshoot_stays_white(dicom):
     assert read_image(path, None).min() == 1
 
 
+@pytest.mark.parametrize(
+    ("written", "stated"),
+    [
+        (uid.JPEG2000Lossless, uid.JPEG2000Lossless),
+        (uid.JPEG2000Lossless, uid.JPEG2000),
+        (uid.HTJ2KLossless, uid.HTJ2K),
+        (uid.JPEGLSLossless, uid.JPEGLSNearLossless),
+        (uid.JPEGLosslessSV1, uid.JPEGExtended12Bit),
+    ],
+)
+def test_overlay_bits_in_an_exact_stream_are_dropped_under_any_syntax(dicom, noise, written, stated):
+    path = dicom(noise | (noise > 2000).astype(np.uint16) << 12, transfer_syntax=written)
+    dataset = pydicom.dcmread(path)
+    dataset.BitsStored, dataset.HighBit, dataset.WindowCenter, dataset.WindowWidth = 12, 11, 2048, 4096
+    dataset.file_meta.TransferSyntaxUID = stated
+    dataset.save_as(path)
+    assert_allclose(read_image(path, None), noise / 4095, 1e-6)
+
+
 def test_high_bit_places_the_stored_bits(dicom, noise):
     assert_allclose(read_image(dicom(noise << 4 | 5, BitsStored=12, HighBit=15), None), noise / 4095, 1e-6)
 

@@ -163,3 +163,21 @@ def test_a_palette_gives_rgb(dicom):
     path = dicom(np.array([[0, 51]], np.uint8), PhotometricInterpretation="PALETTE COLOR", **palette)
     assert_shows(path, [[[0, 1, 0], [0.2, 0.8, 0]]])
     assert_allclose(read_image(path, (1, 1)), [[[0.1, 0.9, 0]]], atol=1e-6)
+
+
+@pytest.mark.parametrize(("center", "width"), [(500, 900), (60_000, 900), (0, 1)])
+def test_a_window_that_misses_the_data_is_set_aside_and_flagged(dicom, ingest, noise, center, width):
+    pixels = np.pad(noise + 30_000, 2)
+    path = dicom(pixels, WindowCenter=center, WindowWidth=width)
+    assert_allclose(read_image(path), read_image(dicom(pixels, WindowCenter=None, WindowWidth=None)))
+    assert ingest(path).header.flags == ("unusable window",)
+
+
+def test_a_small_part_on_a_large_plate_keeps_its_window(dicom, ingest, noise):
+    plate = np.random.default_rng(1).integers(5000, 6000, (500, 500), np.uint16)
+    plate[:48, :40] = noise
+    assert ingest(dicom(plate, WindowCenter=2048, WindowWidth=4096)).header.flags == ()
+
+
+def test_an_image_that_shows_nothing_is_flagged(dicom, ingest):
+    assert ingest(dicom(np.full((8, 8), 0.5))).header.flags == ("blank",)

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from pydicom import uid
 
-from shiftaudit.imaging import Reading, Rejection, read_header, reasons
-from shiftaudit.imaging.results import FOR_PROCESSING, SYNTHETIC
+from shiftaudit.imaging import Reading, Rejection, reasons
 
 CAPTURE = {"SOPClassUID": uid.SecondaryCaptureImageStorage, "ImageType": ["DERIVED", "SECONDARY"]}
 COLOUR = {"pixels": np.zeros((8, 8, 3), np.uint8)}
@@ -68,12 +67,3 @@ def test_rules_exclude_before_decoding(dicom, ingest, rules, reason):
     undecodable = dicom(ViewPosition="LL", BodyPartExamined="HAND", PatientAge="009Y", Rows=999)
     assert ingest(undecodable).outcome == "broken"
     assert ingest(undecodable, **rules) == Rejection("skipped", reason)
-
-
-def test_an_eligible_lateral_is_flagged(dicom, ingest):
-    assert ingest(dicom(ViewPosition="LL")).header.flags == ("lateral view",)
-
-
-@pytest.mark.parametrize(("keywords", "flag"), [(RAW, FOR_PROCESSING), (GENERATED, SYNTHETIC)])
-def test_raw_and_synthetic_images_are_flagged(dicom, keywords, flag):
-    assert read_header(dicom(**keywords)).flags == (flag,)

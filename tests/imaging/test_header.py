@@ -67,6 +67,13 @@ def test_the_day_is_that_of_acquisition_in_the_plans_time_zone(dicom, keywords, 
     assert read_header(dicom(**keywords), ZoneInfo("Europe/Berlin")).day == date(2026, 3, day)
 
 
+def test_the_time_of_day_is_in_the_plans_time_zone(dicom):
+    berlin = ZoneInfo("Europe/Berlin")
+    assert read_header(dicom(AcquisitionDateTime="20260304013005+0000"), berlin).second == 2.5 * 3600 + 5
+    assert read_header(dicom(StudyDate="20260304", StudyTime="0001"), berlin).second == 60
+    assert read_header(dicom(StudyDate="20260304"), berlin).second is None
+
+
 @pytest.mark.parametrize(
     ("manufacturer", "model", "name"),
     [

@@ -19,7 +19,7 @@ from PIL import Image
 from pydicom import uid
 
 from shiftaudit.errors import BrokenImage, NotAnImage, ShiftAuditError, UnsupportedImage
-from shiftaudit.imaging import Reading, Rejection, read_file, read_image, reasons
+from shiftaudit.imaging import Reading, Rejection, read_file, read_header, read_image, reasons
 from shiftaudit.plan import Eligibility
 
 SYNTAXES = [
@@ -61,12 +61,17 @@ def test_every_zoo_file_gets_its_outcome(public_data):
             "MR_small_jpeg_ls_lossless",
         ),
         ("SC_rgb_rle", "SC_rgb_jpeg_gdcm", "SC_rgb_gdcm_KY"),
-        ("SC_rgb_small_odd", "SC_rgb_small_odd_big_endian"),
     ],
 )
 def test_pydicoms_own_copies_of_one_picture_have_one_digest(ingest, names):
     folder = Path(pydicom.__file__).parent / "data" / "test_files"
     assert len({ingest(folder / f"{name}.dcm").digest for name in names}) == 1
+
+
+def test_an_odd_number_of_bytes_is_read_in_either_byte_order():
+    folder = Path(pydicom.__file__).parent / "data" / "test_files"
+    little, big = (read_image(folder / f"SC_rgb_small_odd{end}.dcm", None) for end in ("", "_big_endian"))
+    assert_array_equal(little, big)
 
 
 def test_the_default_size_is_224_and_a_size_is_rows_then_columns(dicom):
@@ -114,9 +119,49 @@ def test_a_fifo_is_skipped_and_a_missing_file_is_broken(tmp_path, ingest):
 def test_a_file_cut_anywhere_is_broken(dicom, ingest, noise, syntax):
     path = dicom(noise[:8, :8] / 4095, transfer_syntax=syntax, **FIXED_UIDS)
     whole = path.read_bytes()
-    for length in range(0, len(whole) - 8, 7):
+    for length in range(0, len(whole) - 9, 7):  # The delimiter and a byte of padding may be missing.
         path.write_bytes(whole[:length])
         assert ingest(path).outcome == "broken", length
+
+
+@pytest.mark.parametrize("syntax", SYNTAXES[3:])
+def test_a_whole_stream_needs_no_closing_delimiter(dicom, noise, syntax):
+    path = dicom(noise / 4095, transfer_syntax=syntax)
+    assert_array_equal(read_image(path.read_bytes()[:-8]), read_image(path))
+
+
+@pytest.mark.parametrize("syntax", SYNTAXES)
+def test_bytes_are_read_as_their_file_is(dicom, ingest, syntax):
+    path = dicom(np.random.default_rng(0).random((400, 400)), transfer_syntax=syntax)
+    assert ingest(path.read_bytes()).digest == ingest(path).digest
+
+
+def test_a_header_is_read_without_pixels_unless_it_is_cut(dicom, ingest):
+    header = dicom(PatientSex="F").read_bytes().partition(b"\xe0\x7f\x10\x00")[0]
+    assert ingest(header) == Rejection("broken", reasons.NO_PIXELS)
+    assert ingest(header).header.attributes["sex"] == read_header(header).attributes["sex"] == "F"
+    assert ingest(header[:-1]) == Rejection("broken", reasons.CUT_SHORT)
+
+
+def test_a_structured_report_is_handed_on_whole_within_a_limit(dicom, ingest, monkeypatch):
+    path = dicom(SOPClassUID=uid.MammographyCADSRStorage)
+    assert (ingest(path).reason, ingest(path).content) == (reasons.STRUCTURED_REPORT, path.read_bytes())
+    monkeypatch.setattr(reasons, "MAX_REPORT_BYTES", 100)
+    assert (ingest(path).reason, ingest(path).content) == (reasons.REPORT_TOO_LARGE, None)
+
+
+def test_a_preparation_gets_the_whole_picture_and_its_error_is_not_the_files(dicom, noise):
+    def stored(picture, header, dataset):
+        return picture.stored, header.attributes["laterality"], dataset.Modality
+
+    def wrong(*_):
+        raise ShiftAuditError("Correct model.toml.")
+
+    pixels, *facts = read_file(dicom(Laterality="R"), [stored], Eligibility(), UTC).images[stored]
+    assert_array_equal(pixels, noise)
+    assert facts == ["R", "DX"]
+    with pytest.raises(ShiftAuditError, match="Correct model"):
+        read_file(dicom(), [wrong], Eligibility(), UTC)
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
