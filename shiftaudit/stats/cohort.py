@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.results import polarity, words
 
 UNLABELLED = -1
 MAX_CLASSES = 1000
@@ -24,7 +26,11 @@ class Cohort:
     groups: the patient of each image. Without it, images count as independent.
     attributes: header values by name, as text or numbers. None, NaN or "" where missing.
     properties: plain image measurements by name, which help to describe a shift.
-    classes: class names in the order of the score columns. By default, the label names sorted.
+    classes: class names in the order of the score columns. Without them, a single score is for the
+        class that the names say is positive, as `normal` and `pneumonia` do, and several columns go with
+        the names in sorted order. Names that leave the order in doubt are refused.
+
+    Arrays may be NumPy's, torch's, pandas' or lists.
     """
 
     features: NDArray | None
@@ -46,14 +52,17 @@ class Cohort:
         classes: Sequence[str] = (),
     ) -> None:
         z = None if features is None else _features(features)
-        p = None if scores is None else _scores(scores)
+        given = None if scores is None else _scores(scores)
+        single = given is not None and given.shape[1] == 1
+        p = np.hstack([1 - given, given]) if given is not None and single else given
         rows = z if z is not None else p
         if rows is None:
             raise ShiftAuditError("A cohort needs features or scores; give at least one.")
         if p is not None and len(p) != len(rows):
             raise ShiftAuditError(f"There are {len(rows)} rows of features but {len(p)} of scores.")
         n = len(rows)
-        y, names = _labels(None if labels is None else _column(labels, "labels", n), tuple(classes), p)
+        column = None if labels is None else _column(labels, "labels", n)
+        y, names = _labels(column, tuple(classes), p, single=single)
         vars(self).update(
             features=z,
             scores=p,
@@ -103,9 +112,22 @@ def is_missing(values: NDArray) -> NDArray:
     return np.isnan(values) if values.dtype.kind == "f" else values == ""
 
 
+def _plain(values: Any) -> Any:
+    """Tensors and pandas' columns as NumPy reads them, without importing either library."""
+    if hasattr(values, "detach"):
+        tensor = values.detach().cpu()
+        narrow = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bfloat16.
+        return (tensor.float() if narrow else tensor).numpy()[()]
+    if hasattr(values, "isna") and (missing := np.asarray(values.isna())).any():
+        return np.where(missing, np.array(None), np.asarray(values, object))
+    if isinstance(values, list | tuple) and not set(map(type, values)) <= {int, float, str, bool}:
+        return [None if type(value).__name__ == "NAType" else _plain(value) for value in values]
+    return values
+
+
 def _numbers(values: ArrayLike, name: str, dtype: type) -> NDArray:
     try:
-        array: NDArray = np.asarray(values, dtype=dtype)
+        array: NDArray = np.asarray(_plain(values), dtype=dtype)
     except (TypeError, ValueError):
         raise ShiftAuditError(f"The {name} must be numbers, with the same count for each image.") from None
     if array.ndim not in (1, 2) or 0 in array.shape[1:]:
@@ -124,12 +146,15 @@ def _scores(values: ArrayLike) -> NDArray:
     scores = _numbers(values, "scores", np.float64)
     if np.isinf(scores).any():
         raise ShiftAuditError("The scores hold infinity; use NaN where an image has no score.")
-    return np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores
+    return scores
 
 
 def _column(values: ArrayLike, name: str, n: int) -> NDArray:
     """Floats with NaN, or text with "", where a value is missing."""
+    values = _plain(values)
     column = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if column.shape == (n, 1):
+        column = column[:, 0]
     if column.shape != (n,):
         raise ShiftAuditError(
             f"The {name} must have one value for each of the {n} images, not the shape {column.shape}."
@@ -158,13 +183,17 @@ def _patients(groups: ArrayLike, n: int) -> NDArray:
     """Patients numbered by first appearance. An image with no patient stands alone."""
     column = _column(groups, "groups", n)
     # Long numeric ids would merge as floats.
-    exact = np.asarray(groups) if column.dtype.kind == "f" and not np.isnan(column).any() else column
+    exact = (
+        np.asarray(_plain(groups)).ravel()
+        if column.dtype.kind == "f" and not np.isnan(column).any()
+        else column
+    )
     _, first, codes = np.unique(exact, return_index=True, return_inverse=True)
     return np.where(is_missing(column), np.arange(n), first[codes])
 
 
 def _labels(
-    column: NDArray | None, classes: tuple[str, ...], scores: NDArray | None
+    column: NDArray | None, classes: tuple[str, ...], scores: NDArray | None, *, single: bool
 ) -> tuple[NDArray | None, tuple[str, ...]]:
     if classes and scores is not None and len(classes) != scores.shape[1]:
         raise ShiftAuditError(f"There are {len(classes)} class names but {scores.shape[1]} score columns.")
@@ -172,15 +201,47 @@ def _labels(
     if column is None or is_missing(column).all():
         return None, classes or tuple(map(str, range(count)))
     if column.dtype.kind != "f":
-        found = set(column[column != ""].tolist())
-        classes = classes or tuple(sorted(found))
-        if not found <= set(classes) or count not in (0, len(classes)):
-            raise ShiftAuditError("The label names do not match the classes; give `classes` in score order.")
-        number = {name: index for index, name in enumerate(classes)}
-        return np.array([number.get(name, UNLABELLED) for name in column.tolist()]), classes
+        found, places = np.unique(column, return_inverse=True)
+        numbers, classes = _number_names(found.tolist(), classes, count, single=single)
+        return np.array([numbers.get(name, UNLABELLED) for name in found.tolist()])[places], classes
     column = np.where(np.isnan(column), UNLABELLED, column)
     limit = count or MAX_CLASSES
     if (column != column.round()).any() or column.min() < UNLABELLED or column.max() >= limit:
         raise ShiftAuditError(f"Labels must be class names, or whole numbers from 0 to {limit - 1}.")
     labels = column.astype(int)
     return labels, classes or tuple(map(str, range(count or max(labels.max() + 1, 2))))
+
+
+def _number_names(
+    found: list[str], classes: tuple[str, ...], count: int, *, single: bool
+) -> tuple[dict[str, int], tuple[str, ...]]:
+    """The class number of each label name, and the classes. `count` is 0 where no scores fix it."""
+    slugs = {
+        name: words.slug(name.removesuffix(".0")) or name
+        for name in found
+        if name in classes or not (words.is_missing(name.strip()) or name in ("-1", "-1.0"))
+    }
+    spelt = {slug: name for name, slug in slugs.items()}
+    if classes:
+        order = {words.slug(str(name)): number for number, name in enumerate(classes)}
+        if not spelt.keys() <= order.keys():
+            raise ShiftAuditError("The label names do not match the classes; give `classes` in score order.")
+        exact = {name: number for number, name in enumerate(classes)}
+        return {name: exact.get(name, order[slug]) for name, slug in slugs.items()}, classes
+    if single:
+        order = polarity.sides(spelt)
+        if spelt and not order:
+            raise ShiftAuditError(
+                "The label names do not say which class the score is for; give `classes`, the positive last."
+            )
+        names = polarity.two_classes(order)
+    else:
+        names = tuple(sorted(spelt)) if count else polarity.in_order(spelt)
+        # Sorting is scikit-learn's habit. People put the healthy class first, and grades in rising order.
+        if count and (len(names) != count or names != polarity.in_order(names)):
+            raise ShiftAuditError(
+                "The label names do not say which score column is for which class; "
+                "give `classes` in score order."
+            )
+        order = {slug: number for number, slug in enumerate(names)}
+    return {name: order[slug] for name, slug in slugs.items()}, tuple(spelt.get(n, n) for n in names)

@@ -5,7 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
-from shiftaudit.results.tables.cells import Reader, days, identifiers, is_missing, number, numbers
+from shiftaudit.results.tables.cells import Reader, days, identifiers, number, numbers
+from shiftaudit.results.tables.columns import Kind, Sheet, value_columns
+from shiftaudit.results.tables.rows import Cells, Gathered
+from shiftaudit.results.words import is_missing
 
 MAX_CATEGORIES = 30
 FEWEST_IN_CATEGORY = 5
@@ -19,7 +22,30 @@ _IDENTIFYING = re.compile(
 _FREE_TEXT = re.compile(r".{41}|[\^@\\]|\d{5}|\d+[-./]\d+[-./]\d{4}|\d{4}[-./]\d+[-./]\d+|[A-Z]\w+, ?[A-Z]")
 
 
-def choose_readers(columns: Mapping[str, Sequence[str]], known: Mapping[str, Reader]) -> dict[str, Reader]:
+class AttributeRows:
+    """Reads the rows of an attributes table, without the columns that look identifying."""
+
+    def __init__(self, sheet: Sheet, known: Mapping[str, Reader]) -> None:
+        names = value_columns(sheet.columns, Kind.ATTRIBUTES)
+        self._sheet = sheet
+        self._readers = _choose_readers({name: sheet.columns[name] for name in names}, known)
+        self.withheld = tuple(name for name in names if name not in self._readers)
+        notice = f"{len(self.withheld)} columns of the attributes table look identifying and were not stored."
+        self.notices = [notice] if self.withheld else []
+
+    def rows(self) -> list[Cells]:
+        rows: list[Cells] = [{} for _ in self._sheet.lines]
+        for name, reader in self._readers.items():
+            for cells, value in zip(rows, self._sheet.read(Kind.ATTRIBUTES, name, reader), strict=True):
+                if value is not None:
+                    cells[name] = value
+        return rows
+
+    def complete(self, gathered: Gathered) -> None:
+        """An attribute that is not given stays as the header has it."""
+
+
+def _choose_readers(columns: Mapping[str, Sequence[str]], known: Mapping[str, Reader]) -> dict[str, Reader]:
     """Columns that look identifying get no reader."""
     readers: dict[str, Reader] = {}
     for name, texts in columns.items():

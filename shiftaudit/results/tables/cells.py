@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from datetime import date, datetime, timedelta
@@ -10,34 +9,14 @@ from typing import Any
 
 from dateutil import parser
 
-YES = frozenset({"1", "yes", "y", "true", "t", "positive", "pos", "present", "ja", "oui", "wahr", "vrai"})
-NO = frozenset({"0", "no", "n", "false", "f", "negative", "neg", "absent", "nein", "non", "falsch", "faux"})
-MISSING = frozenset(
-    {
-        "",
-        "-",
-        "--",
-        "\N{EN DASH}",
-        "\N{EM DASH}",
-        ".",
-        "?",
-        "na",
-        "n/a",
-        "n.a.",
-        "#n/a",
-        "<na>",
-        "nan",
-        "nat",
-        "null",
-        "\\n",
-    }
-    | {"missing", "unknown", "pending", "uncertain", "error", "failed", "#value!", "#div/0!", "#ref!"}
-)
+from shiftaudit.imaging import parse_date
+from shiftaudit.results.words import NO, YES
+from shiftaudit.results.words import slug as slug
+from shiftaudit.results.words import tidy as tidy
 
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?) ?(%?)", re.IGNORECASE | re.ASCII)
 _YEAR_FIRST = re.compile(r"(\d{4})[-./]?(\d\d)[-./]?(\d\d)(\.0|\d{6}(\.\d+)?)?")
 _SPREADSHEET_DAY = re.compile(r"([3-6]\d{4})([.,]\d+)?")
-_FULL_WIDTH_FIGURES = re.compile(r"[ -@\uff01-\uff20]+")
 _ROUNDED = re.compile(r"\d([.,]\d+)?e\+\d+", re.IGNORECASE)
 
 Reader = Callable[[Collection[str]], Mapping[str, Any]]
@@ -46,28 +25,6 @@ Reader = Callable[[Collection[str]], Mapping[str, Any]]
 
 class BadCell(Exception):
     """The value, and what is wrong with it."""
-
-
-def tidy(text: str) -> str:
-    """Without the invisible characters, odd spaces and leading apostrophe that copying leaves behind."""
-    if not (text.isascii() and text.isprintable()):
-        visible = (c for c in unicodedata.normalize("NFC", text) if c.isprintable() or c.isspace())
-        text = re.sub(r"\s", " ", "".join(visible)).replace("\N{MINUS SIGN}", "-")
-        if _FULL_WIDTH_FIGURES.fullmatch(text):  # As a Japanese or Chinese keyboard types them.
-            text = unicodedata.normalize("NFKC", text)
-    text = text.strip()
-    if text.startswith('="') and text.endswith('"'):
-        return text[2:-1].strip()
-    return text.strip("'").strip() if text.startswith("'") else text
-
-
-def slug(text: str) -> str:
-    """A name, whatever its letter case, spacing and punctuation."""
-    return re.sub(r"[\W_]+", "_", tidy(text).casefold()).strip("_")
-
-
-def is_missing(text: str) -> bool:
-    return text.casefold() in MISSING
 
 
 def number(text: str) -> float | None:
@@ -123,13 +80,15 @@ def days(texts: Collection[str]) -> dict[str, date]:
     doubtful = [text for text, (first, second) in readings.items() if first != second]
     if len(orders) != 1 and doubtful:
         raise BadCell(doubtful[0], "could have the day or the month first; write dates as YYYY-MM-DD")
-    return {text: day for text, both in readings.items() if (day := both[orders[0]])}
+    # As in a header, a placeholder such as 9999-12-31 is no date.
+    plausible = {text: parse_date(str(both[orders[0]])) for text, both in readings.items()}
+    return {text: day for text, day in plausible.items() if day}
 
 
 def _day(text: str, *, day_first: bool) -> date | None:
     with suppress(ValueError, OverflowError):
         if match := _YEAR_FIRST.fullmatch(text):
-            return _plausible(date(*map(int, match.groups()[:3])))
+            return date(*map(int, match.groups()[:3]))
         if match := _SPREADSHEET_DAY.fullmatch(text):
             return date(1899, 12, 30) + timedelta(int(match[1]))
         digits = re.match(r"(\d\d?)[-./ ]+(\d\d?)[-./ ]+\d\d", text)
@@ -139,9 +98,17 @@ def _day(text: str, *, day_first: bool) -> date | None:
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
         }
         # dateutil swaps day and month when the order asked for is impossible.
-        return None if digits and day.day != int(digits[1 if day_first else 2]) else _plausible(day)
+        return None if digits and day.day != int(digits[1 if day_first else 2]) else day
     return None
 
 
-def _plausible(day: date) -> date | None:
-    return day if 1900 <= day.year < 2200 else None
+def moments(texts: Collection[str]) -> dict[str, str]:
+    """Each date and time in ISO 8601, with its offset if it has one. Those that are unclear are left out."""
+    read = {}
+    for text in texts:
+        with suppress(ValueError):
+            read[text] = datetime.fromisoformat(re.sub(r"^(\d{8})(?=\d{4})", r"\1T", text)).isoformat()
+    with suppress(BadCell):
+        for text, day in days([text for text in texts if text not in read and ":" in text]).items():
+            read[text] = datetime.combine(day, parser.parse(text, ignoretz=True).time()).isoformat()
+    return read

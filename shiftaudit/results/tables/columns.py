@@ -1,15 +1,18 @@
 """Find a table's header row, and tell which of its columns are ours."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import islice
+from typing import Any
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.results.tables.cells import slug, tidy
-from shiftaudit.results.tables.grids import BadQuotes, Grid
+from shiftaudit.results.tables.cells import BadCell, Reader
+from shiftaudit.results.tables.grids import MAX_CELLS, BadQuotes, Grid, refuse_past
+from shiftaudit.results.words import is_missing, slug, tidy
 
 
 class Kind(StrEnum):
@@ -18,32 +21,48 @@ class Kind(StrEnum):
     ATTRIBUTES = "attributes"
 
 
+class NotATable(ShiftAuditError):
+    """The file is a note, or has nothing below its header. In a folder of tables it is passed over."""
+
+
 KEYS = ("sop_instance_uid", "file", "study_instance_uid", "accession_number")
 """Most exact first."""
+
+MAX_CLASSES = 1000
 
 _SPELLINGS = {
     "sop_instance_uid": "sopuid",
     "file": "filename filepath path",
     "study_instance_uid": "studyuid",
     "accession_number": "accession accessionno accessionnr",
-    "label": "labels",
+    "label": "labels findinglabels findinglabel",
     "score": "scores",
     "weight": "",
+    "sampling_weight": "sampleweight",
     "model_version": "",
+    "result_time": "",
+    "report": "reporttext",
     "patient": "patientid",
     "date": "day acquisitiondate studydate examdate",
     "sex": "patientsex gender patientgender",
     "age": "patientage ageyears",
-    "view": "viewposition",
+    "view": "viewposition projection",
     "site": "sitename",
     "scanner": "scannername",
     "scanner_model": "",
 }
 _OURS = {
-    spelling: name
+    spelling: (name, rank)
     for name, others in _SPELLINGS.items()
-    for spelling in (name.replace("_", ""), *others.split())
+    for rank, spelling in enumerate((name.replace("_", ""), *others.split()), 1)
 }
+_FINDING = ("finding", "findings", "finding_name", "class_name", "class", "pathology", "abnormality")
+_BESIDE_VALUES = {
+    Kind.LABELS: re.compile("|".join((*_FINDING, "weight", "sampling_weight", "find_in_pacs"))),
+    Kind.SCORES: re.compile("|".join((*_FINDING, "label|model_version|status|result_time|threshold(_.+)?"))),
+    Kind.ATTRIBUTES: re.compile("(?!)"),
+}
+_NO_ATTRIBUTE = re.compile(r"(label|score|threshold)(_.*)?|(sampling_)?weight|model_version|result_time")
 _HEADER_WITHIN = 50
 _TOTAL = re.compile(r"\s*((grand |sub ?)?totals?|sum(me)?|gesamt|mean|average|count):?\s*", re.IGNORECASE)
 
@@ -54,10 +73,26 @@ class Sheet:
 
     lines: list[int]
     columns: dict[str, list[str]]
-    in_percent: frozenset[str]
+    in_percent: frozenset[str] = frozenset()
     """Columns whose heading has a % sign."""
-    totals: list[int]
+    totals: tuple[int, ...] = ()
     """Rows that sum the others up."""
+    mapped: frozenset[str] = frozenset()
+    """Columns that the user named, and so vouched for."""
+    has_scores: bool = False
+
+    def read(self, kind: Kind, name: str, reader: Reader, *, missing_too: bool = False) -> list[Any]:
+        """The value of each cell of a column, or None. `reader` sees each distinct cell once."""
+        texts = self.columns[name]
+        try:
+            values = reader([text for text in dict.fromkeys(texts) if missing_too or not is_missing(text)])
+        except BadCell as error:
+            text, fault = error.args
+            raise ShiftAuditError(
+                f"A cell in row {self.lines[texts.index(text)]} of the {kind} table {fault}.",
+                f"{name}: {text[:80]}",
+            ) from None
+        return list(map(values.get, texts))
 
 
 def parse_mapping(pairs: Iterable[str]) -> dict[str, str]:
@@ -72,82 +107,129 @@ def parse_mapping(pairs: Iterable[str]) -> dict[str, str]:
 
 
 def value_columns(names: Iterable[str], kind: Kind) -> list[str]:
+    """The columns that a table of this kind is for."""
     names = [name for name in names if name and name not in KEYS]
     if kind == Kind.ATTRIBUTES:
-        return [name for name in names if not re.fullmatch(r"(label|score)(_.*)?|weight|model_version", name)]
+        return [name for name in names if not _NO_ATTRIBUTE.fullmatch(name)]
     word = kind.removesuffix("s")
     return [word] if word in names else [name for name in names if name.startswith(f"{word}_")]
 
 
-def find_sheet(grids: Iterable[Grid], kind: Kind, mapping: Mapping[str, str]) -> Sheet:
-    mapped = {_squash(theirs): _our_name(ours) for theirs, ours in mapping.items()}
-    found, widest = [], list[str]()
+def finding_columns(names: Iterable[str]) -> list[str]:
+    """The columns that could say which finding a row is about, likeliest first."""
+    return sorted(set(names) & set(_FINDING), key=_FINDING.index)
+
+
+def find_sheet(
+    grids: Iterable[Grid], kind: Kind, mapping: Mapping[str, str], *, reports: bool = False
+) -> Sheet:
+    """The one grid that holds a table of this kind. With `reports`, report text can stand for labels."""
+    mapped = {_squash(theirs): _our_name(ours)[0] for theirs, ours in mapping.items()}
+    found, tops = [], []
     for grid in grids:
+        tops.append(top := list[list[str]]())
         with suppress(BadQuotes):  # The mark of a wrong delimiter, until a header is found.
             for _, row in islice(grid, _HEADER_WITHIN):
-                names = _name_columns(row, mapped)
-                if set(names) & set(KEYS) and value_columns(names, kind):
-                    found.append((grid, row, names))
+                names = _name_columns(row, mapped, kind)
+                valued = value_columns(names, kind) + ["report"] * (reports and "report" in names)
+                if set(names) & set(KEYS) and valued:
+                    found.append((grid, row, names, valued))
                     break
-                widest = max(widest, [cell for cell in row if cell], key=len)
+                top.append(row)
     if len(found) > 1:
         raise ShiftAuditError(f"Several sheets of the workbook hold {kind}; save each as a file of its own.")
     if not found:
-        word = kind.removesuffix("s")
-        wanted = "another column" if kind == Kind.ATTRIBUTES else f"`{word}` or `{word}_<class>`"
-        raise ShiftAuditError(
-            f"The {kind} table needs a header row with a key ({', '.join(KEYS)}) and {wanted}; "
-            'rename the columns, or map them with --column "Your name=ours".',
-            f"columns found: {', '.join(widest)[:300] or 'none'}",
-        )
+        raise _no_header(tops, kind)
     try:
-        return _read_below(*found[0], kind)
+        return _read_below(*found[0], kind, frozenset(mapped))
     except BadQuotes as error:
         raise ShiftAuditError(
             f"Row {error} of the {kind} table has a stray quotation mark; correct it."
         ) from None
 
 
+def _no_header(tops: list[list[list[str]]], kind: Kind) -> ShiftAuditError:
+    word = kind.removesuffix("s")
+    wanted = "another column" if kind == Kind.ATTRIBUTES else f"`{word}` or `{word}_<class>`"
+    widest = max(([cell for cell in row if cell] for top in tops for row in top), key=len, default=[])
+    return (ShiftAuditError if any(map(_is_tabular, tops)) else NotATable)(
+        f"The {kind} table needs a header row with a key ({', '.join(KEYS)}) and {wanted}; "
+        'rename the columns, or map them with --column "Your name=ours".',
+        f"columns found: {', '.join(widest)[:300] or 'none'}",
+    )
+
+
+def _is_tabular(rows: list[list[str]]) -> bool:
+    """Unlike prose, a table with the wrong headings has mostly rows of one width, which are no sentences."""
+    filled = [row for row in rows if any(row)]
+    widths = Counter(len(row) for row in filled if len(row) > 1)
+    sentences = all(re.search(r"[^\W\d][.!?:]\s*$", row[-1]) for row in filled if len(row) > 1)
+    return not sentences and max(widths.values()) >= max(2, len(filled) / 2)
+
+
 def _squash(heading: str) -> str:
     return slug(heading).replace("_", "")
 
 
-def _our_name(heading: str) -> str:
-    return _OURS.get(_squash(heading), slug(heading))
+def _our_name(heading: str) -> tuple[str, int]:
+    return _OURS.get(_squash(heading), (slug(heading), 1))
 
 
-def _name_columns(row: list[str], mapped: Mapping[str, str]) -> list[str]:
+def _name_columns(row: list[str], mapped: Mapping[str, str], kind: Kind) -> list[str]:
     """Where headings compete for a name, a mapped one wins, then our own spelling."""
-    claims = [
-        (mapped[squashed], 0) if squashed in mapped else (name, 1 if squashed == _squash(name) else 2)
-        for squashed, name in ((_squash(heading), _our_name(heading)) for heading in row)
-    ]
+    claims = [(mapped[_squash(cell)], 0) if _squash(cell) in mapped else _our_name(cell) for cell in row]
     best = dict(sorted(claims, reverse=True))
-    return [name if rank == best[name] else "" for name, rank in claims]
+    names = [name if rank == best[name] else "" for name, rank in claims]
+    if kind == Kind.LABELS and "label" in names:
+        # `Finding Labels` gives way to columns that are named as ours.
+        if best["label"] > 2 and any(name.startswith("label_") for name in names):
+            names[names.index("label")] = ""
+    elif kind == Kind.LABELS and best.get("finding") == 0 and not value_columns(names, kind):
+        names[names.index("finding")] = "label"
+    return names
 
 
-def _read_below(grid: Grid, header: list[str], names: list[str], kind: Kind) -> Sheet:
-    valued = value_columns(names, kind)
-    wanted = [*KEYS, *valued, "weight", "model_version"]
+def _read_below(
+    grid: Grid, header: list[str], names: list[str], valued: list[str], kind: Kind, mapped: frozenset[str]
+) -> Sheet:
+    if kind != Kind.ATTRIBUTES and len(valued) > MAX_CLASSES:
+        raise ShiftAuditError(f"The {kind} table has over {MAX_CLASSES:,} classes; keep those audited.")
+    wanted = {*KEYS, *valued, *filter(_BESIDE_VALUES[kind].fullmatch, names)}
     places = {name: place for place, name in enumerate(names) if name in wanted}
-    if twice := next((name for name in places if names.count(name) > 1), None):
+    counts = Counter(names)
+    if twice := next((name for name in (*KEYS, *valued, "weight") if counts[name] > 1), None):
         raise ShiftAuditError(f"Two columns of the {kind} table have the same name; remove one.", twice)
-    lines, totals, columns = [], [], {name: list[str]() for name in places}
+    lines, totals, rows = [], [], list[list[str]]()
     for line, row in grid:
-        if row == header or not any(map(str.strip, row)):
+        if row == header or not "".join(row).strip():
             continue
         if _TOTAL.fullmatch(row[0]) and names[0] not in valued:
             totals.append(line)
             continue
-        if any(map(str.strip, row[len(header) :])):
+        if "".join(row[len(header) :]).strip():
             raise ShiftAuditError(
                 f"Row {line} of the {kind} table has more cells than the header; "
                 "put quotes round values that hold the delimiter, such as decimal commas."
             )
-        lines.append(line)
         row += [""] * (len(header) - len(row))
-        for name, place in places.items():
-            columns[name].append(tidy(row[place]))
+        lines.append(line)
+        rows.append([row[place] for place in places.values()])
+        refuse_past(MAX_CELLS, len(rows) * len(places))
+    if not rows:
+        raise NotATable(f"The {kind} table has no usable row below its header; check it.")
+    columns = {
+        name: list(cells) if name == "report" else _tidied(cells)
+        for name, cells in zip(places, zip(*rows, strict=True), strict=True)
+    }
     return Sheet(
-        lines, columns, frozenset(name for name, place in places.items() if "%" in header[place]), totals
+        lines,
+        columns,
+        in_percent=frozenset(name for name, place in places.items() if "%" in header[place]),
+        totals=tuple(totals),
+        mapped=frozenset(name for name, place in places.items() if _squash(header[place]) in mapped),
+        has_scores=bool(value_columns(names, Kind.SCORES)),
     )
+
+
+def _tidied(cells: tuple[str, ...]) -> list[str]:
+    return list(map({cell: tidy(cell) for cell in set(cells)}.__getitem__, cells))

@@ -1,28 +1,26 @@
 """Read a table of labels, scores or attributes into keys and clean values."""
 
-import re
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.results.tables import attributes
-from shiftaudit.results.tables.cells import (
-    BadCell,
-    Reader,
-    flag,
-    identifiers,
-    is_missing,
-    number,
-    numbers,
-    percent,
-    slug,
-)
-from shiftaudit.results.tables.columns import KEYS, Kind, Sheet, find_sheet, value_columns
+from shiftaudit.results.tables.assumptions import Assumptions, question
+from shiftaudit.results.tables.attributes import AttributeRows
+from shiftaudit.results.tables.cells import Reader, identifiers
+from shiftaudit.results.tables.columns import KEYS, Kind, NotATable, Sheet, find_sheet
 from shiftaudit.results.tables.grids import grids
+from shiftaudit.results.tables.labels import LabelRows
+from shiftaudit.results.tables.rows import Gathered, could_change_mix, gather, listed
+from shiftaudit.results.tables.rows import about_rows as about_rows
+from shiftaudit.results.tables.scores import ScoreRows
+from shiftaudit.results.words import is_missing
 
-MAX_CLASSES = 100
+NEARLY_ALL = 0.99
+"""A key column must be this full, beside the fullest, to be chosen for being more exact."""
+
+_NOTHING_ASSUMED = Assumptions()
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,140 +39,103 @@ class Table:
 
 
 def read_table(
-    content: bytes, kind: Kind, columns: Mapping[str, str], known: Mapping[str, Reader] | None = None
+    content: bytes,
+    kind: Kind,
+    columns: Mapping[str, str],
+    known: Mapping[str, Reader] | None = None,
+    assume: Assumptions = _NOTHING_ASSUMED,
+    *,
+    reports: bool = False,
 ) -> Table:
-    """`columns` maps the user's headings to ours. `known` reads the allow-listed attributes."""
-    sheet = find_sheet(grids(content), kind, columns)
+    """Read a CSV, TSV, workbook or Parquet file, which may be packed by gzip or ZIP.
+
+    Args:
+        content: The file's bytes.
+        kind: What to take from it.
+        columns: Our name for each of the user's headings.
+        known: How to read each allow-listed attribute.
+        assume: The user's answers to what the table leaves open.
+        reports: Whether a labels table's `report` column is returned. Its text must never be stored.
+
+    Raises:
+        NotATable: The file is a note, or has no values.
+        ShiftAuditError: It is damaged, past a limit, or ambiguous in a way that `assume` does not settle.
+    """
+    sheet = find_sheet(grids(content), kind, columns, reports=reports and kind == Kind.LABELS)
+    return from_sheet(sheet, kind, known, assume)
+
+
+def from_sheet(
+    sheet: Sheet,
+    kind: Kind,
+    known: Mapping[str, Reader] | None = None,
+    assume: Assumptions = _NOTHING_ASSUMED,
+) -> Table:
+    """As `read_table`, for cells that are already under our column names."""
     key_column = _choose_key(sheet)
-    readers, withheld = _readers(sheet, kind, known or {})
-    keys = _column(sheet, kind, key_column, _paths if key_column == "file" else identifiers)
-    values = {name: _column(sheet, kind, name, reader) for name, reader in readers.items()}
-    essential = set(value_columns(values, kind))
+    keys = sheet.read(kind, key_column, _paths if key_column == "file" else identifiers)
+    if assume.keyless == "above":
+        keys = list(accumulate(keys, lambda above, key: key or above))
+    reading = (
+        AttributeRows(sheet, known or {})
+        if kind == Kind.ATTRIBUTES
+        else (ScoreRows if kind == Kind.SCORES else LabelRows)(sheet, keys, assume)
+    )
+    rows = reading.rows()
+    gathered = gather(kind, sheet.lines, keys, rows, assume)
+    reading.complete(gathered)
+    if not isinstance(reading, AttributeRows):
+        lost = sum(
+            key is None and any(v is not None for v in row.values())
+            for key, row in zip(keys, rows, strict=True)
+        )
+        _ask_about_dropped_rows(kind, gathered, lost, reading.rarer_class(gathered), assume)
 
-    keyless, blank, by_key = [], [], defaultdict(list)
-    for line, key, *row in zip(sheet.lines, keys, *values.values(), strict=True):
-        cells = dict(zip(values, row, strict=True))
-        if key is None:
-            keyless.append(line)
-        elif all(cells[name] is None for name in essential):
-            blank.append(line)
-        else:  # A missing score stays, as null, so that every row names the table's classes.
-            kept = {
-                n: v for n, v in cells.items() if v is not None or (kind == Kind.SCORES and n in essential)
-            }
-            by_key[key].append((line, kept))
-    agreed = {key: rows[0] for key, rows in by_key.items() if all(row[1] == rows[0][1] for row in rows)}
-    conflicting = sorted(line for key, rows in by_key.items() if key not in agreed for line, _ in rows)
-
+    used = {key: cells for key, cells in gathered.cells.items() if cells}
+    blank = [gathered.lines[key] for key, cells in gathered.cells.items() if not cells]
     notices = (
         *about_rows(kind, sheet.totals, "are totals"),
-        *about_rows(kind, keyless, "have no key"),
+        *about_rows(kind, gathered.keyless, "have no key"),
         *about_rows(kind, blank, "have no value, or an uncertain one"),
-        *about_rows(kind, conflicting, "give one key different values"),
+        *about_rows(kind, gathered.conflicting, "give one key different values"),
+        *reading.notices,
     )
-    if withheld:
-        notices += (f"{len(withheld)} columns of the attributes table look identifying and were not stored.",)
-    if not agreed:
-        raise ShiftAuditError(" ".join((f"The {kind} table has no usable row; check it.", *notices)))
-    unweighted = [line for line, cells in agreed.values() if "weight" not in cells]
-    if 0 < len(unweighted) < len(agreed):
-        raise ShiftAuditError(f"Row {unweighted[0]} of the labels table has no weight; give every label one.")
-    lines, cells_by_key = map(list, zip(*agreed.values(), strict=True))
-    return Table(kind, key_column, list(agreed), lines, cells_by_key, notices, withheld)
+    withheld = reading.withheld if isinstance(reading, AttributeRows) else ()
+    if not used:
+        error = ShiftAuditError if gathered.keyless or gathered.conflicting or withheld else NotATable
+        raise error(" ".join((f"The {kind} table has no usable row; check it.", *notices)))
+    lines = [gathered.lines[key] for key in used]
+    return Table(kind, key_column, list(used), lines, list(used.values()), notices, withheld)
 
 
-def about_rows(kind: str, lines: Sequence[int], fault: str) -> Iterator[str]:
-    if lines:
-        shown = ", ".join(map(str, lines[:8])) + (", ..." if len(lines) > 8 else "")
-        yield f"Rows of the {kind} table that {fault}: {len(lines):,}, not used (row {shown})."
+def _ask_about_dropped_rows(
+    kind: Kind, gathered: Gathered, keyless: int, rarer_class: float, assume: Assumptions
+) -> None:
+    """Positive images are the ones with several rows, so dropping such rows is seldom harmless."""
+    if not assume.keyless and could_change_mix(keyless, rarer_class):
+        raise question(
+            f"{keyless:,} rows of the {kind} table have no key ({listed(gathered.keyless)}), "
+            "and leaving them out could change the class mix",
+            "keyless",
+            ("above", "skip"),
+        )
+    if not assume.repeats and could_change_mix(gathered.conflicting_keys, rarer_class):
+        raise question(
+            f"{gathered.conflicting_keys:,} keys of the {kind} table have rows that conflict "
+            f"({listed(gathered.conflicting)}), and leaving them out could change the class mix",
+            "repeats",
+            ("highest", "majority", "last", "skip"),
+        )
 
 
 def _choose_key(sheet: Sheet) -> str:
-    present = [name for name in KEYS if name in sheet.columns]
-    filled = [name for name in present if not all(map(is_missing, sheet.columns[name]))]
     # A PNG or JPEG carries no UID, even if its table remembers one.
-    pictures = any(name.lower().endswith((".png", ".jpg", ".jpeg")) for name in sheet.columns.get("file", ()))
-    return "file" if pictures else (filled or present)[0]
-
-
-def _readers(
-    sheet: Sheet, kind: Kind, known: Mapping[str, Reader]
-) -> tuple[dict[str, Reader], tuple[str, ...]]:
-    names = value_columns(sheet.columns, kind)
-    readers: dict[str, Reader]
-    if kind == Kind.ATTRIBUTES:
-        readers = attributes.choose_readers({name: sheet.columns[name] for name in names}, known)
-        return readers, tuple(name for name in names if name not in readers)
-    if len(names) > MAX_CLASSES:
-        raise ShiftAuditError(
-            f"The {kind} table has over {MAX_CLASSES} classes; keep those that are audited."
-        )
-    if kind == Kind.SCORES:
-        readers = {name: _percentages if name in sheet.in_percent else numbers for name in names}
-        readers["model_version"] = _versions
-    else:
-        readers = {name: _labels if name == "label" else _marks for name in names}
-        readers["weight"] = _weights
-    return {name: reader for name, reader in readers.items() if name in sheet.columns}, ()
-
-
-def _column(sheet: Sheet, kind: Kind, name: str, reader: Reader) -> list[Any]:
-    texts = sheet.columns[name]
-    try:
-        values = reader([text for text in dict.fromkeys(texts) if not is_missing(text)])
-    except BadCell as error:
-        text, fault = error.args
-        line = sheet.lines[texts.index(text)]
-        raise ShiftAuditError(
-            f"A cell in row {line} of the {kind} table {fault}.", f"{name}: {text[:80]}"
-        ) from None
-    return [values.get(text) for text in texts]
+    if any(name.lower().endswith((".png", ".jpg", ".jpeg")) for name in sheet.columns.get("file", ())):
+        return "file"
+    present = [name for name in KEYS if name in sheet.columns]
+    filled = {name: sum(not is_missing(text) for text in sheet.columns[name]) for name in present}
+    return next(name for name in present if filled[name] >= NEARLY_ALL * max(filled.values()))
 
 
 def _paths(texts: Collection[str]) -> dict[str, str]:
     return {text: text.replace("\\", "/").casefold() for text in texts}
-
-
-def _percentages(texts: Collection[str]) -> dict[str, float]:
-    return {text: value if text.endswith("%") else percent(value) for text, value in numbers(texts).items()}
-
-
-def _versions(texts: Collection[str]) -> dict[str, str]:
-    return {text: text[:60] for text in texts}
-
-
-def _weights(texts: Collection[str]) -> dict[str, float]:
-    weights = numbers(texts)
-    for text, weight in weights.items():
-        if weight <= 0:
-            raise BadCell(text, "is a sampling weight, which must be above 0; correct it")
-    return weights
-
-
-def _certain(texts: Collection[str]) -> list[str]:
-    """Public chest X-ray sets write -1 for uncertain."""
-    return [text for text in texts if number(text) != -1]
-
-
-def _marks(texts: Collection[str]) -> dict[str, int | None]:
-    marks = {text: flag(text) for text in _certain(texts)}
-    for text, mark in marks.items():
-        if mark is None:
-            raise BadCell(text, "is not 0, 1, yes or no; correct it or leave the cell empty")
-    return marks
-
-
-def _labels(texts: Collection[str]) -> dict[str, str]:
-    if {number(text) for text in texts} == {-1, 1}:
-        raise BadCell(min(texts), "is -1, which could mean negative or uncertain; write negatives as 0")
-    words, seen = {}, set()
-    for text in _certain(texts):
-        if (value := number(text)) is None:
-            parts = [slug(part) for part in re.split(r"[|;,]", text) if slug(part)]
-        else:
-            parts = [str(int(value))] if value.is_integer() and 0 <= value <= MAX_CLASSES else []
-        seen.update(parts)
-        if not parts or len(seen) > MAX_CLASSES or max(map(len, parts)) > 60:
-            raise BadCell(text, f"is not a label; write 0, 1 or the names of up to {MAX_CLASSES} classes")
-        words[text] = "|".join(parts)
-    return words
