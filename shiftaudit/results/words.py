@@ -11,6 +11,7 @@ MISSING = frozenset(
     | {"#n/a", "#value!", "#div/0!", "#ref!"}
 )
 
+_HALF_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _FULL_WIDTH_FIGURES = re.compile(r"[ -@\uff01-\uff20]+")
 
 
@@ -29,7 +30,7 @@ def tidy(text: str) -> str:
 
 def slug(text: str) -> str:
     """A name, whatever its letter case, spacing and punctuation."""
-    return re.sub(r"[\W_]+", "_", tidy(text).casefold()).strip("_")
+    return re.sub(r"[\W_]+", "_", tidy(text).translate(_HALF_WIDTH).casefold()).strip("_")
 
 
 def is_missing(text: str) -> bool:

@@ -1,5 +1,6 @@
 """A sheet's scores, as numbers, with what the product said where it gave none."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -167,4 +168,5 @@ def _statuses(texts: Collection[str]) -> dict[str, Status | None]:
 
 
 def _versions(texts: Collection[str]) -> dict[str, str]:
-    return {text: text[:60] for text in texts}
+    """A spreadsheet with decimal commas saves version 3.1 as 3,1."""
+    return {text: re.sub(r"^(\d+),(\d+)$", r"\1.\2", text)[:60] for text in texts}

@@ -46,6 +46,7 @@ SAVED = {
     "percent": "accession_number,score\n007,7%\n12,100 %\n",
     "percent heading": "accession_number,Score (%)\n007,7\n12,100\n",
     "full width": "accession_number,score\n\uff10\uff10\uff17,\uff17\uff05\n12,\uff11\uff0e\uff10\n",
+    "full-width heading": "accession,\uff53\uff43\uff4f\uff52\uff45\n007,0.07\n12,1\n",
     "kept as text": 'accession_number,score\n="007",0.07\n12.0,1\n',
     "joined exports": "accession_number,score\n007,0.07\naccession_number,score\n12,1\n007,0.070\n",
     "xlsx": workbook(
