@@ -21,6 +21,7 @@ _HOMES = {
     "ShiftAuditError": "errors",
     "UnsupportedImage": "errors",
     "read_image": "imaging",
+    "labels_from_reports": "results.reports",
     "Cohort": "stats",
     "Finding": "stats",
     "Verdict": "stats",

@@ -1,0 +1,119 @@
+"""Whether a sentence affirms, denies or doubts a finding that it names.
+
+The method is that of NegEx and ConText: a cue word acts on the findings after it, or before it, as far as
+the next word that starts a new statement.
+"""
+
+import re
+from enum import IntEnum
+
+
+class Stance(IntEnum):
+    """A report takes the highest stance of any of its sentences."""
+
+    DENIED = 0
+    DOUBTED = 1
+    AFFIRMED = 2
+
+
+_REACH = 300  # Characters. It keeps the work linear in a text that has no full stops.
+_SEEN = (
+    r"(?:seen|identified|present|visuali[sz]ed|visible|evident|demonstrated|appreciated|detected|noted"
+    r"|apparent|observed|found|shown|suspected|confirmed|redemonstrated)"
+)
+_NEW_STATEMENT = (
+    r"but|however|(?:al)?though|except|apart from|aside from|other than|besides|whereas|while|otherwise|yet"
+    r"|there (?:is|are|has|have|remains?)(?! been)|now"
+)
+_DESCRIBED = (
+    r"(?:small|tiny|trace|mild|minimal|moderate|severe|large(?= left| right| bilateral)|stable|unchanged|persistent|persisting|residual"
+    r"|new|increas\w+|worsen\w+|left|right|bilateral|bibasilar|bibasal|an?)"
+)
+
+_BEFORE = re.compile(
+    r"\b(?:"
+    # These look like denials and are none.
+    r"(?P<steady>(?:no|not|without)(?: \w+){0,3}? "
+    r"(?:change[ds]?|increased?|decreased?|improve\w+|worsening|progression)(?= in\b| of\b| to\b|,|$)"
+    r"|(?:partial|incomplete|near|almost)[\w -]{0,20} (?:resolution|resolved|clearing)|not only)"
+    r"|(?P<doubted>(?:cannot|can ?not|can't|could not|unable to|difficult to|(?:does|do) not)"
+    r"(?: \w+ly)? (?:exclude|rule out)|possibl[ey]|possibility|may|might|could|question(?:able|ed)?|query"
+    r"|suspect(?:ed)?|suspicio(?:us|n)|concern(?:ing)? for|worrisome|equivocal|indeterminate|uncertain|unclear"
+    r"|differential|perhaps|maybe|versus|vs|whether)"
+    r"|(?P<denied>no(?! longer)|not|\w+n't|without|neither|nor|nil|negative for|free of|clear of|absence of|absent"
+    r"|lack of|resolution of|resolved|clearing of|rather than|unlikely|ruled out|excludes)"
+    r"|(?P<elsewhere>history of|hx of|h/o|status post|s/p|treated for|risk (?:of|for)|rule out|r/o|to exclude"
+    r"|(?:evaluat\w+|assess\w*|check|monitor\w*|look\w*|screen\w*|sensitiv\w+|detection) (?:for|of|in)|if"
+    r"|(?:prior|previous)(?=(?: (?:left|right|sided))* $))"
+    rf"|(?P<fresh>{_NEW_STATEMENT})"
+    r")(?!\w)|(?P<asked>\?)"
+)
+_AFTER = re.compile(
+    r"\b(?:"
+    r"(?P<doubted>(?:cannot|can ?not|can't|not|difficult to)(?: \w+){0,3}? (?:excluded?|ruled? out)"
+    r"|(?:is|are|remains?) (?:also )?(?:possible|suspected|questioned|questionable|equivocal|a possibility"
+    r"|a consideration)|(?:may|might|could) (?:also )?be (?:present|considered)|in the differential)"
+    r"|(?P<steady>(?:not|\w+ly(?<!completely)(?<!fully)(?<!entirely)(?<!essentially)|almost(?: \w+ly)?"
+    r"|nearly \w+ly|not \w+ly|not yet) (?:resolved|cleared))"
+    rf"|(?P<denied>(?:not|no longer)(?: \w+){{0,2}}?[ -]{_SEEN}|resolved|cleared|absent|ruled out|excluded|unlikely)"
+    rf"|(?P<fresh>{_NEW_STATEMENT}|with|without|no|and (?:the|an?)|{_SEEN}|persists?)"
+    r")\b"
+)
+_ANSWER = re.compile(r" ?[:?=-] ?(?:(no|none|nil|negative|absent)(?: \w+)?$|(yes|present|positive)\b)")
+_ALTERNATIVE = re.compile(r" (?:versus|vs)\b| ?\?$")
+# "No pneumothorax, small left effusion" affirms the effusion. "No mass, large effusion or edema" does not.
+_NEXT_ITEM = re.compile(rf"(?:,|\band|\bwith) {_DESCRIBED}\b|:(?<!following:)| - ")
+_OWN_VERB = re.compile(r"[\w ]{0,30}? (?:persists?|remains?|(?:is|are) (?:again|stable|unchanged|present))\b")
+_LIST_GOES_ON = re.compile(r"\bn?or\b")
+_EARLIER_STUDY = re.compile(
+    r" (?:previously|before|earlier|(?:on|in) (?:the )?(?:prior|previous|earlier|last))"
+)
+_EARLIER_SIGHTING = re.compile(rf" (?:previously {_SEEN}|{_SEEN}{_EARLIER_STUDY.pattern})")
+_DENIAL_WITHIN = re.compile(r"\b(?:not|no|without|nor)\b(?! (?:\w+ly )?change)")
+_DOUBT_WITHIN = re.compile(r"\b(?:may|might|possibly|questionabl[ey])\b")
+
+
+def stance(sentence: str, start: int, end: int) -> Stance:
+    """What `sentence` says of the finding that it names between `start` and `end`."""
+    before, after = sentence[max(0, start - _REACH) : start], sentence[end : end + _REACH]
+    if answer := _ANSWER.match(after):
+        return Stance.DENIED if answer[1] else Stance.AFFIRMED
+    earlier, later = _cue_before(before, after), _cue_after(after)
+    if earlier in ("denied", "elsewhere") or later == "denied" or _DENIAL_WITHIN.search(sentence, start, end):
+        return Stance.DENIED
+    if earlier or later or _ALTERNATIVE.match(after) or _DOUBT_WITHIN.search(sentence, start, end):
+        return Stance.DOUBTED
+    return Stance.AFFIRMED
+
+
+def _cue_before(before: str, after: str) -> str | None:
+    """The kind of the cue that reaches the finding. A denial outlasts a doubt: "no suspicious nodule"."""
+    kind, reached = None, 0
+    for cue in _BEFORE.finditer(before):
+        if cue.lastgroup in ("steady", "fresh"):
+            kind = None
+        elif not (kind in ("denied", "elsewhere") and cue.lastgroup == "doubted") or cue[0].startswith("can"):
+            kind, reached = cue.lastgroup, cue.end()
+        elif before[: cue.start()].endswith((", ", "and ")) and not _LIST_GOES_ON.search(after):
+            kind, reached = cue.lastgroup, cue.end()
+    between = before[reached:]
+    if kind is None or _EARLIER_SIGHTING.match(between):
+        return None
+    item = _NEXT_ITEM.search(between)
+    own_statement = item or (("," in between or " and " in between) and _OWN_VERB.match(after))
+    in_list = _LIST_GOES_ON.search(between[item.end() if item else 0 :] + after)
+    return None if own_statement and not in_list else kind
+
+
+def _cue_after(after: str) -> str | None:
+    cue = _AFTER.search(after)
+    if cue is None or cue.lastgroup in ("steady", "fresh"):
+        return None
+    if cue.lastgroup == "denied" and _EARLIER_STUDY.match(after, cue.end()):  # So the finding is new.
+        return None
+    # In "small effusion, pneumothorax has resolved" the cue is the next finding's.
+    between = after[: cue.start()]
+    next_statement = "," in between and not re.search(
+        r"\b(?:or|and|which|now|are|have)\b|, (?:has |is )?$", between
+    )
+    return None if next_statement or re.search(r"\b(?:is|are) .*(?:,|\band\b)", between) else cue.lastgroup

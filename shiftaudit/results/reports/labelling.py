@@ -1,0 +1,103 @@
+"""From reports to a label for each finding."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.results.reports.cues import Stance, stance
+from shiftaudit.results.reports.phrases import BUILT_IN, Phrases, built_in_name, literal
+from shiftaudit.results.reports.sentences import sentences
+
+UNCERTAIN = -1
+MAX_CHARACTERS = 1_000_000
+
+_LABELS = {Stance.DENIED: 0, Stance.DOUBTED: UNCERTAIN, Stance.AFFIRMED: 1}
+_NOT_FINDINGS = re.compile(r"(ab)?normal|positive|negative|(no )?findings?|label|score|")
+# A text with none of these is a placeholder or is not English, and its silence on a finding says nothing.
+_ENGLISH = re.compile(
+    r"\b(?:the|is|are|of|and|with|without|within|clear|lungs?|heart|chest|acute|unremarkable|unchanged|left"
+    r"|right|negative|nad|changes?|findings?|abnormalit\w+|disease|mild|small|effusions?|pneumonia"
+    r"|cardiomegaly|atelectasis)\b|^(?:no|normal)(?: [a-z]+){0,3}$",
+    re.MULTILINE,
+)
+# Several languages spell "pneumothorax" as English does, and deny it in words of their own.
+_FOREIGN = re.compile(
+    r"\b(?:keine?n?|ohne|und|der|geen|het|ingen|pas|sans|une|les|sin|del|senza|sem|n\u00e3o)\b"
+)
+_PLACEHOLDER = re.compile(
+    r"\b(?:report (?:is )?(?:pending|to follow)|not (?:yet )?reported|no report|cancell?ed)\b"
+)
+
+
+def labels_from_reports(
+    texts: Iterable[str | None],
+    findings: Sequence[str],
+    *,
+    phrases: Mapping[str, Sequence[str]] | None = None,
+) -> np.ndarray:
+    """Label English radiology reports by rules, offline.
+
+    A finding is 1 if any sentence affirms it, -1 if one doubts it and none affirms it, and otherwise 0:
+    it is denied, has resolved, belongs to the history, or is not mentioned. A text that is missing, empty
+    or not English gives -1 throughout.
+
+    Args:
+        texts: One report for each study.
+        findings: The findings to look for. Common ones of the chest have built-in phrases, under their
+            usual names. Any other is looked for by its name.
+        phrases: For a finding, the words by which reports name it, in place of the built-in ones.
+
+    Returns:
+        An array of 1, 0 and -1, with a row for each text and a column for each finding.
+    """
+    if isinstance(texts, str | bytes) or isinstance(findings, str):
+        raise ShiftAuditError("Give the reports and the findings as lists, even if there is only one.")
+    own = {_spelt(finding): words for finding, words in (phrases or {}).items()}
+    patterns = [_phrases_of(finding, own).pattern for finding in findings]
+    rows = [_label(text, patterns) for text in texts]
+    return np.array(rows, np.int8).reshape(len(rows), len(patterns))
+
+
+def _spelt(finding: str) -> str:
+    return built_in_name(finding) or " ".join(re.findall(r"[^\W_]+", finding.lower()))
+
+
+def _phrases_of(finding: str, own: Mapping[str, Sequence[str]]) -> Phrases:
+    name = _spelt(finding)
+    if name in own:
+        words = own[name]
+        return literal([words] if isinstance(words, str) else words)
+    if _NOT_FINDINGS.fullmatch(name):
+        raise ShiftAuditError("A finding's name says nothing of what to look for; give it phrases.", finding)
+    return BUILT_IN.get(name) or literal([name])
+
+
+def _label(text: object, patterns: Sequence[re.Pattern[str]]) -> list[int]:
+    if isinstance(text, bytes):
+        raise ShiftAuditError("A report is bytes, not text; decode it first.")
+    if isinstance(text, str) and len(text) > MAX_CHARACTERS:
+        raise ShiftAuditError(f"A report is past the limit of {MAX_CHARACTERS:,} characters; check the text.")
+    described = "\n".join(sentences(text)) if isinstance(text, str) else ""
+    stances = [_highest_stance(described, pattern) for pattern in patterns]
+    if len(_FOREIGN.findall(described)) > len(english := _ENGLISH.findall(described)):
+        return [UNCERTAIN] * len(patterns)
+    if all(one is None for one in stances) and (not english or _PLACEHOLDER.search(described)):
+        return [UNCERTAIN] * len(patterns)
+    return [_LABELS[one or Stance.DENIED] for one in stances]
+
+
+def _highest_stance(lines: str, pattern: re.Pattern[str]) -> Stance | None:
+    """Over the mentions in a text that has a sentence on each line. None if there is no mention."""
+    highest = None
+    for mention in pattern.finditer(lines):
+        if mention.lastgroup in ("says", "hints"):
+            start = lines.rfind("\n", 0, mention.start()) + 1
+            end = lines.find("\n", mention.end())
+            said = stance(
+                lines[start : end if end >= 0 else None], mention.start() - start, mention.end() - start
+            )
+            said = min(said, Stance.DOUBTED) if mention["hints"] else said
+            highest = max(said, highest or Stance.DENIED)
+    return highest
