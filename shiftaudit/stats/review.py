@@ -63,7 +63,7 @@ class Reviewed:
     @classmethod
     def of(cls, cohort: Cohort, threshold: float, weights: ArrayLike | None = None) -> Self | None:
         """None where no image has a label, a score and a weight."""
-        given = np.ones(len(cohort)) if weights is None else _checked(weights, len(cohort))
+        given = np.ones(len(cohort)) if weights is None else checked_weights(weights, len(cohort))
         wanted = cohort.scored & (given > 0)
         usable = wanted & cohort.labelled
         if cohort.scores is None or cohort.labels is None or not usable.any():
@@ -74,7 +74,7 @@ class Reviewed:
         unfinished = (wanted & ~usable).any() and (weights is None or (cohort.scored & ~wanted).any())
         strata = None
         if unfinished:
-            strata, covered = _stratify(side, score, usable)
+            strata, covered = stratify(side, score, usable)
         real = np.flatnonzero(usable)
         ranked = real[np.argsort(score[real], kind="stable")]
         typical = [(part := ranked[side[ranked] == s])[len(part) // 2] for s in np.unique(side[real])]
@@ -153,7 +153,7 @@ def _sides(scores: NDArray, threshold: float) -> tuple[NDArray, NDArray]:
     return np.where(top >= threshold, columns.argmax(axis=1), count + np.isnan(top)), top
 
 
-def _stratify(side: NDArray, score: NDArray, usable: NDArray) -> tuple[NDArray, NDArray]:
+def stratify(side: NDArray, score: NDArray, usable: NDArray) -> tuple[NDArray, NDArray]:
     """Bands of score with a few labels each, and the images that lie within reach of a label."""
     strata, covered = np.zeros(len(side), int), np.zeros(len(side), bool)
     for number, code in enumerate(np.unique(side[usable])):
@@ -169,7 +169,7 @@ def _stratify(side: NDArray, score: NDArray, usable: NDArray) -> tuple[NDArray, 
     return strata, covered
 
 
-def _checked(weights: ArrayLike, n: int) -> NDArray:
+def checked_weights(weights: ArrayLike, n: int) -> NDArray:
     message = f"Give one weight for each of the {n} images: a positive number, or 0 where it was not sampled."
     try:
         values = np.asarray(weights, dtype=float)

@@ -1,0 +1,332 @@
+"""Performance measured on labels, pooled over weeks and tested against references and floors."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.stats.performance import Metric
+from shiftaudit.stats.rates import Pools, Rate
+from shiftaudit.stats.reads import Reads
+
+TOLERANCE = 0.05
+LONGEST_LABEL_POOL = 16
+FEWEST_IN_SUBGROUP = 10
+DOUBT = 0.1
+"""A loss beyond the tolerance with a p-value under this keeps a product from `holding`."""
+HOLDING_ERROR = 0.05
+"""The chance that labels are said to show it `holding` when the loss is twice the tolerance."""
+
+# How the chance of a false alarm is shared. A missed patient is the greater harm, and positives are fewer.
+_SHARES = {"sensitivity": 0.7, "specificity": 0.14, "PPV": 0.02, "AUC": 0.04}
+_SUBGROUPS_SHARE = 0.1
+_POOLS_WORTH = 2.5
+"""The pools overlap, so that all 16 of them, week after week, open as many false alarms as this many tests."""
+_FEWEST_IN_STANDARD = 5
+_AGREEMENT = 0.025
+_MOST_DISAGREEMENTS = 50
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What a product's finding is held to."""
+
+    threshold: float = 0.5
+    floor: Mapping[str, float] = field(default_factory=dict)
+    """The least acceptable `sensitivity`, `specificity`, `ppv` or `auc`, from 0 to 1."""
+    tolerance: float = TOLERANCE
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(self.threshold):
+            raise ShiftAuditError(f"The threshold must be a number on the scores' scale, not {self.threshold}.")
+        if not 0 < self.tolerance < 0.5:
+            raise ShiftAuditError(f"The tolerance is a share, such as 0.05, and cannot be {self.tolerance}.")
+        for name, value in self.floor.items():
+            if name.casefold() not in map(str.casefold, _SHARES) or not 0 < value < 1:
+                raise ShiftAuditError(
+                    f"A floor gives one of {', '.join(_SHARES)} a share such as 0.85, not {name} = {value}."
+                )
+
+    def floor_of(self, metric: str) -> float | None:
+        return next((v for name, v in self.floor.items() if name.casefold() == metric.casefold()), None)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One metric on the labels, with its 95% interval, beside what it is held to."""
+
+    name: str
+    estimate: float
+    low: float
+    high: float
+    reference: float | None = None
+    against: str = ""
+    """Where `reference` was measured."""
+    floor: float | None = None
+    p_value: float | None = None
+    """Of a value this far under the reference, or the floor."""
+    worse: bool = False
+    attribute: str = ""
+    """With `value`, the subgroup, such as `view` and `PA`."""
+    value: str = ""
+    cases: int = 0
+    """The labelled images that it rests on."""
+    differs: bool = False
+    """Whether a subgroup does worse than the other images of the same weeks."""
+
+    @property
+    def loss(self) -> float:
+        return max([0.0, *(bar - self.estimate for bar in (self.reference, self.floor) if bar is not None)])
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What the labels of the weeks from `first_week` to `last_week` show."""
+
+    first_week: int
+    last_week: int
+    labelled: int
+    missed: int
+    """Labelled positives that were not flagged."""
+    false_flags: int
+    metrics: tuple[Measure, ...]
+    subgroups: tuple[Measure, ...] = ()
+    prevalence: Metric | None = None
+    complete: bool = True
+    """False if labels reach only some scores. Sensitivity and specificity are then upper bounds."""
+    holding: bool = False
+    """The labels put the loss within the tolerance, and rule out twice as much."""
+    doubt: float = 1.0
+    """The smallest p-value of any loss beyond the tolerance."""
+    disagreements: tuple[int, ...] = ()
+    """Rows where the label and the flag differ: misses first, and the surest first."""
+
+    @property
+    def failures(self) -> tuple[Measure, ...]:
+        return tuple(measure for measure in self.metrics + self.subgroups if measure.worse)
+
+
+@dataclass(frozen=True)
+class Standard:
+    """Labelled images whose performance later weeks should keep."""
+
+    name: str
+    pools: Pools
+
+    @classmethod
+    def all_of(cls, references: Mapping[str, Reads | None]) -> list[Self]:
+        """References that agree are joined, since their own error is what limits the test."""
+        whole = {name: reads and reads.take(reads.complete) for name, reads in references.items()}
+        standards = [cls(name, Pools.whole(reads)) for name, reads in whole.items() if reads]
+        if len(standards) != 2:
+            return standards
+        for name in ("sensitivity", "specificity"):
+            one, other = (standard.rate(name) for standard in standards)
+            if one and other and not _AGREEMENT < one.chance_to_reach(other)[0] < 1 - _AGREEMENT:
+                return standards
+        joined = Reads.joined([standard.pools.reads for standard in standards])
+        return [cls(" and ".join(standard.name for standard in standards), Pools.whole(joined))]
+
+    def rate(self, metric: str, attribute: str = "", value: str = "") -> Rate | None:
+        """None where it has too few patients to be a standard."""
+        if (metric, attribute, value) not in self._rates:
+            rate = _rate(self.pools, metric, attribute, value)
+            enough = rate.wrong[0] + rate.right[0] > _FEWEST_IN_STANDARD and np.isfinite(rate.estimate[0])
+            self._rates[metric, attribute, value] = rate if enough else None
+        return self._rates[metric, attribute, value]
+
+    @cached_property
+    def _rates(self) -> dict[tuple[str, str, str], Rate | None]:
+        return {}
+
+
+def measure(
+    reads: Reads,
+    standards: Sequence[Standard],
+    goal: Goal,
+    level: float,
+    *,
+    since: int | None = None,
+    error: float = HOLDING_ERROR,
+    watched: Sequence[tuple[str, str, str]] = (),
+) -> Measured:
+    """Test the newest 1 to 16 labelled weeks, and describe the pool that says most.
+
+    Args:
+        reads: The labels.
+        standards: What they are held to, beside the floors of `goal`.
+        goal: The floors and the tolerance.
+        level: The chance of a false `worse`.
+        since: Only pools that begin in this week or later can show that performance holds.
+        error: The chance of a false `holding`.
+        watched: The metric, attribute and value of anything that must hold beside sensitivity and specificity.
+    """
+    recent = reads.take(reads.week >= np.unique(reads.week)[-LONGEST_LABEL_POOL:][0]) or reads
+    whole = recent.take(recent.complete)
+    results = [
+        _Trial(Pools.by_week(part), standards, goal, level).result(since, error, watched)
+        for part in ([whole] if whole is recent else [whole, recent])
+        if part
+    ]
+    doubt = min(result.doubt for result in results)
+    chosen = next((result for result in results if result.failures), results[0])
+    return replace(chosen, doubt=doubt, holding=chosen.holding and doubt >= DOUBT)
+
+
+def _rate(pools: Pools, metric: str, attribute: str = "", value: str = "") -> Rate:
+    if metric in ("PPV", "AUC"):
+        return pools.ppv() if metric == "PPV" else pools.auc()
+    among = pools.reads.subgroups.get(attribute, np.array("")) == value if attribute else True
+    return pools.sensitivity(among) if metric == "sensitivity" else pools.specificity(among)
+
+
+@dataclass(frozen=True, eq=False)
+class _Test:
+    """One metric, overall or in one subgroup, in every pool."""
+
+    key: tuple[str, str, str]
+    rate: Rate
+    standards: Mapping[str, Rate]
+    floor: float | None
+    tolerance: float
+    level: float
+
+    @cached_property
+    def p_values(self) -> NDArray:
+        """One where the estimate is within the tolerance. PPV follows prevalence, so only a floor binds it."""
+        bars: list[tuple[Rate | float, float]] = [] if self.floor is None else [(self.floor, self.floor)]
+        if self.key[0] != "PPV":
+            bars += [(rate, rate.estimate[0] - self.tolerance) for rate in self.standards.values()]
+        p = np.ones(len(self.rate.estimate))
+        for standard, least in bars:
+            if (under := self.rate.estimate < least).any():
+                p[under] = np.minimum(p[under], self.rate.at(under).chance_to_reach(standard))
+        return p
+
+    def holds(self, error: float) -> NDArray:
+        bars = [(rate, 2 * self.tolerance) for rate in self.standards.values()]
+        sure = [self.rate.chance_to_reach(rate, margin) > 1 - error for rate, margin in bars]
+        if self.floor is not None:
+            sure.append(self.rate.chance_to_reach(self.floor, self.tolerance) > 1 - error)
+        return np.all([self.p_values == 1, np.isfinite(self.rate.estimate), *sure], axis=0)
+
+    def measure(self, pool: int, cases: int) -> Measure:
+        rate, estimate = self.rate.at([pool]), float(self.rate.estimate[pool])
+        against = max(self.standards, key=lambda name: self.standards[name].estimate[0], default="")
+        return Measure(
+            name=self.key[0],
+            estimate=estimate,
+            low=min(float(rate.quantile(0.025)[0]), estimate),
+            high=max(float(rate.quantile(0.975)[0]), estimate),
+            reference=float(self.standards[against].estimate[0]) if against else None,
+            against=against,
+            floor=self.floor,
+            p_value=float(self.p_values[pool]) if self.p_values[pool] < 1 else None,
+            worse=bool(self.p_values[pool] < self.level),
+            attribute=self.key[1],
+            value=self.key[2],
+            cases=cases,
+        )
+
+
+@dataclass(frozen=True)
+class _Trial:
+    pools: Pools
+    standards: Sequence[Standard]
+    goal: Goal
+    level: float
+
+    def result(self, since: int | None, error: float, watched: Sequence[tuple[str, str, str]]) -> Measured:
+        pools, reads = self.pools, self.pools.reads
+        complete = bool(reads.complete.all())
+        overall, subgroups = list(self._overall(complete)), list(self._subgroups())
+        eligible = pools.first_weeks >= (pools.first_weeks[-1] if since is None else since)
+        holds = eligible & complete
+        for test in overall + subgroups:
+            if test.key in watched or test.floor is not None or test in overall[:2]:
+                holds = holds & test.holds(error)
+        holds &= any(test.standards or test.floor for test in overall[:2])
+
+        worst = min(overall + subgroups, key=lambda test: test.p_values.min() / test.level)
+        if worst.p_values.min() < worst.level:
+            # The longest pool that is about as sure as any, so that the figures steady as weeks go by.
+            sure = worst.p_values <= min(worst.p_values.min() ** 0.9, worst.level)
+            pool = int(np.flatnonzero(sure)[-1])
+        else:
+            pool = int(np.flatnonzero(holds if holds.any() else eligible if eligible.any() else [1])[-1])
+        doubts = [test.p_values.min() for test in overall if test.key[0] != "AUC" or test.floor]
+        doubts += [test.p_values.min() * len(subgroups) / _SUBGROUPS_SHARE for test in subgroups]
+        inside = (pools.age <= pool) & ~reads.presumed
+        wrong = np.flatnonzero(inside & (reads.positive != reads.flagged))
+        wrong = wrong[np.lexsort((-np.abs(reads.score[wrong] - self.goal.threshold), reads.flagged[wrong]))]
+        return Measured(
+            first_week=int(pools.first_weeks[pool]),
+            last_week=int(pools.first_weeks[0]),
+            labelled=int(inside.sum()),
+            missed=int(reads.positive[wrong].sum()),
+            false_flags=int(reads.flagged[wrong].sum()),
+            metrics=tuple(self._measures(overall, pool, complete)),
+            subgroups=tuple(self._measures(subgroups, pool, complete)),
+            prevalence=prevalence_of(pools, pool) if complete else None,
+            complete=complete,
+            holding=bool(holds[pool]),
+            doubt=float(min(doubts)),
+            disagreements=tuple(reads.row[wrong[:_MOST_DISAGREEMENTS]].tolist()),
+        )
+
+    def _test(self, key: tuple[str, str, str], share: float) -> _Test:
+        standards = {s.name: rate for s in self.standards if (rate := s.rate(*key))}
+        floor = None if key[1] else self.goal.floor_of(key[0])
+        level = self.level * share / min(len(self.pools), _POOLS_WORTH)
+        return _Test(key, _rate(self.pools, *key), standards, floor, self.goal.tolerance, level)
+
+    def _overall(self, complete: bool) -> Iterator[_Test]:
+        both = len(np.unique(self.pools.reads.positive)) == 2
+        for metric in ["sensitivity", "specificity"] + ["PPV"] * both + ["AUC"] * (both and complete):
+            yield self._test((metric, "", ""), _SHARES[metric])
+
+    def _subgroups(self) -> Iterator[_Test]:
+        reads, found = self.pools.reads, []
+        for attribute, column in reads.subgroups.items():
+            values = [value for value in np.unique(column).tolist() if value]
+            found += [
+                (attribute, value)
+                for value in (values if len(values) > 1 else ())
+                if len(np.unique(reads.patient[(column == value) & ~reads.presumed])) >= FEWEST_IN_SUBGROUP
+            ]
+        for attribute, value in found:
+            for metric in ("sensitivity", "specificity"):
+                yield self._test((metric, attribute, value), _SUBGROUPS_SHARE / (2 * len(found)))
+
+    def _measures(self, tests: Sequence[_Test], pool: int, complete: bool) -> Iterator[Measure]:
+        reads = self.pools.reads
+        rows = {"sensitivity": reads.positive, "specificity": ~reads.positive, "PPV": reads.flagged}
+        flags_read = not (reads.presumed & reads.flagged).any()
+        for test in tests:
+            metric, attribute, value = test.key
+            among = reads.subgroups[attribute] == value if attribute else np.ones(len(reads), bool)
+            cases = int(self.pools.count(rows.get(metric, True) & among)[pool])
+            if not np.isfinite(test.rate.estimate[pool]):
+                continue
+            found = test.measure(pool, cases)
+            if attribute and complete:
+                others = self.pools.sensitivity if metric == "sensitivity" else self.pools.specificity
+                rest = others(~among).at([pool])
+                lower = found.estimate < rest.estimate[0] - self.goal.tolerance
+                differs = lower and test.rate.at([pool]).chance_to_reach(rest)[0] < HOLDING_ERROR / len(tests)
+                found = replace(found, differs=bool(differs))
+            if complete or found.worse or (metric == "PPV" and flags_read):
+                yield found
+
+
+def prevalence_of(pools: Pools, pool: int = -1) -> Metric | None:
+    """The share of positives. None where the labels have no negative, as a list of confirmed cases has not."""
+    rate = pools.prevalence().at([pool])
+    if not rate.estimate[0] < 1:
+        return None
+    estimate, low, high = float(rate.estimate[0]), rate.quantile(0.025)[0], rate.quantile(0.975)[0]
+    return Metric("prevalence", None, estimate, min(float(low), estimate), max(float(high), estimate))

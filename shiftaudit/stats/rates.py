@@ -1,0 +1,147 @@
+"""Sensitivity and its kin on the newest 1, 2, 3... weeks of labels, and the chance that one has fallen.
+
+A rate is two weighted totals, of wrong and of right decisions. Each is taken as a scaled gamma variable with
+its own variance (Fay and Feuer, 1997), patients being the unit, and with Jeffreys' half count. With equal
+weights that is the beta-binomial test.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from shiftaudit.stats.reads import Reads
+
+_NODES = np.linspace(-7, 7, 57)
+_SCORE_LEVELS = 256
+# An AUC is known no better than a share among this many times the patients of its rarer class.
+_AUC_WORTH = 3
+
+
+@dataclass(frozen=True)
+class Rate:
+    """The share of right decisions. Each array has one value for each pool of weeks, shortest first."""
+
+    estimate: NDArray
+    """NaN where there is no decision."""
+    wrong: NDArray
+    """How many equally weighted patients the wrong decisions are worth."""
+    right: NDArray
+    tilt: NDArray
+    """The weight of one wrong decision over that of one right one."""
+
+    def quantile(self, share: float) -> NDArray:
+        """The value that the true rate lies under with this chance."""
+        x = special.betaincinv(self.right, self.wrong, share)
+        return x / (x + (1 - x) * self.tilt)
+
+    def chance_to_reach(self, standard: "Rate | float", margin: float = 0.0) -> NDArray:
+        """The chance that the true rate is no more than `margin` under the standard's."""
+        levels, chances = standard.spread if isinstance(standard, Rate) else (np.array([standard]), np.ones(1))
+        levels = (levels - margin).clip(0, 1)
+        x = (1 - levels) / (1 - levels + levels * self.tilt[:, None])
+        return special.betainc(self.wrong[:, None], self.right[:, None], x) @ chances
+
+    @cached_property
+    def spread(self) -> tuple[NDArray, NDArray]:
+        """The longest pool's possible true rates, on a grid, and the chance of each."""
+        right, wrong = self.right[-1], self.wrong[-1]
+        logits = np.log(right / wrong) + _NODES * np.sqrt(1 / right + 1 / wrong)
+        density = right * logits - (right + wrong) * np.logaddexp(0, logits)
+        return special.expit(logits - np.log(self.tilt[-1])), special.softmax(density)
+
+    def at(self, pools: NDArray | list[int]) -> Self:
+        return type(self)(self.estimate[pools], self.wrong[pools], self.right[pools], self.tilt[pools])
+
+
+@dataclass(frozen=True)
+class Pools:
+    """The newest labelled week, the newest two, and so on."""
+
+    reads: Reads
+    age: NDArray
+    """For each row, how many labelled weeks are newer."""
+    first_weeks: NDArray
+
+    @classmethod
+    def by_week(cls, reads: Reads) -> Self:
+        weeks, places = np.unique(reads.week, return_inverse=True)
+        return cls(reads, len(weeks) - 1 - places, weeks[::-1])
+
+    @classmethod
+    def whole(cls, reads: Reads) -> Self:
+        return cls(reads, np.zeros(len(reads), int), reads.week.min(keepdims=True))
+
+    def __len__(self) -> int:
+        return len(self.first_weeks)
+
+    def sensitivity(self, among: NDArray | bool = True) -> Rate:
+        reads = self.reads
+        return self._rate(reads.positive & among, reads.flagged, reads.unflagged_read, reads.variance)
+
+    def specificity(self, among: NDArray | bool = True) -> Rate:
+        reads = self.reads
+        return self._rate(~reads.positive & among, ~reads.flagged, reads.flagged_read, reads.variance)
+
+    def ppv(self) -> Rate:
+        reads = self.reads
+        return self._rate(reads.flagged, reads.positive, reads.flagged_read, np.square(reads.weight))
+
+    def prevalence(self) -> Rate:
+        reads = self.reads
+        read = np.minimum(reads.unflagged_read, reads.flagged_read)
+        return self._rate(np.ones(len(reads), bool), reads.positive, read, reads.variance)
+
+    def auc(self) -> Rate:
+        """With DeLong's variance, enlarged by as much as patients' repeats enlarge that of a total."""
+        reads = self.reads
+        edges = np.unique(np.sort(reads.score)[:: max(len(reads) // _SCORE_LEVELS, 1)])
+        weight = reads.weight * np.minimum(reads.unflagged_read, reads.flagged_read)
+        cells = (2 * self.age + reads.positive) * len(edges) + np.searchsorted(edges, reads.score, "right") - 1
+        mass, squares = (
+            np.bincount(cells, values, 2 * len(self) * len(edges)).reshape(len(self), 2, -1).cumsum(axis=0)
+            for values in (weight, np.square(weight))
+        )
+        with np.errstate(invalid="ignore", divide="ignore"):
+            totals = mass.sum(axis=2)
+            shares = mass / totals[..., None]
+            below = shares.cumsum(axis=2) - shares / 2
+            places = np.stack([1 - below[:, 1], below[:, 0]], axis=1)
+            auc = (shares[:, 1] * places[:, 1]).sum(axis=1)
+            patients = np.square(totals) / self._squares(np.arange(len(reads)), reads.positive, weight).T
+            spread = (squares * np.square(places - auc[:, None, None])).sum(axis=2) / squares.sum(axis=2)
+            worth = np.fmin(auc * (1 - auc) / (spread / patients).sum(axis=1), _AUC_WORTH * patients.min(axis=1))
+        return Rate(auc, np.nan_to_num((1 - auc) * worth) + 0.5, np.nan_to_num(auc * worth) + 0.5, np.ones(len(self)))
+
+    def count(self, mask: NDArray) -> NDArray:
+        """The labelled images under this mask."""
+        return np.bincount(self.age[mask & ~self.reads.presumed], minlength=len(self)).cumsum()
+
+    def _rate(self, among: NDArray, right: NDArray, read: NDArray, variance: NDArray) -> Rate:
+        """A week counts as much as it was `read` where the errors lie, so that no one error weighs a lot."""
+        rows = np.flatnonzero(among & (read > 0))
+        right, read = right[rows], read[rows]
+        cells = right * len(self) + self.age[rows]
+        totals = np.bincount(cells, self.reads.weight[rows] * read, 2 * len(self)).reshape(2, -1).cumsum(axis=1)
+        squares = self._squares(rows, right, np.sqrt(variance[rows]) * read)
+        # Half an imagined patient in each cell, so that a count of zero does not pass for certainty.
+        images = max(len(rows), 1) / max(len(np.unique(self.reads.patient[rows])), 1)
+        imagined = np.array([np.full(len(self), images), squares[1] / np.maximum(totals[1], 1e-12)])
+        imagined[imagined == 0] = images
+        units = (squares + np.square(imagined) / 2) / (totals + imagined / 2)
+        counts = (totals + imagined / 2) / units
+        with np.errstate(invalid="ignore"):
+            return Rate(totals[1] / totals.sum(axis=0), counts[0], counts[1], units[0] / units[1])
+
+    def _squares(self, rows: NDArray, cell: NDArray, values: NDArray) -> NDArray:
+        """For each of two cells and each pool, the sum over patients of their own total squared."""
+        age, key = self.age[rows], 2 * self.reads.patient[rows] + cell
+        order = np.argsort(key * len(self) + age)
+        key, values = key[order], values[order]
+        before = values.cumsum() - values
+        before -= np.maximum.accumulate(np.where(np.diff(key, prepend=-1) > 0, before, 0))
+        added = np.bincount(key % 2 * len(self) + age[order], values * (values + 2 * before), 2 * len(self))
+        return added.reshape(2, -1).cumsum(axis=1)
