@@ -52,7 +52,8 @@ def scanner_years(wheel: Path) -> dict[tuple[int, str], Year]:
     return {
         key: {week: list(weeks[week].items()) for week in sorted(weeks)}
         for key, weeks in sorted(years.items())
-        if len(busy := [week for week, visits in weeks.items() if len(visits) >= MIN_PATIENTS]) >= _FEWEST_WEEKS
+        if len(busy := [week for week, visits in weeks.items() if len(visits) >= MIN_PATIENTS])
+        >= _FEWEST_WEEKS
         and sum(week <= 10 for week in busy) >= _FEWEST_EARLY_WEEKS
     }
 
@@ -61,7 +62,11 @@ def stand_ins(year: Year, chest: Cohort, rng: np.random.Generator) -> Iterator[t
     """Each week's number, and the rows of `chest` that stand in for its patients."""
     attributes, alike = chest.attributes, defaultdict(list)
     kinds = zip(
-        chest.labels, attributes["view"], attributes["sex"], np.digitize(attributes["age"], _AGE_BANDS), strict=True
+        chest.labels,
+        attributes["view"],
+        attributes["sex"],
+        np.digitize(attributes["age"], _AGE_BANDS),
+        strict=True,
     )
     for row, kind in enumerate(kinds):
         alike[kind].append(row)

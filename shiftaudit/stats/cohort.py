@@ -29,6 +29,8 @@ class Cohort:
     classes: class names in the order of the score columns. Without them, a single score is for the
         class that the names say is positive, as `normal` and `pneumonia` do, and several columns go with
         the names in sorted order. Names that leave the order in doubt are refused.
+    weights: for labels from a review sample, each image's inverse chance of being drawn, and 0 or NaN
+        outside it. Only the measuring of performance over weeks uses them.
 
     Arrays may be NumPy's, torch's, pandas' or lists.
     """
@@ -40,6 +42,9 @@ class Cohort:
     attributes: dict[str, NDArray]
     properties: dict[str, NDArray]
     classes: tuple[str, ...]
+    weights: NDArray | None
+    patient_ids: NDArray | None
+    """`groups` as given, by which a patient is known again in another cohort."""
 
     def __init__(
         self,
@@ -50,6 +55,7 @@ class Cohort:
         attributes: Mapping[str, ArrayLike] | None = None,
         properties: Mapping[str, ArrayLike] | None = None,
         classes: Sequence[str] = (),
+        weights: ArrayLike | None = None,
     ) -> None:
         z = None if features is None else _features(features)
         given = None if scores is None else _scores(scores)
@@ -63,14 +69,17 @@ class Cohort:
         n = len(rows)
         column = None if labels is None else _column(labels, "labels", n)
         y, names = _labels(column, tuple(classes), p, single=single)
+        ids = None if groups is None else _patient_ids(groups, n)
         vars(self).update(
             features=z,
             scores=p,
             labels=y,
-            groups=np.arange(n) if groups is None else _patients(groups, n),
+            groups=np.arange(n) if ids is None else _patients(ids),
             attributes=_columns(attributes, "attribute", n),
             properties=_columns(properties, "property", n),
             classes=names,
+            weights=None if weights is None else checked_weights(weights, n),
+            patient_ids=ids,
         )
 
     def __len__(self) -> int:
@@ -104,6 +113,8 @@ class Cohort:
     def replace(self, **changes: object) -> "Cohort":
         """A copy with these fields replaced by ones in the same checked form, or by None."""
         copy = object.__new__(Cohort)
+        if "groups" in changes:
+            changes.setdefault("patient_ids", None)
         vars(copy).update({name: getattr(self, name) for name in self.__dataclass_fields__}, **changes)
         return copy
 
@@ -179,17 +190,29 @@ def _columns(table: Mapping[str, ArrayLike] | None, kind: str, n: int) -> dict[s
     return {} if table is None else {str(k): _column(v, f"{kind} {k}", n) for k, v in table.items()}
 
 
-def _patients(groups: ArrayLike, n: int) -> NDArray:
-    """Patients numbered by first appearance. An image with no patient stands alone."""
+def _patient_ids(groups: ArrayLike, n: int) -> NDArray:
     column = _column(groups, "groups", n)
     # Long numeric ids would merge as floats.
-    exact = (
-        np.asarray(_plain(groups)).ravel()
-        if column.dtype.kind == "f" and not np.isnan(column).any()
-        else column
-    )
-    _, first, codes = np.unique(exact, return_index=True, return_inverse=True)
-    return np.where(is_missing(column), np.arange(n), first[codes])
+    whole = column.dtype.kind == "f" and not np.isnan(column).any()
+    return np.ravel(_plain(groups)) if whole else column
+
+
+def _patients(ids: NDArray) -> NDArray:
+    """Patients numbered by first appearance. An image with no patient stands alone."""
+    _, first, codes = np.unique(ids, return_index=True, return_inverse=True)
+    return np.where(is_missing(ids), np.arange(len(ids)), first[codes])
+
+
+def checked_weights(weights: ArrayLike, n: int) -> NDArray:
+    """Sampling weights, with 0 outside the sample."""
+    message = f"Give one weight for each of the {n} images: a positive number, or 0 where it was not sampled."
+    try:
+        values = np.asarray(_plain(weights), dtype=float)
+    except (TypeError, ValueError):
+        raise ShiftAuditError(message) from None
+    if values.shape != (n,) or (values < 0).any() or np.isinf(values).any():
+        raise ShiftAuditError(message)
+    return np.nan_to_num(values)
 
 
 def _labels(

@@ -24,7 +24,7 @@ HOLDING_ERROR = 0.05
 # How the chance of a false alarm is shared. A missed patient is the greater harm, and positives are fewer.
 _SHARES = {"sensitivity": 0.7, "specificity": 0.14, "PPV": 0.02, "AUC": 0.04}
 _SUBGROUPS_SHARE = 0.1
-_POOLS_WORTH = 2.5
+_POOLS_WORTH = 3
 """The pools overlap, so that all 16 of them, week after week, open as many false alarms as this many tests."""
 _FEWEST_IN_STANDARD = 5
 _AGREEMENT = 0.025
@@ -42,7 +42,9 @@ class Goal:
 
     def __post_init__(self) -> None:
         if not np.isfinite(self.threshold):
-            raise ShiftAuditError(f"The threshold must be a number on the scores' scale, not {self.threshold}.")
+            raise ShiftAuditError(
+                f"The threshold must be a number on the scores' scale, not {self.threshold}."
+            )
         if not 0 < self.tolerance < 0.5:
             raise ShiftAuditError(f"The tolerance is a share, such as 0.05, and cannot be {self.tolerance}.")
         for name, value in self.floor.items():

@@ -40,7 +40,9 @@ class Rate:
 
     def chance_to_reach(self, standard: "Rate | float", margin: float = 0.0) -> NDArray:
         """The chance that the true rate is no more than `margin` under the standard's."""
-        levels, chances = standard.spread if isinstance(standard, Rate) else (np.array([standard]), np.ones(1))
+        levels, chances = (
+            standard.spread if isinstance(standard, Rate) else (np.array([standard]), np.ones(1))
+        )
         levels = (levels - margin).clip(0, 1)
         x = (1 - levels) / (1 - levels + levels * self.tilt[:, None])
         return special.betainc(self.wrong[:, None], self.right[:, None], x) @ chances
@@ -100,7 +102,9 @@ class Pools:
         reads = self.reads
         edges = np.unique(np.sort(reads.score)[:: max(len(reads) // _SCORE_LEVELS, 1)])
         weight = reads.weight * np.minimum(reads.unflagged_read, reads.flagged_read)
-        cells = (2 * self.age + reads.positive) * len(edges) + np.searchsorted(edges, reads.score, "right") - 1
+        cells = (
+            (2 * self.age + reads.positive) * len(edges) + np.searchsorted(edges, reads.score, "right") - 1
+        )
         mass, squares = (
             np.bincount(cells, values, 2 * len(self) * len(edges)).reshape(len(self), 2, -1).cumsum(axis=0)
             for values in (weight, np.square(weight))
@@ -113,8 +117,12 @@ class Pools:
             auc = (shares[:, 1] * places[:, 1]).sum(axis=1)
             patients = np.square(totals) / self._squares(np.arange(len(reads)), reads.positive, weight).T
             spread = (squares * np.square(places - auc[:, None, None])).sum(axis=2) / squares.sum(axis=2)
-            worth = np.fmin(auc * (1 - auc) / (spread / patients).sum(axis=1), _AUC_WORTH * patients.min(axis=1))
-        return Rate(auc, np.nan_to_num((1 - auc) * worth) + 0.5, np.nan_to_num(auc * worth) + 0.5, np.ones(len(self)))
+            worth = np.fmin(
+                auc * (1 - auc) / (spread / patients).sum(axis=1), _AUC_WORTH * patients.min(axis=1)
+            )
+        return Rate(
+            auc, np.nan_to_num((1 - auc) * worth) + 0.5, np.nan_to_num(auc * worth) + 0.5, np.ones(len(self))
+        )
 
     def count(self, mask: NDArray) -> NDArray:
         """The labelled images under this mask."""
@@ -125,7 +133,9 @@ class Pools:
         rows = np.flatnonzero(among & (read > 0))
         right, read = right[rows], read[rows]
         cells = right * len(self) + self.age[rows]
-        totals = np.bincount(cells, self.reads.weight[rows] * read, 2 * len(self)).reshape(2, -1).cumsum(axis=1)
+        totals = (
+            np.bincount(cells, self.reads.weight[rows] * read, 2 * len(self)).reshape(2, -1).cumsum(axis=1)
+        )
         squares = self._squares(rows, right, np.sqrt(variance[rows]) * read)
         # Half an imagined patient in each cell, so that a count of zero does not pass for certainty.
         images = max(len(rows), 1) / max(len(np.unique(self.reads.patient[rows])), 1)

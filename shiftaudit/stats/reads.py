@@ -69,7 +69,6 @@ class Reads:
         threshold: float,
         *,
         weeks: NDArray | None = None,
-        weights: NDArray | None = None,
         positive_class: int = 1,
     ) -> Self | None:
         """None where no image has both a label and a score.
@@ -79,7 +78,7 @@ class Reads:
         and the score alone.
         """
         weeks = np.zeros(len(cohort), int) if weeks is None else weeks
-        known = cohort.labelled & cohort.scored
+        known, weights = cohort.labelled & cohort.scored, cohort.weights
         if weights is not None:
             known &= weights > 0
         if cohort.scores is None or cohort.labels is None or not known.any():
@@ -128,7 +127,9 @@ class Reads:
             return parts[0]
         starts = np.cumsum([0] + [part.patient.max() + 1 for part in parts[:-1]])
         columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS}
-        columns["patient"] = np.concatenate([p.patient + start for p, start in zip(parts, starts, strict=True)])
+        columns["patient"] = np.concatenate(
+            [p.patient + start for p, start in zip(parts, starts, strict=True)]
+        )
         subgroups = {
             name: np.concatenate([part.subgroups.get(name, np.full(len(part), "")) for part in parts])
             for name in SUBGROUP_ATTRIBUTES

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import optimize, sparse
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.stats.cohort import Cohort
+from shiftaudit.stats.cohort import Cohort, checked_weights
 from shiftaudit.stats.paper import Seed
 
 _LABELS_PER_STRATUM = 8
@@ -167,14 +167,3 @@ def stratify(side: NDArray, score: NDArray, usable: NDArray) -> tuple[NDArray, N
         by_chance = within.mean() > 0.9 or len(known) * within.mean() ** (len(known) - 1) > 1e-3
         covered[members] = within | by_chance
     return strata, covered
-
-
-def checked_weights(weights: ArrayLike, n: int) -> NDArray:
-    message = f"Give one weight for each of the {n} images: a positive number, or 0 where it was not sampled."
-    try:
-        values = np.asarray(weights, dtype=float)
-    except (TypeError, ValueError):
-        raise ShiftAuditError(message) from None
-    if values.shape != (n,) or (values < 0).any() or np.isinf(values).any():
-        raise ShiftAuditError(message)
-    return np.nan_to_num(values)
