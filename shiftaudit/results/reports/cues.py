@@ -17,6 +17,7 @@ class Stance(IntEnum):
 
 
 _REACH = 300  # Characters. It keeps the work linear in a text that has no full stops.
+_DENIALS = ("denied", "elsewhere")
 _SEEN = (
     r"(?:seen|identified|present|visuali[sz]ed|visible|evident|demonstrated|appreciated|detected|noted"
     r"|apparent|observed|found|shown|suspected|confirmed|redemonstrated)"
@@ -26,8 +27,8 @@ _NEW_STATEMENT = (
     r"|there (?:is|are|has|have|remains?)(?! been)|now"
 )
 _DESCRIBED = (
-    r"(?:small|tiny|trace|mild|minimal|moderate|severe|large(?= left| right| bilateral)|stable|unchanged|persistent|persisting|residual"
-    r"|new|increas\w+|worsen\w+|left|right|bilateral|bibasilar|bibasal|an?)"
+    r"(?:small|tiny|trace|mild|minimal|moderate|severe|large(?= left| right| bilateral)|stable|unchanged"
+    r"|persistent|persisting|residual|new|increas\w+|worsen\w+|left|right|bilateral|bibasilar|bibasal|an?)"
 )
 
 _BEFORE = re.compile(
@@ -38,10 +39,10 @@ _BEFORE = re.compile(
     r"|(?:partial|incomplete|near|almost)[\w -]{0,20} (?:resolution|resolved|clearing)|not only)"
     r"|(?P<doubted>(?:cannot|can ?not|can't|could not|unable to|difficult to|(?:does|do) not)"
     r"(?: \w+ly)? (?:exclude|rule out)|possibl[ey]|possibility|may|might|could|question(?:able|ed)?|query"
-    r"|suspect(?:ed)?|suspicio(?:us|n)|concern(?:ing)? for|worrisome|equivocal|indeterminate|uncertain|unclear"
-    r"|differential|perhaps|maybe|versus|vs|whether)"
-    r"|(?P<denied>no(?! longer)|not|\w+n't|without|neither|nor|nil|negative for|free of|clear of|absence of|absent"
-    r"|lack of|resolution of|resolved|clearing of|rather than|unlikely|ruled out|excludes)"
+    r"|suspect(?:ed)?|suspicio(?:us|n)|concern(?:ing)? for|worrisome|equivocal|indeterminate|uncertain"
+    r"|unclear|differential|perhaps|maybe|versus|vs|whether)"
+    r"|(?P<denied>no(?! longer)|not|\w+n't|without|neither|nor|nil|negative for|free of|clear of|absent"
+    r"|absence of|lack of|resolution of|resolved|clearing of|rather than|unlikely|ruled out|excludes)"
     r"|(?P<elsewhere>history of|hx of|h/o|status post|s/p|treated for|risk (?:of|for)|rule out|r/o|to exclude"
     r"|(?:evaluat\w+|assess\w*|check|monitor\w*|look\w*|screen\w*|sensitiv\w+|detection) (?:for|of|in)|if"
     r"|(?:prior|previous)(?=(?: (?:left|right|sided))* $))"
@@ -55,7 +56,8 @@ _AFTER = re.compile(
     r"|a consideration)|(?:may|might|could) (?:also )?be (?:present|considered)|in the differential)"
     r"|(?P<steady>(?:not|\w+ly(?<!completely)(?<!fully)(?<!entirely)(?<!essentially)|almost(?: \w+ly)?"
     r"|nearly \w+ly|not \w+ly|not yet) (?:resolved|cleared))"
-    rf"|(?P<denied>(?:not|no longer)(?: \w+){{0,2}}?[ -]{_SEEN}|resolved|cleared|absent|ruled out|excluded|unlikely)"
+    rf"|(?P<denied>(?:not|no longer)(?: \w+){{0,2}}?[ -]{_SEEN}"
+    r"|resolved|cleared|absent|ruled out|excluded|unlikely)"
     rf"|(?P<fresh>{_NEW_STATEMENT}|with|without|no|and (?:the|an?)|{_SEEN}|persists?)"
     r")\b"
 )
@@ -65,6 +67,8 @@ _ALTERNATIVE = re.compile(r" (?:versus|vs)\b| ?\?$")
 _NEXT_ITEM = re.compile(rf"(?:,|\band|\bwith) {_DESCRIBED}\b|:(?<!following:)| - ")
 _OWN_VERB = re.compile(r"[\w ]{0,30}? (?:persists?|remains?|(?:is|are) (?:again|stable|unchanged|present))\b")
 _LIST_GOES_ON = re.compile(r"\bn?or\b")
+_SAME_SUBJECT = re.compile(r"\b(?:or|and|which|now|are|have)\b|, (?:has |is )?$")
+_ALREADY_SAID = re.compile(r"\b(?:is|are) .*(?:,|\band\b)")
 _EARLIER_STUDY = re.compile(
     r" (?:previously|before|earlier|(?:on|in) (?:the )?(?:prior|previous|earlier|last))"
 )
@@ -79,7 +83,7 @@ def stance(sentence: str, start: int, end: int) -> Stance:
     if answer := _ANSWER.match(after):
         return Stance.DENIED if answer[1] else Stance.AFFIRMED
     earlier, later = _cue_before(before, after), _cue_after(after)
-    if earlier in ("denied", "elsewhere") or later == "denied" or _DENIAL_WITHIN.search(sentence, start, end):
+    if earlier in _DENIALS or later == "denied" or _DENIAL_WITHIN.search(sentence, start, end):
         return Stance.DENIED
     if earlier or later or _ALTERNATIVE.match(after) or _DOUBT_WITHIN.search(sentence, start, end):
         return Stance.DOUBTED
@@ -92,9 +96,7 @@ def _cue_before(before: str, after: str) -> str | None:
     for cue in _BEFORE.finditer(before):
         if cue.lastgroup in ("steady", "fresh"):
             kind = None
-        elif not (kind in ("denied", "elsewhere") and cue.lastgroup == "doubted") or cue[0].startswith("can"):
-            kind, reached = cue.lastgroup, cue.end()
-        elif before[: cue.start()].endswith((", ", "and ")) and not _LIST_GOES_ON.search(after):
+        elif kind not in _DENIALS or cue.lastgroup != "doubted" or _starts_statement(cue, after):
             kind, reached = cue.lastgroup, cue.end()
     between = before[reached:]
     if kind is None or _EARLIER_SIGHTING.match(between):
@@ -105,6 +107,11 @@ def _cue_before(before: str, after: str) -> str | None:
     return None if own_statement and not in_list else kind
 
 
+def _starts_statement(cue: re.Match[str], after: str) -> bool:
+    follows_item = cue.string.endswith((", ", "and "), 0, cue.start())
+    return cue[0].startswith("can") or (follows_item and not _LIST_GOES_ON.search(after))
+
+
 def _cue_after(after: str) -> str | None:
     cue = _AFTER.search(after)
     if cue is None or cue.lastgroup in ("steady", "fresh"):
@@ -113,7 +120,5 @@ def _cue_after(after: str) -> str | None:
         return None
     # In "small effusion, pneumothorax has resolved" the cue is the next finding's.
     between = after[: cue.start()]
-    next_statement = "," in between and not re.search(
-        r"\b(?:or|and|which|now|are|have)\b|, (?:has |is )?$", between
-    )
-    return None if next_statement or re.search(r"\b(?:is|are) .*(?:,|\band\b)", between) else cue.lastgroup
+    next_statement = "," in between and not _SAME_SUBJECT.search(between)
+    return None if next_statement or _ALREADY_SAID.search(between) else cue.lastgroup

@@ -1,0 +1,141 @@
+"""The one typed row that every form of result becomes, and those rows as tables to import."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.results.status import Status
+from shiftaudit.results.tables import Kind, Table
+
+UNNAMED = ""
+"""The finding of a product that gives one score."""
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class About:
+    """The images that a message is about, and when it was made. The identifiers are raw."""
+
+    accession_number: str | None = None
+    study_instance_uid: str | None = None
+    images: tuple[str, ...] = ()
+    time: datetime | None = None
+
+    @property
+    def study(self) -> tuple[str, str] | None:
+        """The key column and the key that stand for the whole study."""
+        if self.study_instance_uid:
+            return "study_instance_uid", self.study_instance_uid
+        return ("accession_number", self.accession_number) if self.accession_number else None
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Result(About):
+    """What a product said about one study or image."""
+
+    status: Status
+    scores: Mapping[str, float] = field(default_factory=dict)
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    rest_negative: bool = False
+    """Whether the findings that have no score here were looked for and not found."""
+    model_version: str | None = None
+    sender: str = ""
+
+    @property
+    def cells(self) -> dict[str, Any]:
+        """The result as a row of a scores table."""
+        cells: dict[str, Any] = {
+            f"{word}_{finding}".removesuffix("_"): value
+            for word, values in (("score", self.scores), ("threshold", self.thresholds))
+            for finding, value in values.items()
+        }
+        others = {
+            "status": None if self.status == Status.SCORED else self.status.value,
+            "rest": Status.NEGATIVE.value if self.rest_negative and self.scores else None,
+            "model_version": self.model_version,
+            "result_time": self.time and self.time.isoformat(timespec="seconds"),
+        }
+        return cells | {name: value for name, value in others.items() if value}
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Report(About):
+    """A radiologist's report. Its text must reach no file or log."""
+
+    text: str
+
+
+Row = TypeVar("Row", bound=About)
+
+
+def joined(results: Iterable[Result]) -> list[Result]:
+    """One file's results, with those that give further findings of the same images made into one."""
+    whole: list[Result] = []
+    places: dict[object, int] = {}
+    for result in results:
+        place = places.get((result.study, result.images))
+        earlier = None if place is None else whole[place]
+        if place is not None and earlier and earlier.scores and result.scores.keys() - earlier.scores.keys():
+            scores, thresholds = (
+                {**earlier.scores, **result.scores},
+                {**earlier.thresholds, **result.thresholds},
+            )
+            whole[place] = replace(result, scores=scores, thresholds=thresholds)
+        else:
+            places[result.study, result.images] = len(whole)
+            whole.append(result)
+    return whole
+
+
+def newest_by_key(rows: Sequence[Row]) -> dict[str, dict[str, Row]]:
+    """For each key column, the row that counts for each key: the newest, or else the last.
+
+    A row goes by its study, since a product often names raw images that PACS does not keep. It goes by
+    its images when it names just one, or when the study has rows for other images.
+    """
+    image_sets = defaultdict(set)
+    for row in rows:
+        image_sets[row.study].add(frozenset(row.images))
+    columns: dict[str, dict[str, Row]] = defaultdict(dict)
+    for row in rows:
+        by_image = len(row.images) == 1 or (row.images and len(image_sets[row.study] - {frozenset()}) > 1)
+        keys = (
+            [row.study] if row.study and not by_image else [("sop_instance_uid", one) for one in row.images]
+        )
+        for column, key in keys:
+            held = columns[column].get(key)
+            if not (held and held.time and row.time and held.time.timestamp() > row.time.timestamp()):
+                columns[column][key] = row
+    return columns
+
+
+def score_tables(results: Sequence[Result]) -> list[Table]:
+    """A scores table for each kind of key that the results use."""
+    return [
+        as_table(Kind.SCORES, column, {key: result.cells for key, result in rows.items()})
+        for column, rows in newest_by_key(results).items()
+    ]
+
+
+def as_table(kind: Kind, key_column: str, cells: Mapping[str, dict[str, Any]]) -> Table:
+    """The rows of `cells`, by their keys, as if they had been read from a file."""
+    return Table(kind, key_column, list(cells), list(range(1, len(cells) + 1)), list(cells.values()), (), ())
+
+
+def check_one_product(results: Sequence[Result], *, sender_named: bool, missing_named: bool) -> None:
+    """Refuse results that the mapping leaves ambiguous, where a guess would change the flag rate."""
+    scored = [result for result in results if result.scores]
+    if not sender_named and len(senders := {result.sender for result in scored} - {""}) > 1:
+        raise ShiftAuditError(
+            "The results come from several algorithms; set `sender` under the product's results in the plan.",
+            ", ".join(sorted(senders)[:8]),
+        )
+    lists = sorted({frozenset(result.scores) for result in scored if not result.rest_negative}, key=len)
+    if not missing_named and not all(fewer < more for fewer, more in pairwise(lists)):
+        raise ShiftAuditError(
+            "The results list different findings. If the product lists only those that it finds, set "
+            'missing_finding = "negative" under its results in the plan; otherwise "not_arrived".'
+        )

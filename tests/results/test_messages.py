@@ -1,0 +1,304 @@
+import io
+import json
+import logging
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydicom import dcmread, uid
+
+from shiftaudit import ShiftAuditError
+from shiftaudit.imaging import Rejection
+from shiftaudit.results.messages.mapping import Reports, Results
+from shiftaudit.results.messages.reading import MAX_BYTES, read_reports, read_results
+from shiftaudit.results.result import check_one_product, score_tables
+from tests.results import senders
+from tests.results.senders import ACCESSION, STUDY, measurement_report, oru, triage_json
+
+BOXES = [("Nodule", 35), ("Pleural effusion", 81), ("Nodule", 62)]
+CHEST = {"score": "predictionProbability", "threshold": "predictionThreshold"}
+SCORE = "NM|AI01^Pneumothorax score^L||0.87||||||F"
+
+
+def read(content, **mapping):
+    [result] = read_results(content, Results(**mapping))
+    return result
+
+
+def rows(*files, **mapping):
+    results = [result for content in files for result in read_results(content, Results(**mapping))]
+    return {key: cells for t in score_tables(results) for key, cells in zip(t.keys, t.cells, strict=True)}
+
+
+def test_each_of_124_findings_keeps_its_threshold_whichever_list_it_is_in():
+    probabilities = {f"Finding {n}": n / 200 for n in range(124)}
+    result = read(senders.chest_json(probabilities), **CHEST)
+    assert result.scores == {f"finding_{n}": n / 200 for n in range(124)}
+    assert result.thresholds == dict.fromkeys(result.scores, 0.3)
+    assert (result.accession_number, result.study_instance_uid) == (ACCESSION, STUDY)
+    assert (result.images, result.model_version) == (("1.2.1", "1.2.2"), None)
+
+
+def test_confidence_is_not_taken_for_the_score():
+    assert read(senders.chest_json({"Mass": 0.4})).outcome == "skipped"
+
+
+def test_a_study_score_outranks_those_of_its_breasts_and_lesions():
+    result = read(senders.mammography_json())
+    assert (result.scores, result.model_version) == ({"": 0.83}, "1.7.1")
+    assert result.time == datetime(2026, 3, 2, 10, 15, tzinfo=UTC)
+    assert read(senders.mammography_json(), score="grade").scores == {"": 9}
+    assert read(senders.mammography_json(), score="$.study.breasts[*].raw_score").scores == {"": 0.91}
+
+
+@pytest.mark.parametrize(
+    ("word", "score", "status", "scores"),
+    [
+        ("ABNORMAL", 0.9, "scored", {"": 0.9}),
+        ("doubt", 0.5, "scored", {"": 0.5}),
+        ("normal", 0.1, "scored", {"": 0.1}),
+        ("normal", None, "negative", {}),
+        ("unknown", 0, "failed", {}),
+        ("OUT_OF_SCOPE", 0, "out_of_scope", {}),
+    ],
+)
+def test_the_reasons_for_a_missing_score_stay_apart(word, score, status, scores):
+    result = read(triage_json(word, score))
+    assert (result.status, result.scores) == (status, scores)
+
+
+def test_a_products_own_words_must_be_explained():
+    assert "`words`" in read(triage_json("NOT_CHEST", 0), status="result").reason
+    words = {"not_chest": "out_of_scope"}
+    assert read(triage_json("NOT_CHEST", 0), status="result", words=words).status == "out_of_scope"
+
+
+def test_findings_may_be_keys_or_be_named_one_by_one():
+    content = json.dumps({"accession": 12345678901234567890, "p": {"Mass": 0.2, "PTX": 0.7}}).encode()
+    result = read(content, score="p.*", rename={"ptx": "Pneumothorax"})
+    assert (result.scores, result.accession_number) == (
+        {"mass": 0.2, "pneumothorax": 0.7},
+        "12345678901234567890",
+    )
+    assert read(content, score={"air": "PTX"}).scores == {"air": 0.7}
+
+
+def test_a_patients_name_is_never_taken_for_a_finding():
+    assert read(triage_json("abnormal", 0.9, name="Secret", patient={"name": "Secret"})).scores == {"": 0.9}
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        lambda studies: json.dumps(studies).encode("utf-16"),
+        lambda studies: "\r\n".join(map(json.dumps, studies)).encode("utf-8-sig"),
+        lambda studies: json.dumps({"model_version": "7", "results": studies}, indent=8).encode(),
+    ],
+)
+def test_a_file_may_hold_many_studies(pack):
+    studies = [
+        {"accession": "A", "score": 0.1},
+        {"accession": "B", "result": "failed"},
+        {"accession": "C", "score": 1},
+    ]
+    read_rows = rows(pack(studies))
+    assert [read_rows[key].get("score", read_rows[key].get("status")) for key in "abc"] == [0.1, "failed", 1]
+
+
+def test_records_for_each_finding_or_image_are_not_lost():
+    long = [{"accession": "A", "finding": name, "score": p} for name, p in [("Mass", 0.1), ("Edema", 0.2)]]
+    assert rows(json.dumps(long).encode()) == {"a": {"score_mass": 0.1, "score_edema": 0.2}}
+    images = {
+        "accession": "A",
+        "images": [{"sop_uid": "1.1", "score": 0.3}, {"sop_uid": "1.2", "score": 0.4}],
+    }
+    assert rows(json.dumps(images).encode()) == {"1.1": {"score": 0.3}, "1.2": {"score": 0.4}}
+
+
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian])
+def test_a_standard_measurement_report_needs_no_mapping(syntax):
+    assert rows(measurement_report(BOXES, syntax=syntax)) == {
+        STUDY: {
+            "score_nodule": 0.62,
+            "score_pleural_effusion": 0.81,
+            "rest": "negative",
+            "model_version": "2.10",
+            "result_time": "2026-03-02T10:15:00",
+        }
+    }
+
+
+def test_a_report_with_no_box_is_negative():
+    assert read(measurement_report([])).status == "negative"
+
+
+def test_numbers_under_a_private_code_are_neither_scores_nor_a_negative_until_mapped():
+    content = measurement_report(BOXES, score=("99.1", "Likelihood", "99X"))
+    assert read(content).outcome == "skipped"
+    assert read(content, score="99.1").scores == read(content, score="likelihood").scores != {}
+
+
+def test_a_result_goes_by_its_study_unless_it_is_about_some_of_the_images():
+    assert list(rows(measurement_report(BOXES, images=["1.1", "1.2"]))) == [STUDY]
+    assert list(rows(measurement_report(BOXES, images=["1.1"]))) == ["1.1"]
+    sides = (measurement_report(BOXES, images=images) for images in (["1.1", "1.2"], ["1.3", "1.4"]))
+    assert list(rows(*sides)) == ["1.1", "1.2", "1.3", "1.4"]
+
+
+def test_mammography_cad_gives_its_lesions_or_its_private_category():
+    content = senders.mammography_cad("111242", "Elevated", [40, 75])
+    assert (read(content).scores, read(content).model_version) == ({"": 0.75}, "1.7")
+    assert read(content, score="CAT1", words={"elevated": 3}).scores == {"": 3}
+    assert read(senders.mammography_cad("111241", "Low"), score="Case category").scores == {"": 1}
+
+
+@pytest.mark.parametrize(
+    ("summary", "status"), [("111241", "negative"), ("111243", "failed"), ("111245", "failed")]
+)
+def test_the_findings_summary_gives_the_status(summary, status):
+    assert read(senders.mammography_cad(summary)).status == status
+
+
+def test_after_a_partial_failure_the_other_findings_are_not_negative():
+    assert not read(senders.mammography_cad("111244", certainties=[60])).rest_negative
+
+
+def test_basic_text_gives_a_stated_number_or_the_findings_that_it_names():
+    content = senders.basic_text("Pneumothorax detected. Abnormality score: 87% (high)\nNo nodule.")
+    result = read(content, score="Abnormality score")
+    assert (result.scores, result.model_version, result.study_instance_uid) == ({"": 0.87}, "4.1", STUDY)
+    scores = read(content, findings_in_text=["Pneumothorax", "Nodule", "Effusion"]).scores
+    assert scores == {"pneumothorax": 1, "nodule": 0, "effusion": 0}
+
+
+def test_dose_reports_and_other_peoples_reports_are_passed_over():
+    by_hand = senders.sr(
+        ("126000", "Imaging Measurement Report"), [senders.words(("121106", "Comment"), "Seen")]
+    )
+    for content in (senders.dose_report(), by_hand, senders.basic_text("Effusion.")):
+        assert read(content).outcome == "skipped"
+    assert read(measurement_report(BOXES), sender="BoneNet").outcome == "skipped"
+    assert read(measurement_report(BOXES), sender="lung net").status == "scored"
+
+
+@pytest.mark.parametrize("undefined_lengths", [False, True])
+def test_a_report_cut_short_is_never_read_as_a_smaller_one(undefined_lengths):
+    dataset = dcmread(io.BytesIO(measurement_report(BOXES)))
+    for element in dataset.iterall():
+        element.is_undefined_length = undefined_lengths and element.VR == "SQ"
+    dataset.save_as(file := io.BytesIO())
+    whole = file.getvalue()
+    assert {type(read(whole[:end])) for end in range(0, len(whole) - 8, 23)} == {Rejection}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        oru(SCORE),
+        oru(SCORE, end="\r\n"),
+        b"\x0b" + oru(SCORE, end="\n") + b"\x1c\r",
+        b"FHS|^~\\&\rBHS|^~\\&\r" + oru(SCORE) + b"BTS|1\rFTS|1\r",
+        oru(SCORE).replace(b"|", b"#").replace(b"^", b"!"),
+        oru("NM|AI01^^L||87|%|||||F", "NM|AGE^Age^L||61", "NM|AI01||0.1||||||W"),
+        oru("SN|AI01||^0,87", f"ST|113014^DICOM Study^DCM||{STUDY}", study=None),
+    ],
+)
+def test_an_observation_is_read_however_it_was_framed(content):
+    result = read(content, score="AI01")
+    assert (result.scores, result.accession_number, result.study_instance_uid) == (
+        {"": 0.87},
+        ACCESSION,
+        STUDY,
+    )
+    assert result.time == datetime(2026, 3, 2, 10, 15)
+
+
+def test_coded_and_unobtainable_observations_give_a_status():
+    assert read(oru("CE|AI01||NEG^Negative"), score="AI01").status == "negative"
+    assert read(oru("CE|AI01||POS^Positive"), score="AI01").scores == {"": 1}
+    assert read(oru("NM|AI01||||||||X"), score="AI01").status == "failed"
+
+
+def test_each_order_of_a_message_keeps_its_own_observations():
+    content = oru(SCORE, study=None) + b"OBR|2||B2\rOBX|1|NM|AI01||0.2\r"
+    assert {key: row["score"] for key, row in rows(content, score="AI01").items()} == {
+        ACCESSION: 0.87,
+        "b2": 0.2,
+    }
+
+
+def test_the_newest_result_counts_whatever_the_order_of_the_files():
+    late, early = oru(SCORE, time="202603021200"), oru("ST|AI01||error", time="202603021100")
+    assert rows(late, early, score="AI01")[STUDY]["score"] == 0.87
+
+
+@pytest.mark.parametrize(
+    "observations",
+    [
+        ["TX|REP||No pneumothorax.", "TX|REP||Left effusion \\T\\ nodule."],
+        ["FT|REP||No pneumothorax.\\.br\\Left effusion \\T\\ nodule.", "TX|HX^History||Mass."],
+        ["TX|REP||No pneumothorax.~Left effusion & nodule."],
+        ["TX|REP||No pneumothorax.\nLeft effusion & nodule."],
+        ["ED|REP||^TEXT^^Base64^" + senders.encoded("No pneumothorax.\nLeft effusion & nodule.")],
+        ["TX|REP||" + senders.encoded("No pneumothorax.\nLeft effusion & nodule.")],
+    ],
+)
+def test_report_text_is_read_plain_or_encoded(observations):
+    [report] = read_reports(oru(*observations), Reports())
+    assert report.text.splitlines() == ["No pneumothorax.", "Left effusion & nodule."]
+
+
+def test_odd_escapes_neither_log_the_report_nor_inflate_it(caplog):
+    with caplog.at_level(logging.DEBUG, "hl7"):
+        [report] = read_reports(oru("FT|REP||Secret and\\or \\Zx\\ \\.sp999999999\\effusion"), Reports())
+    assert report.text.endswith("\\Zx\\ \reffusion")
+    assert "Secret" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"",
+        b'{"accession": "A", "sco',
+        b'{"a":' * 100_000,
+        b'{"a":' * 100 + b"1" + b"}" * 100,
+        b'{"score": 0.5}',
+        b"MSH|",
+        b"MSH|^~\\&|" + b"|" * 600_000,
+        b'{"a": "' + b" " * MAX_BYTES + b'"}',
+    ],
+    ids=range(8),
+)
+def test_a_malformed_or_huge_message_is_broken(content):
+    assert read(content).outcome == "broken"
+
+
+def test_a_bad_message_does_not_cost_those_around_it():
+    content = oru(SCORE) + oru("NM|AI01||many", study="1.9") + oru(SCORE).replace(b"ORU", b"ACK")
+    result, *others = read_results(content, Results(score="AI01"))
+    assert (result.status, [one.outcome for one in others]) == ("scored", ["broken", "skipped"])
+
+
+@given(st.sampled_from([oru(SCORE), triage_json("abnormal", 0.9), measurement_report(BOXES)]), st.data())
+def test_no_damage_raises_or_quotes_the_file(content, data):
+    place = data.draw(st.integers(0, len(content)))
+    damaged = (
+        content[:place] + data.draw(st.binary(max_size=4)) + content[place + data.draw(st.integers(0, 9)) :]
+    )
+    for row in read_results(damaged, Results(score="AI01")) + read_results(damaged, Results()):
+        assert "secret" not in repr(row).lower()
+
+
+def test_two_algorithms_are_not_mixed_into_one_product():
+    results = [read(measurement_report(BOXES, name=name)) for name in ("LungNet", "BoneNet")]
+    with pytest.raises(ShiftAuditError, match="sender"):
+        check_one_product(results, sender_named=False, missing_named=False)
+
+
+def test_lists_of_found_findings_alone_need_an_answer():
+    files = [senders.chest_json(found) for found in ({"Mass": 0.9}, {"Edema": 0.8})]
+    with pytest.raises(ShiftAuditError, match="missing_finding"):
+        check_one_product([read(one, **CHEST) for one in files], sender_named=False, missing_named=False)
+    assert read(files[0], **CHEST, missing_finding="negative").rest_negative
+    assert read(senders.chest_json({}), **CHEST, missing_finding="negative").status == "negative"
