@@ -1,36 +1,65 @@
-"""Which columns of an attributes table may be stored, and how each is read."""
+"""Which columns of an attributes table are kept, and how each is read.
+
+As with a header, only what is listed is kept: no rule can tell a consultant's name from a ward's.
+"""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection
+from functools import cache, partial
 
-from shiftaudit.results.tables.cells import Reader, days, identifiers, number, numbers
+from shiftaudit.imaging import ATTRIBUTES, parse_age, parse_sex
+from shiftaudit.results.tables.cells import BadCell, Reader, days, flag, identifiers, number, numbers
 from shiftaudit.results.tables.columns import Kind, Sheet, value_columns
 from shiftaudit.results.tables.rows import Cells, Gathered
-from shiftaudit.results.words import is_missing
+from shiftaudit.results.words import is_missing, slug
 
-MAX_CATEGORIES = 30
-FEWEST_IN_CATEGORY = 5
+MAX_CATEGORIES = 100
+MAX_CATEGORY_LENGTH = 60
+LARGEST_MEASUREMENT = 100_000
+"""Above this, a number is more likely a record's than a measurement."""
 
-_IDENTIFYING = re.compile(
-    r"name|birth|geburt|naissance|address|phone|mail|post_?code|postal|comment|descri|impression|histor"
-    r"|physician|doctor|radiolog|radiograph|technic|technol|operator|referr(er|ing)|insurance|accession"
-    r"|(^|_)(id|uid|no|nr|num|number|dob|yob|born|mrn|ssn|nhs|zip|city|town|street|nom|prenom|initials|pat|pt"
-    r"|subject|person|reader|author|user|by|notes?|remarks?|reports?|text|date|time|path|url|lat|lon)(_|$)"
+_SUBJECTS = re.compile(
+    r"age|sex|gender|race|ethnicity|bmi|weight|height|smok(er|ing)|pregnan(t|cy)|density|birads|implants?"
+    r"|diabet(es|ic)|symptom(s|atic)|p(a?)ediatric|insurance|language|risk|stage|grade|severity|diagnosis"
+    r"|ward|department|unit|clinic|hospital|institution|facility|cent(er|re)|room|location|region|country"
+    r"|setting|service|specialty|(in|out)patient|icu|emergency|admission|encounter|visit|referral|indication"
+    r"|priority|urgency|screening|shift|weekday|season|class|type|category|group|subgroup|cohort|source|origin"
+    r"|split|batch|arm|protocol|procedure|position(ing)?|posture|orientation|view|frontal|lateral|side|eye"
+    r"|portable|mobile|bedside|manufacturer|vendor|device|detector|camera|software|firmware|processing|kernel"
+    r"|filter|grid|dose|kvp?|mas|exposure|thickness|spacing|resolution|contrast|compression|quality"
 )
-_FREE_TEXT = re.compile(r".{41}|[\^@\\]|\d{5}|\d+[-./]\d+[-./]\d{4}|\d{4}[-./]\d+[-./]\d+|[A-Z]\w+, ?[A-Z]")
+_QUALIFIERS = re.compile(
+    r"patient|image|imaging|study|exam|scan(ner)?|acquisition|breast|body|care|clinical|data|is|has|at|of|in"
+    r"|status|level|band|range|mode|model|version|code|kg|lbs?|cm|mm|m|years|\d\d?"
+)
+
+
+def is_listed(heading: str) -> bool:
+    """Whether a heading is made of words about who was imaged, where or how, as `patient_class` is."""
+    words = [word for word in heading.split("_") if not _QUALIFIERS.fullmatch(word)]
+    return heading in ATTRIBUTES or (bool(words) and all(map(_SUBJECTS.fullmatch, words)))
 
 
 class AttributeRows:
-    """Reads the rows of an attributes table, without the columns that look identifying."""
+    """Reads the rows of an attributes table: its listed columns, and those that the user named."""
 
-    def __init__(self, sheet: Sheet, known: Mapping[str, Reader]) -> None:
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet, self._readers = sheet, dict[str, Reader]()
         names = value_columns(sheet.columns, Kind.ATTRIBUTES)
-        self._sheet = sheet
-        self._readers = _choose_readers({name: sheet.columns[name] for name in names}, known)
+        for name in names:
+            if name in _readers():
+                self._readers[name] = _readers()[name]
+            elif name in sheet.mapped or is_listed(name):
+                texts = {text for text in sheet.columns[name] if not is_missing(text)}
+                if all(number(text) is not None for text in texts):
+                    self._readers[name] = _ages if "age" in name.split("_") else _measurements
+                elif len(texts) <= MAX_CATEGORIES:
+                    self._readers[name] = _categories
         self.withheld = tuple(name for name in names if name not in self._readers)
-        notice = f"{len(self.withheld)} columns of the attributes table look identifying and were not stored."
+        notice = (
+            f"{len(self.withheld)} columns of the attributes table could identify someone, and were not "
+            'stored. To keep one, name it: --column "Your name=its name in reports".'
+        )
         self.notices = [notice] if self.withheld else []
 
     def rows(self) -> list[Cells]:
@@ -45,52 +74,65 @@ class AttributeRows:
         """An attribute that is not given stays as the header has it."""
 
 
-def _choose_readers(columns: Mapping[str, Sequence[str]], known: Mapping[str, Reader]) -> dict[str, Reader]:
-    """Columns that look identifying get no reader."""
-    readers: dict[str, Reader] = {}
-    for name, texts in columns.items():
-        if name in _IDENTITY or name in known:
-            readers[name] = _IDENTITY.get(name) or known[name]
-        elif not _IDENTIFYING.search(name) and (reader := _by_values(texts, columns.get("patient"))):
-            readers[name] = reader
-    return readers
+@cache
+def _readers() -> dict[str, Reader]:
+    """Identity, and the attributes that headers have too, read alike so that the two can be compared."""
+    from shiftaudit.imaging import vocabulary  # It brings pydicom, which other tables do not need.
+
+    def terms(known: dict[str, str], texts: Collection[str]) -> dict[str, str | None]:
+        return {text: vocabulary.term(slug(text), known) for text in texts}
+
+    return {
+        name: _measurements if attribute.numeric else _names for name, attribute in ATTRIBUTES.items()
+    } | {
+        **dict.fromkeys(("site", "scanner", "scanner_model"), _names),
+        "patient": identifiers,
+        "date": _dates,
+        "sex": _sexes,
+        "age": _ages,
+        "implant": _yes_or_no,
+        "lossy": _yes_or_no,
+        "view": partial(terms, vocabulary.VIEWS),
+        "modality": partial(terms, vocabulary.MODALITIES),
+        "body_part": partial(terms, vocabulary.BODY_PARTS),
+        "laterality": partial(terms, vocabulary.LATERALITIES),
+    }
 
 
-def _by_values(texts: Sequence[str], patients: Sequence[str] | None) -> Reader | None:
-    """Admit measurements, and categories that several patients share."""
-    owners = patients or range(len(texts))
-    shares = Counter(text for text, _ in set(zip(texts, owners, strict=True)) if not is_missing(text))
-    values = {text: number(text) for text in shares}
-    if None not in values.values():
-        whole = [value for value in values.values() if value is not None and value.is_integer()]
-        serial = len(whole) == len(values) > max(2, shares.total() / 2)
-        coded = any(abs(value) >= 10_000 for value in whole) or any(re.match(r"0\d", text) for text in values)
-        return None if serial or coded else numbers
-    common = {text for text, share in shares.items() if share >= FEWEST_IN_CATEGORY}
-    mostly_common = sum(shares[text] for text in common) >= 0.8 * shares.total()
-    if len(common) > MAX_CATEGORIES or not mostly_common or any(map(_FREE_TEXT.search, common)):
-        return None
-    return partial(_categories, common)
+def _measurements(texts: Collection[str]) -> dict[str, float]:
+    return {text: value for text, value in numbers(texts).items() if abs(value) < LARGEST_MEASUREMENT}
 
 
-def _categories(common: Collection[str], texts: Collection[str]) -> dict[str, str]:
-    return {text: text.casefold() if text in common else "other" for text in texts}
+def _categories(texts: Collection[str]) -> dict[str, str]:
+    return {text: text.casefold() if len(text) <= MAX_CATEGORY_LENGTH else "other" for text in texts}
 
 
-def names(texts: Collection[str]) -> dict[str, str]:
+def _names(texts: Collection[str]) -> dict[str, str]:
     return {text: " ".join(text.split())[:100] for text in texts}
 
 
 def _dates(texts: Collection[str]) -> dict[str, str]:
-    return {
-        text: day.isoformat() for text, day in days([text for text in texts if text.strip("0-./")]).items()
-    }
+    dated = days([text for text in texts if text.strip("0-./")])
+    return {text: day.isoformat() for text, day in dated.items()}
 
 
-_IDENTITY: dict[str, Reader] = {
-    "site": names,
-    "scanner": names,
-    "scanner_model": names,
-    "patient": identifiers,
-    "date": _dates,
-}
+def _sexes(texts: Collection[str]) -> dict[str, str | None]:
+    for text in texts:
+        if not parse_sex(text) and text.upper() != "U":
+            raise BadCell(text, "is not a sex; write M, F or O, or leave the cell empty")
+    return {text: parse_sex(text) for text in texts}
+
+
+def _ages(texts: Collection[str]) -> dict[str, float | None]:
+    """An impossible age is missing. De-identified sets write the oldest as 90+ or >89."""
+    ages = {}
+    for text in texts:
+        age = text.strip("> +") if (years := number(text)) is None else f"{years:f}"
+        if parse_age(re.sub(r"^-?[0-9]+([.,][0-9]+)?", "1", age)) is None:  # The form, whatever the number.
+            raise BadCell(text, "is not an age; write it in years, or name the column age_group")
+        ages[text] = parse_age(age)
+    return ages
+
+
+def _yes_or_no(texts: Collection[str]) -> dict[str, str | None]:
+    return {text: {1: "yes", 0: "no", None: None}[flag(text)] for text in texts}

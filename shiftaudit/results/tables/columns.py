@@ -45,8 +45,8 @@ _SPELLINGS = {
     "patient": "patientid",
     "date": "day acquisitiondate studydate examdate",
     "sex": "patientsex gender patientgender",
-    "age": "patientage ageyears",
-    "view": "viewposition projection",
+    "age": "patientage ageyears alter âge edad età leeftijd idade",
+    "view": "viewposition projection appa",
     "site": "sitename",
     "scanner": "scannername",
     "scanner_model": "",
@@ -62,7 +62,9 @@ _BESIDE_VALUES = {
     Kind.SCORES: re.compile("|".join((*_FINDING, "label|model_version|status|result_time|threshold(_.+)?"))),
     Kind.ATTRIBUTES: re.compile("(?!)"),
 }
-_NO_ATTRIBUTE = re.compile(r"(label|score|threshold)(_.*)?|(sampling_)?weight|model_version|result_time")
+_NO_ATTRIBUTE = re.compile(
+    r"(label|score|threshold)(_.*)?|(sampling_)?weight|model_version|result_time|report"
+)
 _HEADER_WITHIN = 50
 _TOTAL = re.compile(r"\s*((grand |sub ?)?totals?|sum(me)?|gesamt|mean|average|count):?\s*", re.IGNORECASE)
 

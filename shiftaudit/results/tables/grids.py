@@ -11,10 +11,10 @@ from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from charset_normalizer import from_bytes
 from python_calamine import CalamineError
 
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.results.decoding import decoded
 from shiftaudit.results.tables.workbooks import sheets
 
 MAX_BYTES = 256 << 20
@@ -62,10 +62,9 @@ def grids(content: bytes) -> list[Grid]:
             return sheets(content)
     except _DAMAGE:
         raise ShiftAuditError("A table is damaged or password-protected; save it again, as CSV.") from None
-    guess = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
-    if guess is None:
+    if (text := decoded(content)) is None:
         raise ShiftAuditError("A table is not CSV, TSV, xlsx or Parquet; save it as CSV in UTF-8.")
-    text = str(guess).rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
     refuse_past(MAX_ROWS + 100, text.count("\n"))
     lines = io.StringIO(text).readlines()
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))

@@ -77,7 +77,7 @@ def from_sheet(
     if assume.keyless == "above":
         keys = list(accumulate(keys, lambda above, key: key or above))
     reading = (
-        AttributeRows(sheet, known or {})
+        AttributeRows(sheet)
         if kind == Kind.ATTRIBUTES
         else (ScoreRows if kind == Kind.SCORES else LabelRows)(sheet, keys, assume)
     )

@@ -130,7 +130,7 @@ def test_findings_with_no_row_of_scores_are_asked_about():
 
 
 def test_a_row_for_each_box_keeps_the_images_attributes():
-    text = "file,patient,x\na,P1,1.5\na,P1,2.5\n"
+    text = "file,patient,height\na,P1,1.5\na,P1,2.5\n"
     assert read(text, "attributes").cells == [{"patient": "p1"}]
 
 

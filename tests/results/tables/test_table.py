@@ -126,16 +126,17 @@ def test_dates_are_read_as_people_write_them(written):
     assert [row["date"] for row in table.cells] == [str(date(2026, 3, 4)), str(date(2026, 3, 25))]
 
 
-def test_columns_that_look_identifying_are_withheld():
-    header = "file,patient_id,Ward,BMI,Patient Name,DOB,who,ref,finding,seen,label\n"
-    body = "".join(
-        f"{n},P{n // 4},{'AB'[n // 20]},{20.5 + n},x,1950,MARKER{n // 4},{n + 7},"
-        f"MARKER^NAME,2026-01-0{n % 2 + 1},1\n"
-        for n in range(40)
+def test_only_listed_or_named_attributes_are_kept():
+    header = (
+        "file,patient_id,Ward,BMI,Patient Class,Alter,consultant,Patient Name,DOB,Fasting,location,label\n"
     )
-    table = read(header + body, "attributes")
-    assert table.cells[0] == {"patient": "p0", "ward": "a", "bmi": 20.5}
-    assert table.withheld == ("patient_name", "dob", "who", "ref", "finding", "seen")
+    body = "".join(
+        f"{n},P{n // 4},{'AB'[n % 2]},{20.5 + n},IN,101,Dr A,x,1950,yes,{n} High St,1\n" for n in range(200)
+    )
+    table = read(header + body, "attributes", {"Fasting": "fasting"})
+    kept = {"patient": "p0", "ward": "a", "bmi": 20.5, "patient_class": "in", "age": 90, "fasting": "yes"}
+    assert table.cells[0] == kept
+    assert table.withheld == ("consultant", "patient_name", "dob", "location")
 
 
 def test_a_table_past_the_limit_is_refused_unread(tmp_path):
