@@ -18,9 +18,9 @@ from benchmarks import datasets
 from benchmarks.accuracy import print_table
 from benchmarks.radiography import pixels
 from shiftaudit import Cohort, identify, plan
-from shiftaudit.models import describe_encoder, embedding
+from shiftaudit.models import describe_encoder, embedding, inference
 
-MACHINES = {"bfloat16, batches of 8": (torch.bfloat16, 8), "float16, batches of 64": (torch.float16, 64)}
+MACHINES = {"bfloat16, batches of 8": (torch.bfloat16, 8), "float16, batches of 32": (torch.float16, 32)}
 
 
 def rounded(dtype: torch.dtype, product: Callable, *tensors: torch.Tensor, **options: object) -> torch.Tensor:
@@ -35,7 +35,8 @@ def embed(images: list[NDArray], dtype: torch.dtype | None, batch: int) -> NDArr
     }
     embedding.load_encoder.cache_clear()
     with (
-        patch.multiple(embedding, half_precision=lambda _: dtype, batch_size=lambda *_: batch),
+        patch.multiple(embedding, half_precision=lambda _: dtype),
+        patch.multiple(inference, batch_size=lambda *_: batch),
         patch.multiple(functional, **products),
     ):
         return describe_encoder(plan.Encoder(), None).embed(images, "cpu")

@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from shiftaudit.models.encoder import Encoder, describe_encoder
-from shiftaudit.models.task_model import TaskModel, describe_model
+from shiftaudit.models.model_file import describe_model
+from shiftaudit.models.task_model import TaskModel
 
 if TYPE_CHECKING:
     from shiftaudit.models.training.classifier import train_classifier

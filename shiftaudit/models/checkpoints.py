@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,7 @@ def local_checkpoint(path: Path, name: str) -> Checkpoint:
     """A folder or a file. A timm config.json there says what it is; failing that, `name` does."""
     file = _weights_in(path) if path.is_dir() else path
     weights = Weights.from_file(file)
-    config = _config_in(file.parent) or {"pretrained_cfg": _registered(name)}
+    config = _config_beside(file) or {"pretrained_cfg": _registered(name)}
     try:
         card = config["pretrained_cfg"]
         architecture = config.get("architecture") or card["architecture"]
@@ -95,7 +96,8 @@ def _weights_in(folder: Path) -> Path:
     return files[0]
 
 
-def _config_in(folder: Path) -> dict[str, Any] | None:
+def _config_beside(file: Path) -> dict[str, Any] | None:
+    folder = file.parent
     try:
         config = json.loads((folder / CONFIG).read_bytes())
     except FileNotFoundError:
@@ -104,8 +106,26 @@ def _config_in(folder: Path) -> dict[str, Any] | None:
         raise ShiftAuditError(
             "The config.json beside the weights cannot be read as JSON; copy it again.", private=str(folder)
         ) from None
-    # Other libraries use the same file name.
-    return config if isinstance(config, dict) and "pretrained_cfg" in config else None
+    timm_config = as_timm_config(config)
+    if not timm_config and file.name in _WEIGHT_FILES and isinstance(config, dict) and "model_type" in config:
+        raise ShiftAuditError(
+            "The weights are in the layout of the transformers library, and an encoder must be in timm's; "
+            'use its timm release, or give a classifier as the model and set the encoder to "task-model".',
+            private=str(folder),
+        )
+    return timm_config
+
+
+def as_timm_config(config: object) -> dict[str, Any] | None:
+    """A config.json in timm's present layout, or None if it is another library's."""
+    if not isinstance(config, dict):
+        return None
+    if "pretrained_cfg" in config:
+        return config
+    if "architecture" not in config or "input_size" not in config:
+        return None
+    # The older layout is flat.
+    return config | {"pretrained_cfg": config, "label_names": config.get("labels")}
 
 
 def _registered(name: str) -> dict[str, Any]:
@@ -124,11 +144,19 @@ def _registered(name: str) -> dict[str, Any]:
     return vars(card) | {"architecture": name.partition(".")[0]}
 
 
+def _address(repository: str) -> dict[str, Any]:
+    """OWNER/REPO, perhaps followed by @ and a branch, tag or commit."""
+    name, _, revision = repository.partition("@")
+    return {"repo_id": name, "revision": revision or None}
+
+
 def _cached(repository: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     try:
-        config, *weights = (try_to_load_from_cache(repository, name) for name in (CONFIG, *_WEIGHT_FILES))
+        config, *weights = (
+            try_to_load_from_cache(filename=name, **_address(repository)) for name in (CONFIG, *_WEIGHT_FILES)
+        )
     except ValueError:  # Not a repository's name.
         return None
     found = (Path(file) for file in weights if isinstance(file, str) and isinstance(config, str))
@@ -139,12 +167,13 @@ def _download(repository: str) -> Path:
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
+    fetch = partial(hf_hub_download, **_address(repository))
     try:
-        hf_hub_download(repository, CONFIG)
+        fetch(filename=CONFIG)
         try:
-            return Path(hf_hub_download(repository, WEIGHTS))
+            return Path(fetch(filename=WEIGHTS))
         except RemoteEntryNotFoundError:
-            return Path(hf_hub_download(repository, _WEIGHT_FILES[1]))
+            return Path(fetch(filename=_WEIGHT_FILES[1]))
     except Exception as error:  # The client passes on its transport's errors, which share no base.
         raise ShiftAuditError(
             f"The weights could not be downloaded from Hugging Face ({type(error).__name__}); fetch them on "

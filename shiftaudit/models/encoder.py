@@ -1,5 +1,6 @@
 """The network that turns an image into features, as the plan's [encoder] table describes it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -9,7 +10,8 @@ import numpy as np
 from shiftaudit import plan
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.models.checkpoints import Checkpoint, hub_checkpoint, local_checkpoint, random_checkpoint
-from shiftaudit.models.identity import Images, fingerprint
+from shiftaudit.models.identity import Images, Prepared, fingerprint
+from shiftaudit.models.preparation import Transforms
 from shiftaudit.models.task_model import TaskModel
 
 DEFAULT_NAME = plan.Encoder.model_fields["name"].default
@@ -30,13 +32,49 @@ class Encoder:
 
     @property
     def size(self) -> tuple[int, int]:
-        return self.source.preprocessing.size
+        source = self.source
+        return source.size if isinstance(source, TaskModel) else source.preprocessing.size
 
-    def embed(self, images: Images, device: str = "auto") -> np.ndarray:
-        """Features, (n, d) float32 and finite as float16, for images that are already at `size`."""
-        from shiftaudit.models.embedding import embed
+    @property
+    def view(self) -> tuple[int, int] | Transforms:
+        """What to ask the reader for, in order to pass it to `embed`."""
+        return self.source.preprocessing.view
 
-        return embed(self, images, device)
+    def embed(self, images: Images | Sequence[Prepared], device: str = "auto") -> np.ndarray:
+        """Features, (n, d) float32 and finite as float16.
+
+        Args:
+            images: As displayed, and already at `size`.
+            device: auto, cpu or cuda:N.
+        """
+        # No images still take one blank, to learn the width.
+        given = images if len(images) else [np.zeros(self.size, np.uint8)]
+        inputs = self.source.preprocessing
+        prepared = [each if isinstance(each, Prepared) else inputs.prepare(each) for each in given]
+        arrays = [each.array for each in prepared if each.array is not None]
+        if len(arrays) < len(prepared):
+            raise ShiftAuditError(
+                "The task model's preprocessing failed on an image; use another encoder.",
+                next(each.problem for each in prepared if each.array is None),
+            )
+        features = self._run(arrays, device)
+        if not (np.abs(features) <= np.finfo(np.float16).max).all():
+            raise ShiftAuditError(
+                "The encoder's features do not fit in float16; choose other weights or a layer."
+            )
+        return features[: len(images)]
+
+    def _run(self, arrays: list[np.ndarray], device: str) -> np.ndarray:
+        from shiftaudit.models.devices import choose_device
+        from shiftaudit.models.embedding import load_encoder
+        from shiftaudit.models.inference import LOADING, run
+        from shiftaudit.models.scoring import run_task_model
+
+        if isinstance(self.source, TaskModel):
+            return run_task_model(self.source.blueprint, arrays, device, logits=False, features=True)
+        with LOADING:
+            network = load_encoder(self.source, self.block, choose_device(device))
+        return run(network, arrays)
 
 
 def describe_encoder(settings: plan.Encoder, model: TaskModel | None = None) -> Encoder:

@@ -1,54 +1,59 @@
-"""Run a network over images, in batches."""
+"""Run a network over prepared images, in batches."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
-from monai.transforms import NormalizeIntensity
-from torch import Tensor
 
-from shiftaudit.errors import ShiftAuditError
-from shiftaudit.models.identity import Images, Preprocessing
+from shiftaudit.models.backends.network import Forward, Network
+from shiftaudit.models.devices import exclusive
+from shiftaudit.models.failures import explained
 
 LOADING = threading.Lock()
 """Held around a cached loader: functools.cache alone lets two threads both load."""
 
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
-_BATCH = {"cpu": 8, "cuda": 64}
+# Shards hold a multiple of 32 images, so neither leaves a batch part-filled.
+_BATCH = {"cpu": 8, "cuda": 32}
 _BATCH_PIXELS = 256 * 256
 
 
-@dataclass(frozen=True)
-class Runner:
-    """A loaded network. It always sees `batch_size` images.
+def run(network: Network, images: Sequence[np.ndarray]) -> np.ndarray:
+    """One float32 row of outputs for each image, (channels, H, W). There must be at least one.
 
-    Kernels, and so rounding, are chosen by shape. Filling the last batch keeps an image's numbers
-    the same however the images are divided.
+    Kernels, and so rounding, are chosen by shape. Filling the last batch keeps an image's numbers the
+    same however the images are divided. Where preprocessing gives images of many shapes, each runs alone.
     """
+    by_shape = defaultdict(list)
+    for place, image in enumerate(images):
+        by_shape[image.shape].append(place)
+    size = batch_size(network, images[0].shape) if len(by_shape) == 1 else network.batches.start
+    batches = [places[i : i + size] for places in by_shape.values() for i in range(0, len(places), size)]
 
-    forward: Callable[[Tensor], Tensor]
-    preprocessing: Preprocessing
-    device: torch.device
-    batch_size: int
+    each = _cores().map if network.device.type == "cpu" else map
+    with (
+        explained("The network failed on its input; check its size and channels"),
+        exclusive(network.device),
+        network.ready() as forward,
+    ):
+        filled = ([images[place] for place in batch] for batch in batches)
+        outputs = np.concatenate(list(each(partial(_run_batch, forward, size), filled)))
+    return outputs[np.argsort(np.concatenate(batches))]
 
-    def __call__(self, images: Images) -> Tensor:
-        """One float32 row per image, on the CPU."""
-        # No images still take one blank batch, to learn the output's width.
-        batches = (images[i : i + self.batch_size] for i in range(0, len(images) or 1, self.batch_size))
-        each = _cores().map if self.device.type == "cpu" else map
-        with explained("The network failed on its input; check its size and channels"):
-            return torch.cat(list(each(self._run, batches)))[: len(images)].cpu()
 
-    @torch.inference_mode()
-    def _run(self, images: Images) -> Tensor:
-        blanks = [np.zeros(self.preprocessing.size, np.float32)] * (self.batch_size - len(images))
-        pixels = stack([*images, *blanks], self.preprocessing, self.device)
-        return self.forward(normalise(pixels, self.preprocessing)).float().reshape(self.batch_size, -1)
+def batch_size(network: Network, shape: tuple[int, ...]) -> int:
+    """Fewer of larger images, so that memory stays level. A power of two, unless the network objects."""
+    fitting = _BATCH[network.device.type] * _BATCH_PIXELS // max(shape[-2] * shape[-1], _BATCH_PIXELS)
+    size = 1 << max(fitting.bit_length() - 1, 0)
+    return min(max(size, network.batches.start), network.batches[-1])
+
+
+def _run_batch(forward: Forward, size: int, images: list[np.ndarray]) -> np.ndarray:
+    batch = np.stack(images + images[-1:] * (size - len(images)))
+    return forward(batch).astype(np.float32, copy=False).reshape(size, -1)[: len(images)]
 
 
 @cache
@@ -65,44 +70,3 @@ def _cores() -> ThreadPoolExecutor:
     list(pool.map(narrow, range(count)))
     torch.set_num_threads(count)  # That call also sets the default for threads yet to start.
     return pool
-
-
-def batch_size(preprocessing: Preprocessing, device: torch.device) -> int:
-    """Fewer of larger images, so that memory stays level."""
-    height, width = preprocessing.size
-    return max(1, _BATCH[device.type] * _BATCH_PIXELS // max(height * width, _BATCH_PIXELS))
-
-
-def stack(images: Images, preprocessing: Preprocessing, device: torch.device) -> Tensor:
-    """(n, C, H, W) in [0, 1]. Grey images keep one channel until `normalise`, which saves copying."""
-    size = preprocessing.size
-    colour = preprocessing.channels == 3 and any(image.ndim == 3 for image in images)
-    batch = torch.empty(len(images), 3 if colour else 1, *size, pin_memory=device.type == "cuda")
-    for slot, image in zip(batch.numpy(), images, strict=True):
-        if image.shape not in (size, (*size, 3)):
-            raise ShiftAuditError(f"An image has shape {image.shape}; resize it to {size}.")
-        pixels = image / np.float32(255) if image.dtype == np.uint8 else image
-        if image.ndim == 3:
-            pixels = pixels.transpose(2, 0, 1) if colour else pixels @ _LUMA
-        slot[:] = pixels
-    return batch.to(device, non_blocking=True)
-
-
-def normalise(pixels: Tensor, preprocessing: Preprocessing) -> Tensor:
-    mean, std = (torch.tensor(values).view(-1, 1, 1) for values in (preprocessing.mean, preprocessing.std))
-    # A plain tensor: every operation on a MetaTensor pays for its metadata.
-    return torch.as_tensor(NormalizeIntensity(mean, std)(pixels)).as_subclass(Tensor)
-
-
-@contextmanager
-def explained(problem: str) -> Iterator[None]:
-    """Turn whatever a user's file or network raises into one line. Its own text may hold a path."""
-    try:
-        yield
-    except ShiftAuditError:
-        raise
-    except torch.OutOfMemoryError:
-        raise ShiftAuditError("The GPU is out of memory; free it, or set the device to cpu.") from None
-    except Exception as error:
-        detail = " ".join(str(error).split())[:300]
-        raise ShiftAuditError(f"{problem}.", private=f"{type(error).__name__}: {detail}") from None

@@ -4,6 +4,12 @@ import numpy as np
 import pytest
 
 
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {toml(each)}" for key, each in value.items()) + "}"
+    return f"[{', '.join(map(toml, value))}]" if isinstance(value, list) else json.dumps(value)
+
+
 @pytest.fixture
 def images():
     rng = np.random.default_rng(0)
@@ -17,7 +23,7 @@ def model_file(tmp_path):
     def write(weights, **keys):
         defaults = {"classes": ["a", "b", "c"], "size": 32, "mean": 0.4, "std": 0.2, "activation": "softmax"}
         table = {"weights": weights} | defaults | keys
-        lines = (f"{key} = {json.dumps(value)}" for key, value in table.items() if value is not None)
+        lines = (f"{key} = {toml(value)}" for key, value in table.items() if value is not None)
         (tmp_path / "model.toml").write_text("\n".join(lines))
         return tmp_path / "model.toml"
 

@@ -71,6 +71,8 @@ def test_the_same_weights_have_one_id_wherever_they_come_from(tmp_path, snapshot
         encoder(name=NAME),
         encoder(name="test_resnet"),
         encoder(name=f"hf-hub:timm/{NAME}"),
+        encoder(name=f"hf-hub:timm/{NAME}@main"),
+        encoder(name=f"hf-hub:timm/{NAME}@{snapshot.name}"),
         encoder(weights=copy),
         encoder(weights=copy / "model.safetensors", layer="last"),
         encoder(name=NAME, weights=bare),
@@ -109,6 +111,34 @@ def test_a_pre_training_checkpoint_loads_without_its_decoder(tmp_path):
     np.testing.assert_array_equal(plain.embed(images), mae.embed(images))
 
 
+def test_dinos_teacher_is_the_encoder_and_not_its_student(tmp_path):
+    teacher, student = (timm.create_model("test_vit", num_classes=0).state_dict() for _ in range(2))
+    save_file(teacher, tmp_path / "plain.safetensors")
+    checkpoint = {
+        "student": {f"module.backbone.{key}": value for key, value in student.items()},
+        "teacher": {f"backbone.{key}": value for key, value in teacher.items()} | {"head.w": torch.ones(1)},
+        "dino_loss": {"center": torch.zeros(1, 8)},
+    }
+    torch.save(checkpoint, tmp_path / "dino.pth")
+    plain, dino = (encoder(name="test_vit", weights=tmp_path / f) for f in ("plain.safetensors", "dino.pth"))
+    images = noise(1, plain.size)
+    np.testing.assert_array_equal(plain.embed(images), dino.embed(images))
+
+
+def test_timms_older_flat_config_is_read_as_timm_reads_it(snapshot):
+    card = {"input_size": [3, 96, 96], "mean": [0.2] * 3, "std": [0.3] * 3}
+    (snapshot / "config.json").write_text(json.dumps({"architecture": "test_resnet"} | card))
+    flat = encoder(weights=snapshot)
+    (snapshot / "config.json").write_text(json.dumps({"architecture": "test_resnet", "pretrained_cfg": card}))
+    assert (flat.size, flat.id) == ((96, 96), encoder(weights=snapshot).id)
+
+
+def test_a_transformers_folder_is_named_as_the_cause(snapshot):
+    (snapshot / "config.json").write_text('{"model_type": "dinov2"}')
+    with pytest.raises(ShiftAuditError, match="layout of the transformers library"):
+        encoder(weights=snapshot)
+
+
 @pytest.mark.parametrize("depth", [5, 7])
 def test_weights_with_too_few_or_too_many_blocks_are_refused(tmp_path, depth):
     save_file(timm.create_model("test_vit", depth=depth).state_dict(), tmp_path / "w.safetensors")
@@ -136,6 +166,7 @@ def test_features_past_float16_are_refused(tmp_path):
         ({"weights": "."}, "holds 0 weights files"),
         ({"name": "resnet18", "weights": f"hub/models--timm--{NAME}/snapshots/{'0' * 40}"}, "describes"),
         ({"name": NAME, "layer": 9}, "has 5 blocks"),
+        ({"name": "hf-hub:timm/test_resnet.r160_in1k@absent"}, "could not be downloaded"),
         ({"name": "task-model"}, "needs a task model"),
     ],
 )

@@ -20,8 +20,8 @@ def chest(public_data):
 def embed_in(dtype, settings, images):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(embedding, "half_precision", lambda _: dtype)
-        run = embedding.load_encoder.__wrapped__(describe_encoder(settings, None), torch.device("cpu"))
-    return run(images).numpy()
+        patch.setattr(embedding, "load_encoder", embedding.load_encoder.__wrapped__)
+        return describe_encoder(settings, None).embed(images, "cpu")
 
 
 @pytest.mark.parametrize(("layer", "key"), [("default", "block6"), ("last", "cls")])

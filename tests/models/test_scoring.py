@@ -14,20 +14,10 @@ from torch import nn
 from shiftaudit import ShiftAuditError, plan
 from shiftaudit.models import describe_encoder, describe_model
 from shiftaudit.models.scoring import load_task_model
+from tests.models.makers import by_hand, small_network
 from tests.networks import write_tiny_model
 
 TASK_FEATURES = plan.Encoder(name="task-model")
-
-
-def small_network(outputs=3, *last):
-    torch.manual_seed(0)
-    body = [nn.Conv2d(3, 4, 8, 8), nn.ReLU(), nn.Flatten(), nn.Linear(64, 5), nn.Tanh()]
-    return nn.Sequential(*body, nn.Linear(5, outputs), *last).eval()
-
-
-def by_hand(network, images, channels=3):
-    batch = torch.from_numpy(np.stack(images))[:, None].repeat(1, channels, 1, 1)
-    return network((batch - 0.4) / 0.2).detach()
 
 
 def export(network, path, batch=2, dynamic=None):
@@ -162,7 +152,7 @@ def test_a_corrupt_file_is_explained_without_its_path(tmp_path, model_file, imag
 
 def test_a_pickled_module_is_not_unpickled(tmp_path, model_file, images):
     torch.save(small_network(), tmp_path / "m.pth")
-    with pytest.raises(ShiftAuditError, match="plain state dict"):
+    with pytest.raises(ShiftAuditError, match="whole pickled object"):
         describe_model(model_file("m.pth", architecture="test_resnet")).score(images)
 
 

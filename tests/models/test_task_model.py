@@ -16,6 +16,12 @@ def test_id_follows_content_not_location(tmp_path):
     assert describe_model(copy).id != model.id
 
 
+def test_a_short_model_file_keeps_the_id_that_version_0_1_gave_it(tmp_path, model_file):
+    (tmp_path / "m.pt2").write_bytes(b"")
+    assert describe_model(model_file("m.pt2")).id.startswith("6a2dc1a666a2a997")
+    assert describe_model(write_tiny_model(tmp_path / "tiny")).id.startswith("4b2fdb305c526315")
+
+
 @pytest.mark.parametrize(
     ("change", "same"),
     [
@@ -44,7 +50,8 @@ def test_id_changes_exactly_when_the_scores_would(tmp_path, model_file, change, 
         ({"multi_label": True}, "sigmoid or none"),
         ({"activation": "sigmoid"}, "needs multi_label"),
         ({"architecture": "resnet18"}, "takes no architecture"),
-        ({"weights": "m.pth"}, "give an architecture"),
+        ({"weights": "model.toml"}, "give an architecture"),
+        ({"pixels": "stored"}, "needs `preprocessing`"),
         ({"weights": "m.pth", "architecture": "keras:resnet"}, "starts with timm:"),
         ({"weights": "absent.pt2"}, "cannot be read"),
     ],

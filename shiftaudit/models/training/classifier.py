@@ -14,12 +14,11 @@ from torch import Tensor, nn
 from torchvision.transforms import v2
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.models.architectures import build_backbone
+from shiftaudit.models.backends.timm import build_backbone
 from shiftaudit.models.checkpoints import WEIGHTS, Checkpoint
 from shiftaudit.models.devices import choose_device
 from shiftaudit.models.identity import Images
-from shiftaudit.models.inference import stack
-from shiftaudit.models.task_model import describe_model
+from shiftaudit.models.model_file import describe_model
 from shiftaudit.models.training import loop
 
 _FOLDS = 5
@@ -75,7 +74,7 @@ def train_classifier(
         network.reset_classifier(len(classes))
 
         def loss_of(rows: np.ndarray) -> Tensor:
-            pixels = stack([images[row] for row in rows], inputs, where)
+            pixels = loop.stacked([images[row] for row in rows], inputs, where)
             logits = network(loop.augmented(pixels, augment, inputs))
             return nn.functional.cross_entropy(logits, torch.as_tensor(truth[rows], device=where).long())
 

@@ -10,13 +10,15 @@ import numpy as np
 import torch
 from safetensors.torch import save
 from torch import Tensor, nn
+from torchvision.transforms.v2.functional import normalize
 
 from shiftaudit import plan
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.models.backends.modules import channels_last
 from shiftaudit.models.checkpoints import CONFIG, WEIGHTS, Checkpoint
 from shiftaudit.models.encoder import find_checkpoint
+from shiftaudit.models.failures import explained
 from shiftaudit.models.identity import Images, Preprocessing
-from shiftaudit.models.inference import explained, normalise
 from shiftaudit.models.precision import half_precision
 
 Progress = Callable[[str, int, int], None]
@@ -51,10 +53,16 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
+def stacked(images: Images, preprocessing: Preprocessing, device: torch.device) -> Tensor:
+    """(n, C, H, W) in [0, 1]. Grey images keep one channel until they are augmented, which is quicker."""
+    channels = preprocessing.channels if any(image.ndim == 3 for image in images) else 1
+    return torch.from_numpy(np.stack([preprocessing.planes(image)[:channels] for image in images])).to(device)
+
+
 def augmented(pixels: Tensor, augment: nn.Module, preprocessing: Preprocessing) -> Tensor:
     """One random view of each image, ready for the network."""
-    views = torch.stack([augment(image) for image in pixels])
-    return normalise(views, preprocessing).contiguous(memory_format=torch.channels_last)
+    views = torch.stack([augment(image) for image in pixels]).expand(-1, preprocessing.channels, -1, -1)
+    return channels_last(normalize(views, list(preprocessing.mean), list(preprocessing.std)))
 
 
 def fit(

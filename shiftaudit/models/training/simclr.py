@@ -10,11 +10,10 @@ from monai.losses import ContrastiveLoss
 from torch import Tensor, nn
 from torchvision.transforms import v2
 
-from shiftaudit.models.architectures import build_backbone
+from shiftaudit.models.backends.timm import build_backbone
 from shiftaudit.models.checkpoints import write_config
 from shiftaudit.models.devices import choose_device
 from shiftaudit.models.identity import Images
-from shiftaudit.models.inference import stack
 from shiftaudit.models.training import loop
 
 _TEMPERATURE = 0.1
@@ -68,7 +67,7 @@ def train_encoder(
         )
 
         def loss_of(rows: np.ndarray) -> Tensor:
-            pixels = stack([images[row] for row in rows], inputs, where)
+            pixels = loop.stacked([images[row] for row in rows], inputs, where)
             projections = network(loop.augmented(torch.cat([pixels, pixels]), augment, inputs))
             return contrast(*projections.float().chunk(2))
 

@@ -1,0 +1,75 @@
+"""Run a torch module as a Network. All the back ends but ONNX end here."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
+
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.models.backends.network import ANY_BATCH, Forward, Network
+from shiftaudit.models.devices import CPU
+from shiftaudit.models.failures import explained
+
+NO_LINEAR_LAYER = "The task model has no linear layer to take features from; use another encoder."
+
+
+def as_network(
+    module: nn.Module, call: Callable[[Tensor], Tensor], device: torch.device, batches: range = ANY_BATCH
+) -> Network:
+    """`call` runs `module` on a batch that is on `device`."""
+
+    @torch.inference_mode()
+    def forward(batch: np.ndarray) -> np.ndarray:
+        return call(torch.from_numpy(batch).to(device)).float().cpu().numpy()
+
+    @contextmanager
+    def ready() -> Iterator[Forward]:
+        if device == CPU:
+            yield forward
+            return
+        try:
+            module.to(device)
+            yield forward
+        finally:
+            module.to(CPU)
+            torch.cuda.empty_cache()
+
+    return Network(ready, device, batches)
+
+
+def classifier(
+    module: nn.Module, device: torch.device, *, features: bool, any_layout: bool = True
+) -> Network:
+    """A module built from source. With `features`, it stops short of its last linear layer.
+
+    A user's own code may call `view`, which fails on the channels-last layout: it has no `any_layout`.
+    """
+    module.eval()
+    if features:
+        _drop_last_linear(module)
+    if not any_layout:
+        return as_network(module, lambda batch: outputs_of(module(batch))[0], device)
+    with explained("The model cannot be set up for 2D images; check its arguments"):
+        module.to(memory_format=torch.channels_last)
+    return as_network(module, lambda batch: outputs_of(module(channels_last(batch)))[0], device)
+
+
+def channels_last(batch: Tensor) -> Tensor:
+    """The layout in which convolutions are quickest."""
+    return batch.contiguous(memory_format=torch.channels_last)
+
+
+def outputs_of(result: Any) -> list[Tensor]:
+    """Some networks return a tuple or a dictionary: their scores, and then hidden states or maps."""
+    return [leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)]
+
+
+def _drop_last_linear(module: nn.Module) -> None:
+    names = [name for name, layer in module.named_modules() if isinstance(layer, nn.Linear)]
+    if not names:
+        raise ShiftAuditError(NO_LINEAR_LAYER)
+    module.set_submodule(names[-1], nn.Identity())

@@ -1,0 +1,89 @@
+"""Describe a MONAI bundle from its configuration, without importing MONAI."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.models.outputs import Activation
+from shiftaudit.models.preparation import Transforms
+from shiftaudit.models.recipes import components, followed, recipe_for
+from shiftaudit.models.shipped import Shipped, first_file, in_order, read_config
+
+_CONFIGS = tuple(f"configs/inference.{suffix}" for suffix in ("json", "yaml", "yml"))
+_WEIGHTS = ("models/model.pt", "models/model.safetensors", "models/model.ts", "models/model.onnx")
+
+
+def is_bundle(folder: Path) -> bool:
+    return (folder / "configs").is_dir()
+
+
+def describe_bundle(folder: Path) -> Shipped:
+    """From configs/inference.json, configs/metadata.json and models/."""
+    if not (path := first_file(folder, _CONFIGS)):
+        raise ShiftAuditError("The bundle has no configs/inference.json or .yaml; add it.", str(folder))
+    config = read_config(path, json.loads if path.suffix == ".json" else yaml.safe_load)
+    _check_inferer(config)
+    image, prediction = _formats(folder)
+    network = next((key for key in ("network_def", "network") if key in config), None)
+    built = next(components(network, config), ("", {}))[1] if network else {}
+    channels = built.get("in_channels", built.get("n_input_channels", image.get("num_channels")))
+    if built.get("spatial_dims") == 3:
+        raise ShiftAuditError("The bundle is for volumes, and only 2D images are read.")
+    recipe = recipe_for("preprocessing", config | {"preprocessing": _preprocessing(config)}, folder)
+    classes = in_order(prediction.get("channel_def", {}))
+    return Shipped(
+        _weights(folder),
+        recipe_for(network, config, folder) if network else None,
+        Transforms(recipe, channels=channels if channels in (1, 3) else None),
+        classes,
+        _activation(config, len(classes)),
+    )
+
+
+def _formats(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What the metadata says of the first input and the first output."""
+    path = folder / "configs" / "metadata.json"
+    formats = read_config(path).get("network_data_format", {}) if path.exists() else {}
+    image, prediction = ([*formats.get(side, {}).values(), {}][0] for side in ("inputs", "outputs"))
+    if prediction.get("format") == "segmentation":
+        raise ShiftAuditError("The bundle segments images, and only a classifier can be monitored.")
+    return image, prediction
+
+
+def _check_inferer(config: dict[str, Any]) -> None:
+    name, _ = next(components("inferer", config), ("SimpleInferer", {}))
+    if name != "SimpleInferer":
+        raise ShiftAuditError(
+            f"The bundle runs its network through {name}, and only SimpleInferer can be followed; "
+            "export the two as one model, or import its scores."
+        )
+
+
+def _preprocessing(config: dict[str, Any]) -> Any:
+    """What the bundle's dataset is given, which by convention is called `preprocessing`."""
+    dataset = config.get("dataset")
+    if transform := isinstance(dataset, dict) and dataset.get("transform"):
+        return followed(transform, config)
+    if "preprocessing" not in config:
+        raise ShiftAuditError("The bundle's inference configuration has no `preprocessing`; add it.")
+    return config["preprocessing"]
+
+
+def _weights(folder: Path) -> Path:
+    files = [file for file in (folder / "models").glob("*") if file.suffix in (".pt", ".pth", ".ts")]
+    if not (found := first_file(folder, _WEIGHTS) or (len(files) == 1 and files[0])):
+        raise ShiftAuditError("The bundle has no models/model.pt; put its weights there.", str(folder))
+    return found
+
+
+def _activation(config: dict[str, Any], outputs: int) -> Activation:
+    for name, arguments in components("postprocessing", config):
+        if name.lower() in ("activations", "activationsd", "activationsdict"):
+            for activation in ("sigmoid", "softmax"):
+                asked = arguments.get(activation)  # One value, or one for each key.
+                if asked[0] if isinstance(asked, list) else asked:
+                    return activation
+    return "sigmoid" if outputs == 1 else "softmax"

@@ -1,0 +1,123 @@
+import argparse
+import collections
+import pathlib
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+from torch import nn
+
+from shiftaudit import ShiftAuditError
+from shiftaudit.models import describe_model
+from tests.models.makers import by_hand, save_script, small_network
+
+NETWORK = {"_target_": "tests.models.makers.small_network"}
+
+
+def under(prefix, state):
+    return {prefix + key: value for key, value in state.items()}
+
+
+def other(state):
+    return {key: value + 1 for key, value in state.items()}
+
+
+CHECKPOINTS = {
+    "data parallel": lambda state: {"model_state_dict": under("module.", state)},
+    "compiled": lambda state: {
+        "model_state_dict": under("_orig_mod.", state),
+        "optimizer": {"state": {0: state}},
+    },
+    "lightning": lambda state: {
+        "state_dict": under("model._orig_mod.", state) | {"criterion.pos_weight": torch.ones(3)},
+        "hyper_parameters": argparse.Namespace(
+            root=pathlib.Path("data"), seen=collections.defaultdict(int, a=1)
+        ),
+        "callbacks": {"ModelCheckpoint": {"best_model_score": torch.tensor(0.9)}},
+    },
+    "numpy beside": lambda state: {"net": state, "auc": np.float64(0.9), "confusion": np.eye(2)},
+    "with an average": lambda state: {"state_dict_ema": other(state), "state_dict": state},
+}
+
+
+@pytest.mark.parametrize("wrap", CHECKPOINTS.values(), ids=CHECKPOINTS)
+def test_a_wrapped_state_dict_is_found(tmp_path, model_file, images, wrap):
+    torch.save(wrap(small_network().state_dict()), tmp_path / "m.ckpt")
+    scores = describe_model(model_file("m.ckpt", network=NETWORK)).score(images)
+    np.testing.assert_allclose(scores, by_hand(small_network(), images).softmax(1), atol=1e-6)
+
+
+def test_a_file_from_before_torch_1_6_is_read(tmp_path, model_file, images):
+    checkpoint = {"state_dict": small_network().state_dict(), "auc": np.float64(0.9)}
+    torch.save(checkpoint, tmp_path / "m.pth.tar", _use_new_zipfile_serialization=False)
+    scores = describe_model(model_file("m.pth.tar", network=NETWORK)).score(images)
+    np.testing.assert_allclose(scores, by_hand(small_network(), images).softmax(1), atol=1e-6)
+
+
+def test_no_code_in_a_checkpoint_runs(tmp_path, model_file, images):
+    class Copy:
+        def __reduce__(self):
+            return shutil.copy, (str(tmp_path / "m.pth"), str(tmp_path / "touched"))
+
+    torch.save({"model": small_network().state_dict(), "note": Copy()}, tmp_path / "m.pth", pickle_protocol=2)
+    assert describe_model(model_file("m.pth", network=NETWORK)).score(images).shape == (11, 3)
+    assert not (tmp_path / "touched").exists()
+
+
+@pytest.mark.parametrize(
+    ("wrap", "message", "detail"),
+    [
+        (lambda state: {"first": state, "second": other(state)}, "several networks", "first., second."),
+        (lambda state: under("net.", state) | {"temperature": torch.ones(1)}, "1 left over", "temperature"),
+        (lambda state: dict(list(state.items())[:-1]), "1 missing", "5.bias"),
+    ],
+)
+def test_a_checkpoint_that_leaves_doubt_is_refused(tmp_path, model_file, images, wrap, message, detail):
+    torch.save(wrap(small_network().state_dict()), tmp_path / "m.pth")
+    with pytest.raises(ShiftAuditError, match=message) as error:
+        describe_model(model_file("m.pth", network=NETWORK)).score(images)
+    assert detail in error.value.private
+
+
+def test_googlenet_must_say_whether_it_rescales_its_input(tmp_path, model_file, images):
+    torch.manual_seed(0)
+    network = torchvision.models.GoogLeNet(3, transform_input=True, init_weights=False).eval()
+    torch.save(network.state_dict(), tmp_path / "m.pth")
+    keys = {"architecture": "torchvision:googlenet"}
+    with pytest.raises(ShiftAuditError, match="transform_input = true"):
+        describe_model(model_file("m.pth", **keys)).score(images)
+    model = describe_model(model_file("m.pth", arguments={"transform_input": True}, **keys))
+    np.testing.assert_allclose(model.score(images), by_hand(network, images).softmax(1), atol=1e-6)
+
+
+@pytest.mark.parametrize(("name", "keys"), [("m.ts", {}), ("m.pth", {"architecture": "resnet18"})])
+def test_torchscript_is_known_by_its_content(tmp_path, model_file, images, name, keys):
+    save_script(nn.Sequential(small_network(), nn.Dropout()).train(), tmp_path / name)
+    scores = describe_model(model_file(name, **keys)).score(images)
+    np.testing.assert_allclose(scores, by_hand(small_network(), images).softmax(1), atol=1e-6)
+
+
+class Keras(nn.Module):
+    """Channels last, ending in a softmax, and for bytes with its scaling inside."""
+
+    def __init__(self):
+        super().__init__()
+        self.network = small_network(3, nn.Softmax(1))
+
+    def forward(self, batch):
+        batch = (batch / 255 - 0.4) / 0.2 if batch.dtype == torch.uint8 else batch
+        return self.network(batch.permute(0, 3, 1, 2))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.uint8])
+def test_onnx_is_fed_in_its_own_layout_and_type(tmp_path, model_file, images, dtype):
+    images = [np.rint(255 * image) / 255 for image in images]
+    network = Keras().half() if dtype == torch.float16 else Keras()
+    torch.onnx.export(
+        network.eval(), (torch.zeros(2, 32, 32, 3, dtype=dtype),), tmp_path / "m.onnx", dynamo=False
+    )
+    scale = {"mean": 0, "std": 1 / 255} if dtype == torch.uint8 else {}
+    scores = describe_model(model_file("m.onnx", activation="none", **scale)).score(images)
+    np.testing.assert_allclose(scores, by_hand(small_network(), images).softmax(1), atol=1e-3)
