@@ -6,16 +6,20 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import shiftaudit
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.store import Workspace
 from shiftaudit.store.durable import write_whole
 
-LOOPBACK = "127.0.0.1"
+LOOPBACK, POOL = "127.0.0.1", "shiftaudit"
 AUTH, URL = "PREFECT_API_AUTH_STRING", "PREFECT_API_URL"
+DAYS_OF_RUNS_KEPT = 90
+LONGEST_LOG_BYTES = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class PrefectHome:
             "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",
             "SHIFTAUDIT_WORKSPACE": str(self.workspace.root),
             "SHIFTAUDIT_TIME_ZONE": self.workspace.plan.time_zone.key,
-        } | ({URL: api_url} if api_url else self._own_server(port))
+        } | ({URL: _checked_url(api_url)} if api_url else self._own_server(port))
         lines = (f"export {name}={shlex.quote(value)}\n" for name, value in settings.items())
         write_whole(self.settings, os.fsencode("".join(lines)))
 
@@ -75,6 +79,17 @@ class PrefectHome:
         }
         direct = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), LOOPBACK]))
         return inherited | settings | {"no_proxy": direct, "NO_PROXY": direct, "PYTHONUNBUFFERED": "1"}
+
+    def log(self, name: str) -> Path:
+        return self.folder / f"{name}.log"
+
+    def trim_log(self, name: str) -> None:
+        """Move a full log's text to NAME.log.1. Its writer appends, so it carries on at the new end."""
+        log = self.log(name)
+        with suppress(FileNotFoundError):
+            if log.stat().st_size > LONGEST_LOG_BYTES:
+                shutil.copy(log, f"{log}.1")
+                os.truncate(log, 0)
 
     def save_block(self, name: str, url: str) -> None:
         """Send a test message to `url`, and then save it as a notification block on the running server."""
@@ -106,6 +121,17 @@ class PrefectHome:
             # In memory, the slot of a run that a power cut ended would be held for ever.
             "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
             "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
+            "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",  # With their logs and tables.
+            "PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD": str(DAYS_OF_RUNS_KEPT * 24 * 60 * 60),
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
             "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(self.folder / "ui"),
         }
+
+
+def _checked_url(url: str) -> str:
+    """A server's own address is taken to mean its API."""
+    with suppress(ValueError):
+        parts = urlsplit(url := url.strip().rstrip("/"))
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and len(url.split()) == 1:
+            return url if parts.path else f"{url}/api"
+    raise ShiftAuditError("That is no URL of a Prefect API; write it as http://127.0.0.1:4200/api.", url)

@@ -1,5 +1,6 @@
 """Run a Prefect server and worker as child processes, until told to stop."""
 
+import json
 import os
 import signal
 import socket
@@ -12,12 +13,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from filelock import Timeout
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.serve import prefect_api
-from shiftaudit.serve.prefect_api import POOL
-from shiftaudit.serve.prefect_home import LOOPBACK, PrefectHome
+from shiftaudit.serve.prefect_home import LOOPBACK, POOL, PrefectHome
 from shiftaudit.store import Workspace
 
 _START_SECONDS, _STOP_SECONDS = 600, 30
+_CLIENT = "tasks.server"
 # The worker makes the pool, because `prefect work-pool create` has the server call GitHub.
 _WORKER = ("worker", "start", "--pool", POOL, "--type", "process", "--install-policy", "never")
 
@@ -28,18 +28,16 @@ def serve(workspace: Workspace, *, port: int, api_url: str | None, ready: Callab
     with _only_one(workspace), _stop_signals() as stopping, ExitStack() as stack, suppress(_Stopped):
         if api_url is None:
             _require_free(port)
-        home.furnish(port, api_url and prefect_api.checked_url(api_url))
+        home.furnish(port, api_url)
         children = _Children(home, stack, stopping)
-        api = stack.enter_context(prefect_api.connect(children.environment))
-        if api_url:
-            prefect_api.require_usable(api, workspace)
-        else:
-            children.start("server", "server", "start", "--host", LOOPBACK, "--port", str(port))
-            children.wait_for(lambda: prefect_api.answers(api, "health"))
-        children.wait_for(lambda: prefect_api.close_abandoned_runs(api))
-        children.start("worker", *_WORKER)
-        children.wait_for(lambda: prefect_api.answers(api, f"work_pools/{POOL}"))
-        children.run("deploy", "--no-prompt", "deploy", "--all")
+        if api_url is None:
+            children.start("server", "prefect", "server", "start", "--host", LOOPBACK, "--port", str(port))
+        children.run(
+            "client", _CLIENT, "require_usable" if api_url else "await_server", "close_abandoned_runs"
+        )
+        children.start("worker", "prefect", *_WORKER)
+        children.run("client", _CLIENT, "await_pool")
+        children.run("deploy", "prefect", "--no-prompt", "deploy", "--all")
         ready()
         children.wait_for(lambda: False, seconds=float("inf"))
 
@@ -60,11 +58,16 @@ class _Children:
         self._lasting[name] = self._spawn(name, arguments)
 
     def run(self, name: str, *arguments: str) -> None:
+        """Until it ends. Its log holds this run alone, and ends in a line of JSON if it has a refusal."""
+        self._home.log(name).unlink(missing_ok=True)
         with ExitStack() as stack:
             child = self._spawn(name, arguments, stack)
             self.wait_for(lambda: child.poll() is not None)
         if child.returncode:
-            raise self._failure(f"`prefect {name}` failed", name)
+            last = self._home.log(name).read_text(errors="replace").strip().rpartition("\n")[2]
+            if last.startswith('["'):
+                raise ShiftAuditError(*json.loads(last))
+            raise self._failure(f"Prefect's {name} step failed", name)
 
     def wait_for(self, condition: Callable[[], bool], seconds: float = _START_SECONDS) -> None:
         deadline = time.monotonic() + seconds
@@ -73,6 +76,7 @@ class _Children:
             if self._stopping:
                 raise _Stopped
             for name, child in self._lasting.items():
+                self._home.trim_log(name)
                 if child.poll() is not None:
                     raise self._failure(f"The Prefect {name} ended with code {child.returncode}", name)
             if time.monotonic() > deadline:
@@ -83,9 +87,9 @@ class _Children:
     def _spawn(
         self, name: str, arguments: tuple[str, ...], stack: ExitStack | None = None
     ) -> subprocess.Popen[bytes]:
-        with (self._home.folder / f"{name}.log").open("ab") as log:
+        with self._home.log(name).open("ab") as log:
             child = subprocess.Popen(
-                [sys.executable, "-m", "prefect", *arguments],
+                [sys.executable, "-m", *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

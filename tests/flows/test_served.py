@@ -3,9 +3,11 @@
 import json
 import signal
 import subprocess
+import threading
 import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from shutil import copytree, ignore_patterns
 
 import httpx
@@ -25,7 +27,7 @@ from shiftaudit.calendar import monday, sunday, week_name
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest import shards
 from shiftaudit.monitor.baselines import set_baselines
-from shiftaudit.serve.prefect_home import AUTH, URL
+from shiftaudit.serve.prefect_home import AUTH, LONGEST_LOG_BYTES, URL
 from shiftaudit.serve.serving import serve
 from tasks.failures import Mishap
 from tests.exports import new_workspace, write_export
@@ -283,9 +285,43 @@ def test_serve_refuses_what_would_disturb_a_running_one(served, hospital, monkey
     refused(other, url.removesuffix("api"), "monitors another workspace")
 
 
+def test_prefects_custom_headers_reach_the_server(hospital, monkeypatch):
+    seen = []
+
+    class Gateway(BaseHTTPRequestHandler):
+        def do_GET(self):
+            seen.append(self.headers["X-Gateway"])
+            self.send_error(403)
+
+    monkeypatch.setenv("PREFECT_CLIENT_CUSTOM_HEADERS", '{"X-Gateway": "open"}')
+    with HTTPServer(("127.0.0.1", 0), Gateway) as gateway:
+        threading.Thread(target=gateway.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{gateway.server_port}"
+        with pytest.raises(ShiftAuditError, match="refused access"):
+            serve(new_workspace(hospital.folder / "gated"), port=0, api_url=url, ready=pytest.fail)
+        gateway.shutdown()
+    assert set(seen) == {"open"}
+
+
+def test_old_runs_and_long_logs_are_pruned(served):
+    vacuum = served.api.get("admin/settings").json()["server"]["services"]["db_vacuum"]
+    assert ("flow_runs" in vacuum["enabled"], vacuum["retention_period"]) == (True, "P90D")
+    log = served.home.log("server")
+    with log.open("ab") as file:
+        file.write(b"\n" * LONGEST_LOG_BYTES)
+    until(lambda: log.stat().st_size < LONGEST_LOG_BYTES)
+    assert log.with_suffix(".log.1").stat().st_size > LONGEST_LOG_BYTES
+
+
 def test_an_existing_server_is_used_and_a_dead_worker_ends_serve(served, hospital):
-    cut_short = {"state": {"type": "RUNNING"}, "work_pool_name": "shiftaudit", "work_queue_name": "default"}
-    run = served.api.post("flow_runs/", json=cut_short | {"flow_id": served.find("flows")[0]["id"]}).json()
+    ours = {
+        "work_pool_name": "shiftaudit",
+        "work_queue_name": "default",
+        "flow_id": served.find("flows")[0]["id"],
+    }
+    later = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2100-01-01T00:00:00Z"}}
+    states = [{"type": "RUNNING"}, later | {"name": "AwaitingRetry"}, later]
+    runs = [served.api.post("flow_runs/", json=ours | {"state": state}).json() for state in states]
     for deployment in served.find("deployments"):
         served.api.delete(f"deployments/{deployment['id']}").raise_for_status()
     guest = new_workspace(hospital.folder / "guest")
@@ -296,7 +332,8 @@ def test_an_existing_server_is_used_and_a_dead_worker_ends_serve(served, hospita
             str(guest.root),
             None,
         }
-        assert served.api.get(f"flow_runs/{run['id']}").json()["state_type"] == "CRASHED"
+        ends = [served.api.get(f"flow_runs/{run['id']}").json()["state_type"] for run in runs]
+        assert ends == ["CRASHED", "CRASHED", "SCHEDULED"]
         [worker] = psutil.Process(second.process.pid).children()
         worker.kill()
         assert second.process.wait(PATIENCE) == 1
