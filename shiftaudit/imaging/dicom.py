@@ -35,7 +35,7 @@ def is_dicom(start: bytes) -> bool:
 
 def open_dicom(file: BinaryIO) -> Dataset:
     """Parse a header, and leave `file` where `load_pixels` expects it."""
-    _check_inflated_size(file)
+    check_inflated_size(file)
     file.seek(0)
     encapsulated_at = []
 
@@ -140,7 +140,7 @@ def _missing_pixels(dataset: Dataset, kind: str) -> BrokenImage | NotAnImage:
     return NotAnImage(reasons.OTHER_FILE)
 
 
-def _check_inflated_size(file: BinaryIO) -> None:
+def check_inflated_size(file: BinaryIO) -> None:
     """pydicom inflates a deflated file whole, however large that is."""
     read_preamble(file, force=True)
     meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)

@@ -15,6 +15,7 @@ OTHER_OBJECT = "A DICOM object that is not an image, such as an index or a segme
 STRUCTURED_REPORT = "A DICOM structured report."
 NOT_ACQUIRED = "An overlay, screen capture or document, not an acquired image."
 DERIVED = "Made from another image, as an AI's capture or a bone-suppressed copy is."
+NOT_ASKED_FOR = "Not fetched from the PACS, since its modality is not among the source's."
 TEST_OBJECT = "A phantom or other quality-control image."
 TOMOSYNTHESIS = "A tomosynthesis slice or projection."
 
