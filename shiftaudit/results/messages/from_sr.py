@@ -44,7 +44,7 @@ def sr_message(content: bytes) -> Message:
     try:
         with silence:
             file = io.BytesIO(content)
-            dicom._check_inflated_size(file)
+            dicom.check_inflated_size(file)
             file.seek(0)
             return _message(dcmread(file, force=True, stop_before_pixels=True))
     except ShiftAuditError:
