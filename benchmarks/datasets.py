@@ -39,6 +39,12 @@ def chest(layer: str = "cls", *, grouped: bool = False, sharpened: bool = False)
     )
 
 
+def chest_diseases() -> dict[str, NDArray]:
+    """The 14 diseases behind the chest images' one label, as 1 or 0."""
+    named = [set(cell.split("|")) - {"No Finding"} for cell in columns("chest/index.csv")["findings"]]
+    return {name: np.array([name in row for row in named], float) for name in sorted(set().union(*named))}
+
+
 def pediatric(layer: str = "cls", *, grouped: bool = False) -> Cohort:
     index, classes = columns("pediatric/index.csv"), ("normal", "bacterial", "viral")
     return Cohort(

@@ -5,10 +5,10 @@ from shiftaudit.stats.correction import Correction, recalibrate
 from shiftaudit.stats.finding import Finding, Verdict
 from shiftaudit.stats.identification import identify, identify_each
 from shiftaudit.stats.impact import expected_impact
-from shiftaudit.stats.lecture import classifier_test, means_test
 from shiftaudit.stats.observed import observed_performance
 from shiftaudit.stats.paper import bbsd, cpmcn, duo, mmd
 from shiftaudit.stats.review import review_sample
+from shiftaudit.stats.two_sample import classifier_test, means_test
 
 __all__ = [
     "Cohort",

@@ -31,6 +31,8 @@ class Cohort:
         the names in sorted order. Names that leave the order in doubt are refused.
     weights: for labels from a review sample, each image's inverse chance of being drawn, and 0 or NaN
         outside it. Only the measuring of performance over weeks uses them.
+    diseases: what lies behind the labels, by name: 1 or 0, and None, NaN or -1 where unknown. More of one
+        disease is then a new class mix, and not a change of images.
 
     Arrays may be NumPy's, torch's, pandas' or lists.
     """
@@ -45,6 +47,7 @@ class Cohort:
     weights: NDArray | None
     patient_ids: NDArray | None
     """`groups` as given, by which a patient is known again in another cohort."""
+    diseases: dict[str, NDArray]
 
     def __init__(
         self,
@@ -56,6 +59,7 @@ class Cohort:
         properties: Mapping[str, ArrayLike] | None = None,
         classes: Sequence[str] = (),
         weights: ArrayLike | None = None,
+        diseases: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         z = None if features is None else _features(features)
         given = None if scores is None else _scores(scores)
@@ -80,6 +84,7 @@ class Cohort:
             classes=names,
             weights=None if weights is None else checked_weights(weights, n),
             patient_ids=ids,
+            diseases={name: _present(column) for name, column in _columns(diseases, "disease", n).items()},
         )
 
     def __len__(self) -> int:
@@ -188,6 +193,12 @@ def _column(values: ArrayLike, name: str, n: int) -> NDArray:
 
 def _columns(table: Mapping[str, ArrayLike] | None, kind: str, n: int) -> dict[str, NDArray]:
     return {} if table is None else {str(k): _column(v, f"{kind} {k}", n) for k, v in table.items()}
+
+
+def _present(column: NDArray) -> NDArray:
+    if column.dtype.kind != "f" or not np.isin(column[~np.isnan(column)], (UNLABELLED, 0, 1)).all():
+        raise ShiftAuditError("Give each disease as 1 or 0 for each image, and -1 or NaN where unknown.")
+    return np.where(column == UNLABELLED, np.nan, column)
 
 
 def _patient_ids(groups: ArrayLike, n: int) -> NDArray:

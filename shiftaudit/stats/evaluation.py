@@ -13,9 +13,9 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.finding import MIN_PATIENTS, Finding
 from shiftaudit.stats.identification import identify
-from shiftaudit.stats.lecture import classifier_test, means_test
 from shiftaudit.stats.paper import bbsd, mmd
 from shiftaudit.stats.scenarios import Scenario, Shortage
+from shiftaudit.stats.two_sample import classifier_test, means_test
 
 DETECTORS = ("bbsd", "mmd", "duo", "classifier", "means")
 IDENTIFIERS = ("paper", "auto")

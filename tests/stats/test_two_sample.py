@@ -3,7 +3,7 @@ import pytest
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats import Cohort
-from shiftaudit.stats.lecture import classifier_test, means_test
+from shiftaudit.stats.two_sample import classifier_test, means_test
 
 
 def quick_classifier_test(reference, target):
