@@ -1,5 +1,6 @@
 """Header attributes as numbers, and whether their change shows in the images."""
 
+import re
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,11 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
+from shiftaudit.stats import tuning
 from shiftaudit.stats.cohort import is_missing
 from shiftaudit.stats.pool import Pool
 from shiftaudit.stats.significance import MeanTest, combine
 
-MAX_LEVELS = 12
+_POPULATION = re.compile(
+    r"(?<![a-z])(sex|gender|age|race|ethnic\w*|bmi|weight|height|implant|thickness|density|smok\w*|referr\w*)"
+    r"(?![a-z])",
+    re.IGNORECASE,
+)
+_VIEW = re.compile(r"view([ _]?position)?|projection", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,16 @@ class Attribute:
     def is_ranked(self) -> bool:
         return "" in self.columns
 
+    @property
+    def is_population(self) -> bool:
+        """Whether its name says that it describes the patient."""
+        return bool(_POPULATION.search(self.name))
+
+    @property
+    def is_case_mix(self) -> bool:
+        """Whether it is known to show in any image, so that its change counts where there are no pixels."""
+        return self.is_population or bool(_VIEW.fullmatch(self.name))
+
     def familiar(self, pool: Pool) -> dict[str, NDArray]:
         """The columns, with any level that the reference never had counted as missing.
 
@@ -59,11 +76,13 @@ def _encode(values: NDArray, compared: slice) -> dict[str, NDArray]:
     levels, counts = np.unique(values[compared][~missing[compared]], return_counts=True)
     if len(levels) < 2:
         return {}
-    if values.dtype.kind == "f" and len(levels) > 4:
+    if values.dtype.kind == "f" and len(levels) > tuning.MOST_NUMERIC_LEVELS:
         return {"": rankdata(values, nan_policy="omit") / len(values)}
-    commonest = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
-    # Of two levels, one says it all. A level that few images have might be an identifier.
-    levels = levels[[i for i in commonest[1 if len(levels) == 2 else 0 :] if counts[i] >= 5]]
+    commonest = np.argsort(-counts, kind="stable")[: tuning.MAX_LEVELS]
+    # Of two levels, one says it all.
+    levels = levels[
+        [i for i in commonest[1 if len(levels) == 2 else 0 :] if counts[i] >= tuning.FEWEST_OF_A_LEVEL]
+    ]
     return {str(_as_text(np.array([v]))[0]): np.where(missing, np.nan, values == v) for v in levels}
 
 
@@ -75,11 +94,11 @@ def shows_in_images(column: NDArray, pool: Pool, basis: NDArray, displacement: N
     known = np.flatnonzero(~np.isnan(column[pool.reference]))
     values, x = column[known], basis[known]
     patients = len(np.unique(pool.patients[known]))
-    if patients < 20 or values.std() < 1e-6 or np.isnan(column[pool.target]).all():
+    if patients < tuning.HEADER_PATIENTS or values.std() < 1e-6 or np.isnan(column[pool.target]).all():
         return False
     correlations = ((values - values.mean()) / values.std()).astype(np.float32) @ x / len(x)
     readable = correlations @ correlations - x.shape[1] / patients
-    if readable < max(0.05, 3 * np.sqrt(2 * x.shape[1]) / patients):
+    if readable < max(tuning.READABLE_VARIANCE, tuning.READABLE_Z * np.sqrt(2 * x.shape[1]) / patients):
         return False
     if displacement is None:
         return True
@@ -87,7 +106,7 @@ def shows_in_images(column: NDArray, pool: Pool, basis: NDArray, displacement: N
     moved = (np.nanmean(column[pool.target]) - values.mean()) / values.std()
     followed = np.sign(moved) * (correlations @ displacement) / readable
     error = 1 / np.sqrt(readable * pool.effective_patients)
-    return bool(followed > abs(moved) / 2 or abs(moved) - followed < 3.5 * error)
+    return bool(followed > abs(moved) / 2 or abs(moved) - followed < tuning.FOLLOWED_Z * error)
 
 
 def combine_attributes(tests: dict[tuple[str, str], MeanTest]) -> float:

@@ -1,184 +1,195 @@
 """The default method's decision: from the evidence to a verdict. docs/method.md gives the reasoning."""
 
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from numpy.typing import NDArray
 from scipy import special
 
+from shiftaudit.stats import caveats, tuning
 from shiftaudit.stats.causes import explain, layout
-from shiftaudit.stats.drag import prevalence_tests_despite_images
-from shiftaudit.stats.evidence import Evidence
-from shiftaudit.stats.finding import Finding, Prevalence, Verdict
-from shiftaudit.stats.pool import MIN_CLASS_PATIENTS
-from shiftaudit.stats.significance import MeanTest, combine
-
-# How detection's alpha is shared. The prevalence question has the least power, so it gets the most.
-SHARES = {"prevalence": 0.58, "covariate": 0.37, "outputs": 0.05}
-NEGLIGIBLE_SIZE = 0.15
-_STRICTEST, _LOOSEST = 0.007, 0.05
+from shiftaudit.stats.drag import Drag, Reading
+from shiftaudit.stats.evidence import Evidence, FindingEvidence
+from shiftaudit.stats.finding import Explanation, Finding, Prevalence, Verdict
+from shiftaudit.stats.mixture import Mixture
+from shiftaudit.stats.prevalence import Estimates
+from shiftaudit.stats.significance import combine
 
 RULES = {
     Verdict.NONE: "The tests together found no more difference than chance gives.",
     Verdict.PREVALENCE: "The class signal moved, and a new class mix accounts for all that changed.",
-    Verdict.COVARIATE: "The images changed beyond any class mix, with no clear sign of a new class mix.",
+    Verdict.COVARIATE: "The images changed beyond any class mix, and the class signal moved no further than "
+    "that could account for.",
     Verdict.MIXED: "The images changed beyond any class mix, and the class signal moved further than that "
     "accounts for.",
     Verdict.OUTPUTS: "The scores changed in a way that no class mix explains, and no image change was seen.",
     Verdict.UNDETERMINED: "Something changed, but these data cannot tell a new class mix from other causes.",
 }
+_DRAGGED = (Verdict.COVARIATE, Verdict.MIXED, Verdict.OUTPUTS)
+# In a Cauchy combination, this p-value takes a share of alpha and adds no evidence.
+_NEUTRAL = 0.5
 
 
-def judge(evidence: Evidence, alpha: float) -> Finding:
-    p = dict(evidence.p_values)
-    shares = SHARES if evidence.mixture else {"covariate": 0.6, "scores": 0.4}
-    shares = {name: share for name, share in shares.items() if name in p}
-    p["overall"] = _combined(p, shares)
-    thresholds = {"overall": alpha}
-    if p["overall"] >= alpha:
-        verdict = Verdict.NONE
-    elif evidence.mixture is None:
-        verdict = Verdict.UNDETERMINED
-    else:
-        verdict = _kind(evidence, p, thresholds, shares)
+@dataclass(frozen=True)
+class _Answer:
+    """What one finding's own tests say, before the product's findings are brought into line."""
 
-    images_changed = verdict in (Verdict.COVARIATE, Verdict.MIXED) or (
-        verdict is Verdict.UNDETERMINED and p.get("covariate", 1) < 0.05
-    )
-    explanation, notices = explain(evidence, images_changed=images_changed)
-    prevalence = _prevalence(
-        evidence, verdict, alpha * shares.get("prevalence", 1) / sum(shares.values() or [1])
-    )
-    sizes = _effect_sizes(evidence)
-    image_prevalence = None
-    if evidence.probe and evidence.probe.is_informative:
-        image_prevalence = evidence.probe.prevalence(alpha=alpha)
-        p["image_prevalence"] = combine([test.p_value for test in evidence.probe.tests().values()] or [1.0])
-    return Finding(
-        verdict,
-        RULES[verdict],
-        p_values=p,
-        thresholds=thresholds,
-        effect_sizes=sizes,
-        prevalence=prevalence,
-        image_prevalence=image_prevalence,
-        negligible=verdict.is_shift and _is_negligible(evidence, verdict, sizes, prevalence),
-        detectable_image_shift=evidence.images.tests["coarse"].detectable ** 0.5 if evidence.images else None,
-        explanation=explanation,
-        missing=_missing(evidence),
-        notices=notices,
-        calibration=evidence.calibration,
-        layout=layout(evidence),
-        excess=evidence.excess,
-    )
+    verdict: Verdict
+    """`covariate` stands for `mixed` too."""
+    p_values: dict[str, float]
+    thresholds: dict[str, float]
+    images_changed: bool = False
 
 
-def _combined(p: dict[str, float], shares: dict[str, float]) -> float:
-    return combine([p[name] for name in shares], list(shares.values())) if shares else 1.0
+@dataclass(frozen=True)
+class Judgement:
+    evidence: Evidence
+    each: Sequence[FindingEvidence]
+    alpha: float
 
+    def findings(self) -> list[Finding]:
+        return [self._finding(own, answer) for own, answer in zip(self.each, self._answers, strict=True)]
 
-def _kind(
-    evidence: Evidence, p: dict[str, float], thresholds: dict[str, float], shares: dict[str, float]
-) -> Verdict:
-    """Name a shift that has been detected. Adds the follow-up tests to `p` and `thresholds`.
+    @cached_property
+    def _answers(self) -> list[_Answer]:
+        return [self._answer(own) for own in self.each]
 
-    The follow-up levels ignore alpha: a strict alarm budget must not make `prevalence` easier to reach.
-    They tighten as data grow, since a second shift that matters would by then be far past them.
-    """
-    patients = evidence.pool.effective_patients
-    level, mixed_level = (float(np.clip(k / patients, _STRICTEST, _LOOSEST)) for k in (4, 7))
-    strongest = min(shares, key=lambda name: p[name] / shares[name])
-    checks = {name: share for name, share in shares.items() if name != "prevalence"}
-    if not p.keys() & {"features", "outputs"}:  # Nothing can check the mixture.
-        return Verdict.UNDETERMINED
-    p["unexplained"] = _combined(p, checks)
-    # Beside an overwhelming class change, a second shift needs two fifths of its z to count.
-    in_proportion = 2 * float(special.ndtr(0.4 * special.ndtri(p.get("prevalence", 1) / 2)))
-    thresholds["unexplained"] = min(level, max(in_proportion, _STRICTEST))
-    if strongest == "prevalence" and p["unexplained"] >= thresholds["unexplained"]:
-        return Verdict.PREVALENCE
-    if min(checks, key=lambda name: p[name] / checks[name]) == "outputs":
-        thresholds["covariate"] = level
-        if p.get("covariate", 1) >= level:
-            return Verdict.OUTPUTS
-    despite = [test.p_value for test in prevalence_tests_despite_images(evidence).values()]
-    p["prevalence_despite_images"] = combine(despite or [1.0])
-    thresholds["prevalence_despite_images"] = mixed_level
-    return Verdict.MIXED if p["prevalence_despite_images"] < mixed_level else Verdict.COVARIATE
+    @cached_property
+    def _image_change(self) -> float | None:
+        """The overall p-value at which the images were found to have changed, if they were."""
+        return min((a.p_values["overall"] for a in self._answers if a.images_changed), default=None)
 
+    def _shares(self, own: FindingEvidence) -> dict[str, float]:
+        """Of alpha, for each of a finding's questions. All findings' together add up to one."""
+        labelled = self.evidence.signals.labelled.any()
+        covariate = tuning.COVARIATE_SHARE if labelled else tuning.COVARIATE_SHARE_UNLABELLED
+        shares = {"covariate": covariate} if "covariate" in own.p_values else {}
+        weights = tuning.OWN_WEIGHTS if own.labelled else {"scores": 1.0}
+        weights = {name: weight for name, weight in weights.items() if name in own.p_values}
+        each = (1 - sum(shares.values())) / len(self.each)
+        return shares | {name: each * weight / sum(weights.values()) for name, weight in weights.items()}
 
-def _prevalence(evidence: Evidence, verdict: Verdict, alpha: float) -> Prevalence | None:
-    if evidence.mixture is None:
-        return None
-    dragged = verdict in (Verdict.COVARIATE, Verdict.MIXED, Verdict.OUTPUTS)
-    tests = prevalence_tests_despite_images(evidence) if dragged else evidence.prevalence_tests
-    widening = max((1 + test.allowance / test.noise for test in tests.values()), default=1.0)
-    alpha /= max(len(tests), 1)
-    return evidence.mixture.prevalence(alpha=alpha, widening=widening, caveat=_caveat(evidence, verdict))
+    def _level(self, patients: float) -> float:
+        """Follow-up levels ignore alpha: a strict alarm budget must not make `prevalence` easier to reach.
 
+        They tighten as data grow, since a second shift that matters would by then be far past them.
+        """
+        return min(max(patients / self.evidence.pool.effective_patients, tuning.STRICTEST), tuning.LOOSEST)
 
-def _caveat(evidence: Evidence, verdict: Verdict) -> str:
-    """Why the estimate does not license recalibration. Not finding an image shift is not its absence."""
-    if verdict is Verdict.NONE:
-        return "No change was found, so the estimate differs from the reference by chance alone."
-    if verdict is not Verdict.PREVALENCE:
-        return "More than the class mix may have changed, and that moves the estimate too."
-    if evidence.images is None:
-        return "Without embeddings, a change in the images cannot be ruled out."
-    if evidence.pool.borrows:
-        return "The class structure is borrowed from other images, so the level may be off for these."
-    if len(evidence.pool.present) < len(evidence.pool.teacher.classes) or (
-        evidence.pool.class_patients.min() < 10
-    ):
-        return "A class has fewer than 10 labelled patients."
-    if evidence.images.tests["coarse"].upper > _largest(evidence.prevalence_tests) ** 2 / 2:
-        return "With this much data, an image shift nearly as large as the change could have been missed."
-    return ""
-
-
-def _largest(tests: dict[str, MeanTest] | dict[tuple[str, str], MeanTest]) -> float:
-    return max(abs(test.difference) for test in tests.values())
-
-
-def _effect_sizes(evidence: Evidence) -> dict[str, float]:
-    sizes = {"features": evidence.images.size} if evidence.images else {}
-    if evidence.attribute_tests:
-        sizes["attributes"] = _largest(evidence.attribute_tests)
-    families = {
-        "scores": evidence.score_tests,
-        "prevalence": evidence.prevalence_tests,
-        "outputs": evidence.output_tests,
-    }
-    return sizes | {name: _largest(tests) for name, tests in families.items() if tests}
-
-
-def _is_negligible(
-    evidence: Evidence, verdict: Verdict, sizes: dict[str, float], prevalence: Prevalence | None
-) -> bool:
-    """Whether every effect is small. A rare class can double while no mean moves far."""
-    if evidence.images and max(test.upper for test in evidence.images.tests.values()) > NEGLIGIBLE_SIZE**2:
-        return False
-    if prevalence is not None and verdict in (Verdict.PREVALENCE, Verdict.MIXED):
-        change = np.abs(prevalence.estimate - prevalence.reference)
-        if (change > np.minimum(0.05, prevalence.reference / 4)).any():
-            return False
-    return max(sizes.values()) < NEGLIGIBLE_SIZE
-
-
-def _missing(evidence: Evidence) -> tuple[str, ...]:
-    pool, missing = evidence.pool, []
-    if evidence.components is None:
-        missing.append("Embeddings, to see whether the images changed.")
-    if evidence.scores is None:
-        missing.append("Scores, to see whether the model's outputs changed.")
-    elif evidence.mixture and not evidence.output_tests:
-        missing.append("Graded scores in place of flags, to check their shape against a class mix.")
-    if not len(pool.present):
-        missing.append(
-            f"Reference labels for at least {MIN_CLASS_PATIENTS} patients in each of two classes, "
-            "or a labelled validation set, to tell a new class mix from other change."
+    def _answer(self, own: FindingEvidence) -> _Answer:
+        p, shares, thresholds = dict(own.p_values), self._shares(own), {"overall": self.alpha}
+        others = 1 - sum(shares.values()) if len(self.each) > 1 else 0.0
+        p["overall"] = (
+            combine([*(p[name] for name in shares), _NEUTRAL], [*shares.values(), others]) if shares else 1.0
         )
-    elif evidence.mixture is None:
-        missing.append("Scores or embeddings that tell the labelled classes apart, or more labels.")
-    elif absent := [name for c, name in enumerate(pool.teacher.classes) if c not in pool.present]:
-        missing.append(
-            f"Labelled patients of class {', '.join(absent)}: its arrival reads as changed images."
+        if p["overall"] >= self.alpha:
+            return _Answer(Verdict.NONE, p, thresholds)
+        level = self._level(tuning.SECOND_SHIFT_PATIENTS)
+        if not own.labelled:
+            return _Answer(
+                Verdict.UNDETERMINED,
+                p,
+                thresholds,
+                p.get("covariate", 1) < level or _strongest(p, shares) == "covariate",
+            )
+        checks = {name: share for name, share in shares.items() if name != "prevalence"}
+        if checks:
+            p["unexplained"] = combine([p[name] for name in checks], checks.values())
+            z = tuning.SECOND_SHIFT_PROPORTION * special.ndtri(p.get("prevalence", 1) / 2)
+            thresholds["unexplained"] = min(level, max(2 * float(special.ndtr(z)), tuning.STRICTEST))
+        if not checks or (
+            _strongest(p, shares) == "prevalence" and p["unexplained"] >= thresholds["unexplained"]
+        ):
+            checkable = p.keys() & {"features", "outputs"}
+            return _Answer(Verdict.PREVALENCE if checkable else Verdict.UNDETERMINED, p, thresholds)
+        if _strongest(p, checks) == "outputs":
+            thresholds["covariate"] = level
+            if p.get("covariate", 1) >= level:
+                return _Answer(Verdict.OUTPUTS, p, thresholds)
+        return _Answer(Verdict.COVARIATE, p, thresholds, images_changed=True)
+
+    def _finding(self, own: FindingEvidence, answer: _Answer) -> Finding:
+        verdict, p, thresholds = answer.verdict, dict(answer.p_values), dict(answer.thresholds)
+        if self._image_change is not None:
+            # The image question is asked once, so its answer holds for every finding.
+            p["overall"] = min(p["overall"], self._image_change)
+            verdict = Verdict.COVARIATE if own.labelled else Verdict.UNDETERMINED
+        if verdict is Verdict.COVARIATE:
+            despite = combine(test.p_value for test in own.own(self._despite_images.tests).values())
+            level = self._level(tuning.MIXED_PATIENTS) / len(self.each)
+            p["prevalence_despite_images"], thresholds["prevalence_despite_images"] = despite, level
+            verdict = Verdict.MIXED if despite < level else verdict
+        image_prevalence = None
+        if own.labelled and self.evidence.seen_in_images[own.finding]:
+            image_prevalence = self._by_images.of(own.finding)
+            p["image_prevalence"] = combine(test.p_value for test in own.own(self._by_images.tests).values())
+        prevalence, sizes, images = (
+            self._prevalence(own, verdict),
+            caveats.effect_sizes(own),
+            self.evidence.images,
         )
-    return tuple(missing)
+        explanation, notices = self._explained
+        return Finding(
+            verdict,
+            RULES[verdict],
+            p_values=p,
+            thresholds=thresholds,
+            effect_sizes=sizes,
+            prevalence=prevalence,
+            image_prevalence=image_prevalence,
+            negligible=verdict.is_shift and caveats.is_negligible(own, verdict, sizes, prevalence),
+            detectable_image_shift=images.tests["coarse"].detectable ** 0.5 if images else None,
+            explanation=explanation,
+            missing=caveats.missing(own, prevalence),
+            notices=notices + caveats.diseases(own, verdict),
+            calibration=self.evidence.scores.calibrations.get(own.finding),
+            layout=self._layout,
+            excess=own.excess,
+        )
+
+    def _prevalence(self, own: FindingEvidence, verdict: Verdict) -> Prevalence | None:
+        if not own.labelled:
+            return None
+        estimates = self._despite_images if verdict in _DRAGGED else self._plain
+        prevalence = estimates.of(own.finding, caveats.against_recalibration(own, verdict))
+        if verdict in (Verdict.COVARIATE, Verdict.OUTPUTS):
+            precise = prevalence.detectable.max() <= tuning.RESOLVED_CHANGE
+            return replace(prevalence, resolved=bool(precise) and self.evidence.images is not None)
+        return prevalence
+
+    @cached_property
+    def _plain(self) -> Estimates:
+        share = tuning.OWN_WEIGHTS["prevalence"] / len(self.each)
+        return Estimates(self.evidence.mixture, self.alpha * share)
+
+    @cached_property
+    def _despite_images(self) -> Estimates:
+        return self._estimates(self._drag.steadiest)
+
+    @cached_property
+    def _by_images(self) -> Estimates:
+        if self._image_change is not None and self._drag.of_images is not None:
+            return self._estimates(self._drag.of_images)
+        assert self.evidence.image_mixture is not None
+        return replace(self._plain, mixture=self.evidence.image_mixture)
+
+    def _estimates(self, reading: Reading) -> Estimates:
+        mixture = Mixture(self.evidence.signals.conditions, reading.signal)
+        return Estimates(mixture, self._level(tuning.MIXED_PATIENTS) / len(self.each), reading.drag)
+
+    @cached_property
+    def _drag(self) -> Drag:
+        return Drag(self.evidence)
+
+    @cached_property
+    def _explained(self) -> tuple[Explanation, tuple[str, ...]]:
+        return explain(self.evidence, images_changed=self._image_change is not None)
+
+    @cached_property
+    def _layout(self) -> tuple[NDArray, NDArray] | None:
+        return layout(self.evidence)
+
+
+def _strongest(p: dict[str, float], shares: dict[str, float]) -> str:
+    return min(shares, key=lambda name: p[name] / shares[name])

@@ -1,28 +1,19 @@
 """Root cause: what changed in the headers and the plain image properties, and how much it explains."""
 
-import re
 from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shiftaudit.stats import tuning
 from shiftaudit.stats.attributes import Attribute
 from shiftaudit.stats.cohort import is_missing
 from shiftaudit.stats.components import patient_folds
 from shiftaudit.stats.evidence import Evidence
 from shiftaudit.stats.finding import Cause, Explanation
-from shiftaudit.stats.images import FINE_RANK
 from shiftaudit.stats.pool import Pool
 from shiftaudit.stats.significance import combine
-
-_LISTED_BELOW = 0.01
-_SUBSTANTIAL = 0.2
-_POPULATION = re.compile(
-    r"(?<![a-z])(sex|gender|age|race|ethnic\w*|bmi|weight|height|implant|thickness|density|smok\w*|referr\w*)"
-    r"(?![a-z])",
-    re.IGNORECASE,
-)
 
 
 def explain(evidence: Evidence, *, images_changed: bool) -> tuple[Explanation, tuple[str, ...]]:
@@ -33,39 +24,45 @@ def explain(evidence: Evidence, *, images_changed: bool) -> tuple[Explanation, t
         return Explanation(tuple(cause for cause, _ in headers)), notices + tuple(
             f"The header {cause.name} went from {cause.before} to {cause.after}, with no image shift found."
             for cause, _ in headers
-            if cause.p_value < 1e-3
+            if cause.p_value < tuning.NOTICE_LEVEL
         )
     properties = _changed(evidence, Attribute.all_of(evidence.pool, "properties"), kind="image")
     if evidence.components is None or evidence.images is None:
-        causes = sorted((cause for cause, _ in headers + properties), key=lambda cause: cause.p_value)
-        return Explanation(tuple(causes), _origin(causes, 1.0)), notices
+        causes = sorted((cause for cause, _ in headers + properties), key=_rank, reverse=True)
+        return Explanation(tuple(causes), _origin(causes)), notices
 
-    scales = evidence.components.damping(FINE_RANK)
+    scales = evidence.components.damping(tuning.FINE_RANK)
     values, shift = evidence.components.values * scales, evidence.images.displacement * scales
     noise = float(evidence.images.noise @ np.square(scales))
 
-    def removed(columns: list[NDArray]) -> float:
-        """How much squared length the shift loses once these columns are adjusted for."""
-        predicted = _predicted_shift(columns, values, evidence.pool)
-        return float(predicted @ (2 * shift - predicted))
+    shares = _shares(dict(headers), evidence.pool, values, shift, noise)
+    causes = [replace(cause, explained=shares.get(cause)) for cause, _ in headers + properties]
+    causes.sort(key=_rank, reverse=True)
+    typical = np.argsort(-(values[evidence.pool.target] @ shift))[: tuning.TYPICAL_CASES]
+    unexplained = max(1 - sum(shares.values()), 0.0)
+    return Explanation(tuple(causes), _origin(causes), unexplained, tuple(typical.tolist())), notices
 
-    measurable = [
-        (c, columns) for c, columns in headers + properties if _varies_within(columns, evidence.pool)
-    ]
-    each = {cause: removed(columns) for cause, columns in measurable}
-    of_headers = [column for cause, columns in measurable if cause.kind != "image" for column in columns]
-    together = removed(of_headers) if of_headers else 0.0
-    total = max(float(shift @ shift) - noise, together, *each.values(), 1e-12)
-    unexplained = float(np.clip(1 - together / total, 0, 1))
-    causes = [
-        replace(cause, explained=max(each[cause] / total, 0.0)) if cause in each else cause
-        for cause, _ in headers + properties
-    ]
-    causes.sort(key=lambda cause: _rank(cause, unexplained), reverse=True)
-    typical = np.argsort(-(values[evidence.pool.target] @ shift))[:5]
-    return Explanation(
-        tuple(causes), _origin(causes, unexplained), unexplained, tuple(typical.tolist())
-    ), notices
+
+def _shares(
+    headers: dict[Cause, list[NDArray]], pool: Pool, values: NDArray, shift: NDArray, noise: float
+) -> dict[Cause, float]:
+    """Each header's share of the squared image shift. Together they never pass one.
+
+    Headers that vary among a side's images divide what they remove together, in proportion to what each
+    removes alone. Those that changed on every image cannot be measured so, and divide what is left.
+    """
+
+    def removed(columns: list[NDArray]) -> float:
+        predicted = _predicted_shift(columns, values, pool)
+        return max(float(predicted @ (2 * shift - predicted)), 0.0)
+
+    alone = {cause: removed(columns) for cause, columns in headers.items() if not cause.on_every_image}
+    together = removed([column for cause in alone for column in headers[cause]]) if alone else 0.0
+    measured = together / max(float(shift @ shift) - noise, together, 1e-12)
+    shares = {cause: measured * value / max(sum(alone.values()), 1e-12) for cause, value in alone.items()}
+    everywhere = [cause for cause in headers if cause.on_every_image]
+    left = 1 - sum(shares.values())
+    return shares | {cause: left / len(everywhere) for cause in everywhere}
 
 
 def layout(evidence: Evidence) -> tuple[NDArray, NDArray] | None:
@@ -77,7 +74,7 @@ def layout(evidence: Evidence) -> tuple[NDArray, NDArray] | None:
     if evidence.components is None:
         return None
     pool = evidence.pool
-    values = evidence.components.values[pool.compared, :64]
+    values = evidence.components.values[pool.compared, : tuning.COARSE_WIDTH]
     halves = patient_folds(pool.patients[pool.compared], np.abs(values[:, 0]), 2)
     points = np.column_stack([np.zeros(len(values)), values[:, 0]])
     for half in (0, 1):
@@ -91,10 +88,12 @@ def _changed(
     evidence: Evidence, attributes: list[Attribute], kind: Literal["image"] | None = None
 ) -> list[tuple[Cause, list[NDArray]]]:
     changed = []
+    every = evidence.changes({(a.name, level): c for a in attributes for level, c in a.columns.items()})
     for attribute in attributes:
-        tests = {level: t for level, column in attribute.columns.items() if (t := evidence.change(column))}
-        if not tests or (p_value := combine([test.p_value for test in tests.values()])) >= _LISTED_BELOW:
+        tests = {level: test for (name, level), test in every.items() if name == attribute.name}
+        if (p_value := combine(test.p_value for test in tests.values())) >= tuning.CAUSE_LEVEL:
             continue
+        columns = list(attribute.columns.values())
         # Of two levels that moved alike, the one that grew is the news.
         level = max(tests, key=lambda level: abs(tests[level].z) + 0.01 * tests[level].z)
         before, after = (
@@ -102,13 +101,14 @@ def _changed(
         )
         cause = Cause(
             attribute.name,
-            kind or ("population" if _POPULATION.search(attribute.name) else "acquisition"),
+            kind or ("population" if attribute.is_population else "acquisition"),
             before,
             after,
             p_value,
             abs(tests[level].difference),
+            on_every_image=kind is None and not _varies_within(columns, evidence.pool),
         )
-        changed.append((cause, list(attribute.columns.values())))
+        changed.append((cause, columns))
     return changed
 
 
@@ -127,7 +127,7 @@ def _missingness(pool: Pool, attributes: list[Attribute]) -> list[str]:
     notices = []
     for attribute in attributes:
         before, after = (is_missing(attribute.values[rows]).mean() for rows in (pool.reference, pool.target))
-        if abs(after - before) > 0.25:
+        if abs(after - before) > tuning.MISSING_CHANGE:
             notices.append(
                 f"The header {attribute.name} is missing in {after:.0%} of images, from {before:.0%}."
             )
@@ -154,18 +154,18 @@ def _predicted_shift(columns: list[NDArray], values: NDArray, pool: Pool) -> NDA
     return weights.astype(np.float32) @ values[pool.compared]
 
 
-def _rank(cause: Cause, unexplained: float) -> tuple[bool, bool, float]:
+def _rank(cause: Cause) -> tuple[bool, bool, float]:
     """Headers that explain much come first. Image properties are symptoms, and follow by size."""
     if cause.kind == "image":
         return False, True, cause.effect_size
-    share = unexplained if cause.explained is None else cause.explained
-    return share >= _SUBSTANTIAL or (share > 0.02 and cause.p_value < 1e-3), False, share
+    if cause.explained is None:
+        return cause.p_value < tuning.NOTICE_LEVEL, False, cause.effect_size
+    certain = cause.explained > tuning.SLIGHT_SHARE and cause.p_value < tuning.NOTICE_LEVEL
+    return certain or cause.explained >= tuning.SUBSTANTIAL_SHARE, False, cause.explained
 
 
-def _origin(
-    causes: list[Cause], unexplained: float
-) -> Literal["population", "acquisition", "both", "unknown"]:
-    kinds = {c.kind for c in causes if c.kind != "image" and _rank(c, unexplained)[0]}
+def _origin(causes: list[Cause]) -> Literal["population", "acquisition", "both", "unknown"]:
+    kinds = {cause.kind for cause in causes if _rank(cause)[0]}
     if len(kinds) == 2:
         return "both"
     if "population" in kinds:

@@ -10,9 +10,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-MAX_COMPONENTS = 256
-_FOLDS = 10
-_SUBGROUPS = 4
+from shiftaudit.stats import tuning
+from shiftaudit.stats.tuning import MAX_COMPONENTS as MAX_COMPONENTS
 
 
 @dataclass(frozen=True)
@@ -21,17 +20,23 @@ class Components:
 
     values: NDArray
     variances: NDArray
+    loadings: NDArray
+    """Takes a difference between embeddings to one between `values`."""
 
     @classmethod
     def fit(cls, features: NDArray, limit: int = MAX_COMPONENTS) -> Self:
         centred = features - features.mean(axis=0, dtype=float).astype(np.float32)
-        centred /= max(np.abs(centred).max(), 1e-30)
+        scale = max(np.abs(centred).max(initial=0), 1e-30)
+        centred /= scale
+        subspace = None
         if centred.shape[1] > 2 * MAX_COMPONENTS:
-            centred = centred @ _leading_subspace(centred, limit + 64)
+            subspace = _leading_subspace(centred, limit + 64)
+            centred = centred @ subspace
         variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
         # Below this, a float32 eigenvalue is rounding error.
-        keep = np.flatnonzero(variances > 1e-6 * variances[-1])[::-1][:limit]
-        return cls(centred @ (axes[:, keep] / np.sqrt(variances[keep])), variances[keep])
+        keep = np.flatnonzero(variances > 1e-6 * variances.max(initial=0))[::-1][:limit]
+        axes = axes[:, keep] / np.sqrt(variances[keep])
+        return cls(centred @ axes, variances[keep], (axes if subspace is None else subspace @ axes) / scale)
 
     def __len__(self) -> int:
         return len(self.variances)
@@ -50,24 +55,25 @@ class Components:
 
         This is projection pursuit: at unit variance, the mean of |x| is greatest for two tight clusters.
         """
-        leading = np.ascontiguousarray(self.values[:, :32])
-        sample = leading[:: max(1, len(leading) // 4000)]
-        axes = np.eye(leading.shape[1], dtype=np.float32)[:, :16]
-        for _ in range(30):
+        leading = np.ascontiguousarray(self.values[:, : tuning.LEADING_WIDTH])
+        sample = leading[:: max(1, len(leading) // tuning.SUBGROUP_SAMPLE)]
+        axes = np.eye(leading.shape[1], dtype=np.float32)[:, : tuning.SUBGROUP_STARTS]
+        for _ in range(tuning.SUBGROUP_STEPS):
             axes = sample.T @ np.tanh(2 * (sample @ axes))
             axes = np.linalg.qr(axes[:, np.argsort(-np.linalg.norm(axes, axis=0))])[0]
-        best = np.argsort(-np.abs(sample @ axes).mean(axis=0))[:_SUBGROUPS]
+        best = np.argsort(-np.abs(sample @ axes).mean(axis=0))[: tuning.SUBGROUPS]
         return standardised(np.tanh(2 * (leading @ axes[:, best])))
 
-    def similarities(self, landmarks: int = 48) -> NDArray:
+    def similarities(self) -> NDArray:
         """Nyström features of an RBF kernel, which also move when only the spread or shape changes."""
-        points = self.values[:, :32] * np.sqrt(self.variances[:32] / self.variances[:32].sum())
+        variances = self.variances[: tuning.LEADING_WIDTH]
+        points = self.values[:, : tuning.LEADING_WIDTH] * np.sqrt(variances / variances.sum())
         lengths = np.square(points).sum(axis=1)
         # Chosen by rank and not by row, so that the order of the images does not matter.
-        chosen = np.argsort(lengths)[np.linspace(0, 0.9 * len(points), landmarks).astype(int)]
+        chosen = np.argsort(lengths)[np.linspace(0, 0.9 * len(points), tuning.LANDMARKS).astype(int)]
         kernel = np.exp(2 * points @ points[chosen].T - lengths[:, None] - lengths[chosen])
         components = Components.fit(kernel, limit=len(points) // 6)
-        return components.values * components.damping(16)
+        return components.values * components.damping(tuning.SHAPE_RANK)
 
 
 def _leading_subspace(centred: NDArray, width: int) -> NDArray:
@@ -82,20 +88,24 @@ def standardised(values: NDArray) -> NDArray:
     return (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-9)
 
 
-def patient_folds(patients: NDArray, key: NDArray, count: int = _FOLDS) -> NDArray:
+def patient_folds(patients: NDArray, key: NDArray, count: int = tuning.FOLDS) -> NDArray:
     """Deal patients into folds in the order of a per-image `key`, whatever order the rows are in."""
     order = np.argsort(np.bincount(patients, key), kind="stable")
     return np.argsort(order)[patients] % count
 
 
 def cross_fit(inputs: NDArray, penalty: NDArray, truth: NDArray, rows: NDArray, folds: NDArray) -> NDArray:
-    """Ridge regression of `truth`, known on `rows`. No row's prediction has seen its own fold."""
+    """Ridge regression of `truth`, known on `rows`. No row's prediction has seen its own fold.
+
+    `penalty` is added to the covariance of the inputs: a matrix, or its diagonal.
+    """
     x, y, folds = inputs[rows] - inputs[rows].mean(axis=0), truth - truth.mean(axis=0), folds[rows]
     members = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
     grams = np.array([(part := x[i]).T @ part for i in members])
     moments = np.array([x[i].T @ y[i] for i in members])
     slopes = np.linalg.solve(
-        grams.sum(axis=0) - grams + np.diag(len(rows) * penalty), moments.sum(axis=0) - moments
+        grams.sum(axis=0) - grams + len(rows) * (penalty if penalty.ndim == 2 else np.diag(penalty)),
+        moments.sum(axis=0) - moments,
     ).astype(inputs.dtype)
     predictions = inputs @ slopes.mean(axis=0)
     for i, slope in zip(members, slopes, strict=True):

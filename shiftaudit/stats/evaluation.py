@@ -13,7 +13,7 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.finding import MIN_PATIENTS, Finding
 from shiftaudit.stats.identification import identify
-from shiftaudit.stats.paper import bbsd, mmd
+from shiftaudit.stats.paper import bbsd, duo_given, mmd
 from shiftaudit.stats.scenarios import Scenario, Shortage
 from shiftaudit.stats.two_sample import classifier_test, means_test
 
@@ -150,18 +150,14 @@ class _Trial:
         return finding.verdict.is_shift, replace(finding, layout=None)
 
     def _p_value(self, method: str) -> float:
-        sides, classes = (self.reference, self.target), len(self.reference.classes)
+        sides = self.reference, self.target
         if method == "classifier":
             return classifier_test(*sides, n_resamples=self.n_resamples, rng=self.seed).p_value
         if method == "means":
             return means_test(*sides).p_value
         if method == "duo":
-            return min(self._bbsd / classes, self._mmd) * (classes + 1)
-        return self._bbsd if method == "bbsd" else self._mmd
-
-    @cached_property
-    def _bbsd(self) -> float:
-        return bbsd(self.reference, self.target).p_value
+            return duo_given(self._mmd, *sides).p_value
+        return bbsd(*sides).p_value if method == "bbsd" else self._mmd
 
     @cached_property
     def _mmd(self) -> float:

@@ -38,6 +38,8 @@ class Prevalence:
     """The smallest change that this much data finds four times in five."""
     caveat: str = ""
     """Why the estimate must not be used to recalibrate."""
+    resolved: bool = True
+    """False where changed images or outputs leave it open whether the class mix moved."""
 
     @property
     def reliable(self) -> bool:
@@ -56,7 +58,9 @@ class Cause:
     effect_size: float
     """In standard deviations."""
     explained: float | None = None
-    """Its share of the image shift. None where it changed in every image, which leaves no contrast."""
+    """A header's share of the image shift. None for an image property, and where there are no pixels."""
+    on_every_image: bool = False
+    """The header changed on all images at once. Its share is then what the other headers leave."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class Explanation:
     origin: Literal["population", "acquisition", "both", "unknown"] | None = None
     """None where the images did not change."""
     unexplained: float | None = None
-    """The share of the image shift that no header attribute measurably accounts for."""
+    """The share of the image shift that no header accounts for."""
     typical_cases: tuple[int, ...] = ()
     """Rows of the target that lie furthest along the shift."""
 

@@ -1,19 +1,19 @@
-"""`identify`: check what the two cohorts have in common, and hand it to a method."""
+"""`identify` and `identify_each`: check the cohorts, and hand them to a method."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.stats.auto import judge
+from shiftaudit.stats.auto import Judgement
 from shiftaudit.stats.cohort import Cohort
-from shiftaudit.stats.evidence import Evidence
+from shiftaudit.stats.evidence import Evidence, FindingEvidence
 from shiftaudit.stats.finding import MIN_PATIENTS, Finding, Verdict
 from shiftaudit.stats.paper import Seed, identify_as_published
-from shiftaudit.stats.pool import Pool, learnable_classes
+from shiftaudit.stats.product import Product, Side
 
 Method = Literal["auto", "paper"]
 
@@ -27,52 +27,32 @@ def identify(
     rng: Seed = None,
     labelled: Cohort | None = None,
     wobble: Mapping[str, float] | None = None,
+    nuisance: ArrayLike | None = None,
     n_resamples: int = 1000,
 ) -> Finding:
-    """Say whether the target has shifted from the reference, and how.
+    """Say whether the target has shifted from the reference, and how. docs/method.md gives the tests.
 
-    With no shift, a verdict other than `none` has probability `alpha`. The target's labels are not used.
-    A reference without labels borrows its class structure from `labelled`. `wobble` allows for ordinary
-    variation between weeks: see `shiftaudit.stats.weeks`. Only the paper's method resamples, so only it
-    uses `rng` and `n_resamples`.
+    reference: the images that count as normal. Its labels are used, if it has any.
+    target: the images in question. Its labels are not used.
+    method: "auto", or "paper" for that of Roschewitz et al. (arXiv:2411.07940).
+    alpha: with no shift, the chance of a verdict other than `none`.
+    labelled: images to learn the classes from, where the reference has few labels or none.
+    wobble: by test, the squared effect of ordinary variation between weeks, learnt from `Finding.excess`.
+    nuisance: (k, d) differences that harmless processing makes to embeddings. The class signal is made
+        blind to them, so that a change of prevalence can be seen through a change of processing.
+    rng, n_resamples: for the paper's permutation test. The default method does not resample.
     """
-    if method not in ("auto", "paper"):
-        raise ShiftAuditError(f"There is no method {method!r}; choose 'auto' or 'paper'.")
-    if not 0 < alpha < 1:
-        raise ShiftAuditError(f"alpha must lie between 0 and 1, such as 0.05, and not be {alpha}.")
-    require_same_widths(reference, target)
-    if min(reference.patients, target.patients) < MIN_PATIENTS:
-        return Finding(
-            Verdict.INSUFFICIENT_DATA,
-            f"A test needs {MIN_PATIENTS} patients on each side. "
-            f"The reference has {reference.patients} and the target {target.patients}.",
-            missing=("More patients.",),
-        )
-    cohorts = [reference, target]
-    if method == "auto" and labelled is not None and _teaches_more(labelled, reference):
-        require_same_widths(reference, labelled)
-        cohorts.append(labelled.take(labelled.labelled))
-    shared = _in_common(cohorts)
-    if shared is None:
-        return Finding(
-            Verdict.INSUFFICIENT_DATA,
-            "The two sides have neither embeddings from one encoder nor enough scores in common.",
-            missing=("Embeddings from the same encoder, or scores, on both sides.",),
-        )
-    cohorts, rows, notices = shared
-    if method == "auto":
-        rows, notice = _thinned(cohorts, rows)
-        notices += notice
-    reference, target, *borrowed = (
-        c if len(r) == len(c) else c.take(r) for c, r in zip(cohorts, rows, strict=True)
-    )
-    if method == "paper":
-        finding = identify_as_published(reference, target, alpha, n_resamples, rng)
-    else:
-        finding = judge(Evidence(Pool.of(reference, target, *borrowed), dict(wobble or {})), alpha)
-    typical = tuple(rows[1][list(finding.explanation.typical_cases)].tolist())
-    explanation = replace(finding.explanation, typical_cases=typical)
-    return replace(finding, explanation=explanation, notices=finding.notices + notices)
+    return identify_each(
+        {"": reference},
+        {"": target},
+        method=method,
+        alpha=alpha,
+        rng=rng,
+        labelled=None if labelled is None else {"": labelled},
+        wobble={"": wobble or {}},
+        nuisance=nuisance,
+        n_resamples=n_resamples,
+    )[""]
 
 
 def identify_each(
@@ -80,25 +60,53 @@ def identify_each(
     targets: Mapping[str, Cohort],
     *,
     alpha: float = 0.05,
-    labelled: Mapping[str, Cohort] | None = None,
+    method: Method = "auto",
+    rng: Seed = None,
+    labelled: Mapping[str, Cohort] | Cohort | None = None,
     wobble: Mapping[str, Mapping[str, float]] | None = None,
-    **options: Any,
+    nuisance: ArrayLike | None = None,
+    n_resamples: int = 1000,
 ) -> dict[str, Finding]:
-    """Audit a multi-label model, given one two-class cohort for each of its findings.
+    """Audit all of a product's findings together.
 
-    With no shift, the chance that any verdict is other than `none` is at most `alpha`.
+    Whether the images changed is asked once, against any mix of the findings, so an outbreak of one is
+    no change of images for the others. Each finding gets its own answer on prevalence and outputs.
+
+    references, targets: by finding, a cohort of the same images in the same order, with that finding's
+        scores and labels. Findings that were given different images are audited apart.
+    alpha: with no shift, the chance that any verdict is other than `none`. Each `p_values["overall"]`
+        allows for the number of findings, and is compared with `alpha` itself.
+    labelled, wobble: by finding. These and the other options are as in `identify`.
     """
+    if method not in ("auto", "paper"):
+        raise ShiftAuditError(f"There is no method {method!r}; choose 'auto' or 'paper'.")
+    if not 0 < alpha < 1:
+        raise ShiftAuditError(f"alpha must lie between 0 and 1, such as 0.05, and not be {alpha}.")
     if references.keys() != targets.keys():
         raise ShiftAuditError("The references and the targets must name the same findings.")
-    findings, count = {}, len(references)
+    offered = dict.fromkeys(references, labelled) if isinstance(labelled, Cohort) else dict(labelled or {})
+    together: dict[Hashable, list[str]] = {}
     for name, reference in references.items():
-        own = {"labelled": (labelled or {}).get(name), "wobble": (wobble or {}).get(name)}
-        finding = identify(reference, targets[name], alpha=alpha / count, **own, **options)
-        if "overall" in finding.p_values:
-            finding.p_values["overall"] = min(count * finding.p_values["overall"], 1.0)
-            finding.thresholds["overall"] = alpha
-        findings[name] = finding
-    return findings
+        require_same_widths(reference, targets[name])
+        key = name if method == "paper" else (_images(reference), _images(targets[name]))
+        together.setdefault(key, []).append(name)
+
+    findings = {}
+    for names in together.values():
+        share = len(names) / len(references)
+        sides = [references[name] for name in names], [targets[name] for name in names]
+        if method == "paper":
+            found = [_as_published(*sides, alpha * share, n_resamples, rng)]
+        else:
+            borrowed = _borrowed(sides[0], [offered.get(name) for name in names])
+            wobbles = [(wobble or {}).get(name, {}) for name in names]
+            found = _audit(*sides, borrowed, alpha * share, wobbles, _checked(nuisance, sides[0][0]))
+        for name, finding in zip(names, found, strict=True):
+            if "overall" in finding.p_values:
+                finding.p_values["overall"] = min(finding.p_values["overall"] / share, 1.0)
+                finding.thresholds["overall"] = alpha
+            findings[name] = finding
+    return {name: findings[name] for name in references}
 
 
 def require_same_widths(one: Cohort, other: Cohort) -> None:
@@ -111,44 +119,86 @@ def require_same_widths(one: Cohort, other: Cohort) -> None:
             )
 
 
-def _teaches_more(labelled: Cohort, reference: Cohort) -> bool:
-    """A reference's own labels suit it better, unless they are only a handful."""
-    if not len(learnable_classes(labelled)):
-        return False
-    return not len(learnable_classes(reference)) or reference.labelled.sum() < min(
-        len(reference), labelled.labelled.sum() / 2
+def _audit(
+    references: Side,
+    targets: Side,
+    labelled: Side | None,
+    alpha: float,
+    wobbles: list[Mapping[str, float]],
+    nuisance: NDArray | None,
+) -> list[Finding]:
+    product = Product.of(references, targets, labelled)
+    if product is None or min(references[0].patients, targets[0].patients) < MIN_PATIENTS:
+        return [_insufficient(references[0], targets[0]) for _ in references]
+    product = product.thinned()
+    # Every finding's wobble holds the shared tests too, and these agree.
+    shared = {name: value for wobble in wobbles for name, value in wobble.items()}
+    evidence = Evidence(product.conditions(), product.scores(), shared, nuisance)
+    each = [FindingEvidence(evidence, finding, wobble) for finding, wobble in enumerate(wobbles)]
+    findings = Judgement(evidence, each, alpha).findings()
+    explanation = findings[0].explanation
+    typical = tuple(product.rows[1][list(explanation.typical_cases)].tolist())
+    explanation = replace(explanation, typical_cases=typical)
+    return [
+        replace(finding, explanation=explanation, notices=finding.notices + product.notices_of(index))
+        for index, finding in enumerate(findings)
+    ]
+
+
+def _as_published(references: Side, targets: Side, alpha: float, n_resamples: int, rng: Seed) -> Finding:
+    product = Product.of(references, targets)
+    if product is None or min(references[0].patients, targets[0].patients) < MIN_PATIENTS:
+        return _insufficient(references[0], targets[0])
+    reference, target = product.cohorts()
+    finding = identify_as_published(reference, target, alpha, n_resamples, rng)
+    return replace(finding, notices=product.notices)
+
+
+def _insufficient(reference: Cohort, target: Cohort) -> Finding:
+    if min(reference.patients, target.patients) < MIN_PATIENTS:
+        return Finding(
+            Verdict.INSUFFICIENT_DATA,
+            f"A test needs {MIN_PATIENTS} patients on each side. "
+            f"The reference has {reference.patients} and the target {target.patients}.",
+            missing=("More patients.",),
+        )
+    return Finding(
+        Verdict.INSUFFICIENT_DATA,
+        "The two sides have neither embeddings from one encoder nor enough scores in common.",
+        missing=("Embeddings from the same encoder, or scores, on both sides.",),
     )
 
 
-def _in_common(cohorts: list[Cohort]) -> tuple[list[Cohort], list[NDArray], tuple[str, ...]] | None:
-    """The fields that every cohort has, and the rows to use: those with a score, unless most have none."""
-    has_features = all(cohort.features is not None for cohort in cohorts)
-    scored = [np.flatnonzero(cohort.scored) for cohort in cohorts]
-    pairs = list(zip(cohorts, scored, strict=True))
-    enough = all(len(np.unique(c.groups[rows])) >= MIN_PATIENTS for c, rows in pairs[:2]) and len(scored[-1])
-    if enough and (not has_features or all(2 * len(rows) >= len(c) for c, rows in pairs)):
-        left_out = sum(len(cohort) - len(rows) for cohort, rows in pairs[:2])
-        notices = (f"{left_out} images have no score and were left out.",) if left_out else ()
-        return cohorts if has_features else [c.replace(features=None) for c in cohorts], scored, notices
-    if not has_features:
+def _images(cohort: Cohort) -> Hashable:
+    """Equal for cohorts of the same images."""
+    return cohort.groups.tobytes(), None if cohort.features is None else cohort.features[:, 0].tobytes()
+
+
+def _borrowed(references: Side, offered: list[Cohort | None]) -> Side | None:
+    """The labelled cohorts, with an empty one for each finding that has none."""
+    given = [cohort for cohort in offered if cohort is not None]
+    if not given:
         return None
-    notices = ("Too few images have a score, so scores were not used.",) if any(map(len, scored)) else ()
-    return [c.replace(scores=None) for c in cohorts], [np.arange(len(c)) for c in cohorts], notices
+    if len({_images(cohort) for cohort in given}) > 1:
+        raise ShiftAuditError("Give `labelled` the same images for every finding, with NaN for no label.")
+    side = []
+    for reference, cohort in zip(references, offered, strict=True):
+        if cohort is None:
+            blank = np.full((len(given[0]), len(reference.classes) or 2), np.nan)
+            cohort = given[0].replace(scores=blank, labels=None, classes=reference.classes)
+        require_same_widths(reference, cohort)
+        side.append(cohort)
+    return side
 
 
-def _thinned(cohorts: list[Cohort], rows: list[NDArray]) -> tuple[list[NDArray], tuple[str, ...]]:
-    """Keep no more of a patient's images than nine in ten patients have, or four.
-
-    An inpatient imaged every day would otherwise weigh as much as thirty others, and drown them out.
-    """
-    groups = [cohort.groups[kept] for cohort, kept in zip(cohorts, rows, strict=True)]
-    sizes = [np.unique(patients, return_counts=True)[1] for patients in groups]
-    most = max(4, *(int(np.quantile(counts, 0.9)) for counts in sizes))
-    thinned = []
-    for patients, kept in zip(groups, rows, strict=True):
-        order = np.lexsort((np.random.default_rng(0).random(len(kept)), patients))
-        place = np.arange(len(kept)) - np.searchsorted(patients[order], patients[order])
-        thinned.append(kept[np.sort(order[place < most])])
-    left_out = sum(len(before) - len(after) for before, after in zip(rows[:2], thinned, strict=False))
-    notice = f"At most {most} images of each patient were tested, which left out {left_out}."
-    return thinned, (notice,) if left_out else ()
+def _checked(nuisance: ArrayLike | None, reference: Cohort) -> NDArray | None:
+    if nuisance is None or reference.features is None:
+        return None
+    width = reference.features.shape[1]
+    try:
+        differences = Cohort(features=nuisance).features
+    except ShiftAuditError:
+        differences = None
+    if differences is None or differences.shape[1] != width:
+        raise ShiftAuditError(f"nuisance must be finite numbers in {width} columns, like the features.")
+    return differences if len(differences) else None

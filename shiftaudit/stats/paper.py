@@ -16,9 +16,11 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats.calibration import Calibration
 from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.components import Components
+from shiftaudit.stats.conditions import Conditions
 from shiftaudit.stats.finding import Finding, Verdict
 from shiftaudit.stats.mixture import Mixture
-from shiftaudit.stats.pool import Pool
+from shiftaudit.stats.pool import Pool, learnable_classes
+from shiftaudit.stats.prevalence import Estimates
 
 Seed = int | np.random.Generator | None
 MAX_MMD_IMAGES = 50_000
@@ -83,8 +85,12 @@ def mmd(reference: Cohort, target: Cohort, *, n_resamples: int = 1000, rng: Seed
 
 def duo(reference: Cohort, target: Cohort, *, n_resamples: int = 1000, rng: Seed = None) -> TestResult:
     """The smallest of the K-S and MMD p-values, as the statistic, and with Bonferroni's correction."""
-    features = mmd(reference, target, n_resamples=n_resamples, rng=rng).p_value
-    smallest = min(_smallest_ks(reference, target)[1], features)
+    return duo_given(mmd(reference, target, n_resamples=n_resamples, rng=rng).p_value, reference, target)
+
+
+def duo_given(mmd_p_value: float, reference: Cohort, target: Cohort) -> TestResult:
+    """`duo`, for a caller that has run the MMD test already."""
+    smallest = min(_smallest_ks(reference, target)[1], mmd_p_value)
     return TestResult(smallest, min(1.0, smallest * (len(reference.classes) + 1)))
 
 
@@ -114,7 +120,12 @@ def identify_as_published(
 ) -> Finding:
     pool = Pool.of(reference, target)
     scores = pool.stack("scores")
-    if scores is None or reference.features is None or reference.labels is None or not len(pool.present):
+    if (
+        scores is None
+        or reference.features is None
+        or reference.labels is None
+        or not len(learnable_classes(reference))
+    ):
         raise ShiftAuditError(
             "The paper's method needs features, scores and reference labels; use method='auto'."
         )
@@ -131,7 +142,7 @@ def identify_as_published(
     )
 
     verdict = Verdict.NONE
-    if min(p.values()) < alpha / (count + 1):
+    if duo_given(features.p_value, reference, target).p_value < alpha:
         adjusted = undersample(reference, estimate, rng=rng)
         p["adjusted_scores"] = _smallest_ks(adjusted, target)[1]
         p["adjusted_features"] = mmd(adjusted, target, n_resamples=n_resamples, rng=rng).p_value
@@ -143,7 +154,9 @@ def identify_as_published(
 
     # The paper gives no interval. This one is the moment estimator's, stretched to hold the estimate.
     caveat = "The paper's method falls back on `prevalence` without ruling out an image shift."
-    around = Mixture(pool, calibrated[:, pool.present]).prevalence(alpha=alpha / (count + 1), caveat=caveat)
+    conditions = Conditions.of(pool, [reference.replace(diseases={})])
+    mixture = Mixture(conditions, calibrated[:, -len(conditions.owner) :].astype(np.float32), moved=(0,))
+    around = Estimates(mixture, alpha / (count + 1)).of(0, caveat)
     return Finding(
         verdict,
         _RULES[verdict],

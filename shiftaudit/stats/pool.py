@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from shiftaudit.stats.cohort import UNLABELLED, Cohort
-from shiftaudit.stats.significance import MeanTest, mean_test
-
-MIN_CLASS_PATIENTS = 3
+from shiftaudit.stats.cohort import Cohort
+from shiftaudit.stats.significance import MeanTest, mean_tests
+from shiftaudit.stats.tuning import MIN_CLASS_PATIENTS as MIN_CLASS_PATIENTS
 
 
 @dataclass(frozen=True)
@@ -19,10 +18,6 @@ class Pool:
     cohorts: tuple[Cohort, ...]
     patients: NDArray
     """A patient on both sides counts as two, which errs towards finding nothing."""
-    labels: NDArray
-    """Positions in `present`. The target's labels are never used."""
-    present: NDArray
-    """The classes with enough labelled patients to learn from."""
 
     @classmethod
     def of(cls, reference: Cohort, target: Cohort, borrowed: Cohort | None = None) -> Self:
@@ -31,13 +26,10 @@ class Pool:
         patients = np.concatenate(
             [np.unique(c.groups, return_inverse=True)[1] + s for c, s in zip(cohorts, starts, strict=False)]
         )
-        teacher = reference if borrowed is None else borrowed
-        present = learnable_classes(teacher)
-        labels = np.full(len(patients), UNLABELLED)
-        rows = labels[: len(reference)] if borrowed is None else labels[len(reference) + len(target) :]
-        for position, label in enumerate(present):
-            rows[teacher.labels == label] = position
-        return cls(cohorts, patients, labels, present)
+        return cls(cohorts, patients)
+
+    def __len__(self) -> int:
+        return len(self.patients)
 
     @property
     def reference(self) -> slice:
@@ -56,27 +48,13 @@ class Pool:
         return len(self.cohorts) == 3
 
     @property
-    def teacher(self) -> Cohort:
-        """The cohort whose labels are used."""
-        return self.cohorts[2 if self.borrows else 0]
+    def source(self) -> slice:
+        """The rows whose labels are used. The target's never are."""
+        return slice(self.target.stop, len(self)) if self.borrows else self.reference
 
     @cached_property
     def in_target(self) -> NDArray:
         return np.arange(self.target.stop) >= self.target.start
-
-    @cached_property
-    def labelled(self) -> NDArray:
-        return np.flatnonzero(self.labels != UNLABELLED)
-
-    @cached_property
-    def class_sizes(self) -> NDArray:
-        return np.bincount(self.labels[self.labelled], minlength=len(self.present))
-
-    @cached_property
-    def class_patients(self) -> NDArray:
-        """The effective number of patients in each class, were a patient's images all alike."""
-        sizes = [np.bincount(self.patients[self.labels == c]) for c in range(len(self.present))]
-        return np.array([s.sum() ** 2 / (s @ s) for s in sizes])
 
     @property
     def effective_patients(self) -> float:
@@ -89,27 +67,17 @@ class Pool:
     def difference(self, values: NDArray) -> NDArray:
         return values[self.target].mean(axis=0) - values[self.reference].mean(axis=0)
 
-    def class_means(self, values: NDArray) -> NDArray:
-        return ((self._members @ values).T / self.class_sizes).T.astype(values.dtype)
-
-    def within_class(self, values: NDArray) -> NDArray:
-        """The labelled rows, each less its class's mean."""
-        return values[self.labelled] - self.class_means(values)[self.labels[self.labelled]]
-
-    def mean_test(self, values: NDArray) -> MeanTest | None:
-        return mean_test(values[self.compared], self.in_target, self.patients[self.compared])
+    def mean_tests(self, values: NDArray, allowance: NDArray | float = 0.0) -> dict[int, MeanTest]:
+        """Compare the two sides in each column that can be tested. `allowance` is variance to add."""
+        return mean_tests(values[self.compared], self.in_target, self.patients[self.compared], allowance)
 
     def per_patient(self, values: NDArray) -> NDArray:
         """Sum rows by patient, in no set order."""
         return values if self._by_patient is None else self._by_patient @ values
 
     @cached_property
-    def _members(self) -> NDArray:
-        return (self.labels == np.arange(len(self.present))[:, None]).astype(np.float32)
-
-    @cached_property
     def _by_patient(self) -> sparse.csr_array | None:
-        n = len(self.patients)
+        n = len(self)
         if self.patients.max() == n - 1:
             return None
         return sparse.csr_array((np.ones(n, np.float32), (self.patients, np.arange(n))))
@@ -117,6 +85,9 @@ class Pool:
 
 def learnable_classes(cohort: Cohort) -> NDArray:
     """The classes with enough labelled patients, or none unless there are two to tell apart."""
-    counts = [len(np.unique(cohort.groups[cohort.labels == c])) for c in range(len(cohort.classes))]
-    present = np.flatnonzero(np.array(counts) >= MIN_CLASS_PATIENTS)
+    if cohort.labels is None:
+        return np.empty(0, int)
+    seen = np.zeros((len(cohort.classes) + 1, cohort.groups.max(initial=0) + 1), bool)
+    seen[cohort.labels, cohort.groups] = True  # Unlabelled images land in the spare last row.
+    present = np.flatnonzero(seen[:-1].sum(axis=1) >= MIN_CLASS_PATIENTS)
     return present if len(present) > 1 else present[:0]

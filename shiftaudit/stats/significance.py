@@ -3,14 +3,19 @@
 Neither resamples, so p-values are repeatable and go as low as a fleet's alarm budget needs.
 """
 
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy import optimize, special
+from numpy.typing import NDArray
+from scipy import optimize, sparse, special
 
 SMALLEST_P = 1e-300
+# Uncapped, a p-value near 1 would cancel real evidence from the others.
+_LARGEST_P = 0.98
+_CONSTANT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -100,47 +105,72 @@ class MeanTest:
         if self.skew * self.z > 0 and abs(self.skew) > 0.01:
             shape = 4 / self.skew**2
             tail = max(tail, special.gammaincc(shape, shape + abs(self.z) * shape**0.5))
-        return float(np.clip(2 * tail, SMALLEST_P, 1))
+        return min(max(2 * float(tail), SMALLEST_P), 1.0)
 
     def allowing(self, variance: float) -> Self:
-        return replace(self, allowance=self.allowance + variance)
+        return type(self)(self.difference, self.noise, self.skew, self.allowance + variance)
 
 
-def mean_test(values: NDArray, in_target: NDArray, patients: NDArray) -> MeanTest | None:
-    """Compare means, leaving out NaN. None where one side has nothing, or the values do not vary.
+def mean_tests(
+    values: NDArray, in_target: NDArray, patients: NDArray, allowance: NDArray | float = 0.0
+) -> dict[int, MeanTest]:
+    """Compare means in each column, leaving out NaN. Columns that cannot be tested are left out.
 
     The variance is the pooled one, scaled up by the correlation between a patient's images. A variance
     from the target alone would be far too small whenever a rare class happened to be absent from it.
     """
-    known = ~np.isnan(values)
-    values, in_target, patients = values[known].astype(float), in_target[known], patients[known]
-    counts = np.bincount(in_target, minlength=2)
-    if counts.min() < 2 or values.std() < 1e-6:
-        return None
-    values = (values - values.mean()) / values.std()
-    means = np.bincount(in_target, values) / counts
-    sizes = np.bincount(patients)
-    correlation = 0.0
-    if pairs := (sizes * (sizes - 1)).sum():
-        within = values - means[in_target.astype(int)]
-        products = np.square(np.bincount(patients, within)).sum() - within @ within
-        correlation = float(np.clip(products / pairs / max(within.var(), 1e-12), 0, 1))
-    share = np.bincount(patients, np.where(in_target, 1 / counts[1], -1 / counts[0]))
-    scale = share * np.sqrt(correlation + (1 - correlation) / np.maximum(sizes, 1))
-    # A patient who is imaged far more than most is often unlike them too, so their own spread counts.
-    frequent = sizes > 2 * len(values) / np.count_nonzero(sizes)
-    own = np.abs(np.bincount(patients, values)[frequent]) / sizes[frequent]
-    scale[frequent] = share[frequent] * np.maximum(scale[frequent] / share[frequent], own)
-    noise = float(scale @ scale)
-    skew = np.mean(values * values * values) * (scale * scale * scale).sum() / noise**1.5
-    return MeanTest(float(means[1] - means[0]), noise, float(skew))
+    missing = np.isnan(values)
+    gaps = missing.any()
+    known = (~missing if gaps else np.ones((len(values), 1))).astype(np.float32)
+    values = np.where(missing, 0, values) if gaps else values
+    sides = np.array([~in_target, in_target], np.float32)
+    counts = np.maximum(sides @ known, 1)
+    total = counts.sum(axis=0)
+    values = (values - (values.sum(axis=0, dtype=float) / total).astype(values.dtype)).astype(np.float32)
+    values *= known
+    spread = np.sqrt(np.einsum("ij,ij->j", values, values) / total)
+    values /= np.maximum(spread, _CONSTANT)
+    means = sides @ values / counts
+    noise, cubes = _patient_moments(values, known, means, counts, in_target, patients)
+    skew = np.einsum("ij,ij,ij->j", values, values, values) / total * cubes / noise**1.5
+    columns = np.broadcast_arrays(means[1] - means[0], noise, skew, allowance)
+    rows = np.column_stack(columns).tolist()
+    testable = (spread > _CONSTANT) & (counts.min(axis=0) >= 2)
+    return {column: MeanTest(*rows[column]) for column in np.flatnonzero(testable).tolist()}
 
 
-def combine(p_values: ArrayLike, weights: list[float] | None = None) -> float:
+def _patient_moments(
+    values: NDArray, known: NDArray, means: NDArray, counts: NDArray, in_target: NDArray, patients: NDArray
+) -> tuple[NDArray, NDArray]:
+    """The sums of the squares and cubes of each patient's standard deviation in the difference of means."""
+    images = np.bincount(patients)[patients]
+    alone, shared = images == 1, np.flatnonzero(images > 1)
+    singles = np.array([alone & ~in_target, alone & in_target], np.float32) @ known
+    steps = np.array([[-1], [1]]) / counts
+    squares, cubes = (singles * steps**2).sum(axis=0), (singles * steps**3).sum(axis=0)
+    if len(shared):
+        _, first, patient = np.unique(patients[shared], return_index=True, return_inverse=True)
+        add = sparse.csr_array((np.ones(len(shared), np.float32), (patient, np.arange(len(shared)))))
+        side, values, known = in_target[shared].astype(int), values[shared], known[shared]
+        sizes, within = add @ known, (values - means[side]) * known
+        products = np.square(add @ within).sum(axis=0) - np.square(within).sum(axis=0)
+        variance = 1 - (counts * means**2).sum(axis=0) / counts.sum(axis=0)
+        pairs = (sizes * (sizes - 1)).sum(axis=0)
+        correlation = np.clip(products / np.maximum(pairs * variance, 1e-12), 0, 1)
+        scale = np.sqrt(sizes * (1 + (sizes - 1) * correlation))
+        # A patient who is imaged far more than most is often unlike them too, so their own spread counts.
+        usual = counts.sum(axis=0) / np.maximum(singles.sum(axis=0) + (sizes > 0).sum(axis=0), 1)
+        scale = np.maximum(scale, np.abs(add @ values) * (sizes > 2 * usual))
+        scale *= steps[side[first]]
+        squares, cubes = squares + (scale * scale).sum(axis=0), cubes + (scale * scale * scale).sum(axis=0)
+    return np.maximum(squares, 1e-12), cubes
+
+
+def combine(p_values: Iterable[float], weights: Iterable[float] | None = None) -> float:
     """One p-value from several that may depend on each other: Liu and Xie's (2020) Cauchy combination."""
-    p = np.asarray(p_values, dtype=float)
-    if p.size == 1:
-        return float(p.item())
-    # Uncapped, a p-value near 1 would cancel real evidence from the others.
-    cauchy = 1 / np.tan(np.pi * np.clip(p, SMALLEST_P, 0.98))
-    return float(np.arctan2(1, np.average(cauchy, weights=weights)) / np.pi)
+    p = list(p_values)
+    if len(p) < 2:
+        return float(p[0]) if p else 1.0
+    shares = [1.0] * len(p) if weights is None else list(weights)
+    cauchy = [1 / math.tan(math.pi * min(max(value, SMALLEST_P), _LARGEST_P)) for value in p]
+    return math.atan2(sum(shares), sum(w * c for w, c in zip(shares, cauchy, strict=True))) / math.pi

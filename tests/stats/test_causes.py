@@ -22,14 +22,25 @@ def test_an_update_on_some_images_is_measured_and_its_cases_are_typical(rng):
     assert set(target.attributes["software_version"][list(explanation.typical_cases)]) == {"2"}
 
 
-def test_an_update_on_every_image_comes_first_though_its_share_cannot_be_measured(rng):
-    first = identify(draw(rng, 1000), draw(rng, 500, processed=1, women=0.62)).explanation.causes[0]
-    assert (first.name, first.before, first.after, first.explained) == (
-        "software_version",
-        "1 in 100%",
-        "2 in 100%",
-        None,
-    )
+def test_an_update_on_every_image_comes_first_and_takes_what_the_other_headers_leave(rng):
+    explanation = identify(draw(rng, 1000), draw(rng, 500, processed=1, women=0.62)).explanation
+    first = explanation.causes[0]
+    assert (first.name, str(first.before), str(first.after)) == ("software_version", "1 in 100%", "2 in 100%")
+    assert first.on_every_image
+    assert first.explained > 0.8
+    assert explanation.unexplained == pytest.approx(0)
+
+
+def test_headers_that_say_the_same_thing_divide_one_share(rng):
+    def twice(headers):
+        return headers | {"processing_code": headers["software_version"]}
+
+    explanation = identify(
+        draw(rng, 1000, attributes=twice), draw(rng, 500, processed=0.4, attributes=twice)
+    ).explanation
+    shares = [cause.explained for cause in explanation.causes if cause.explained]
+    assert shares[:2] == pytest.approx([0.5, 0.5], abs=0.1)
+    assert sum(shares) + explanation.unexplained == pytest.approx(1)
 
 
 def test_with_no_sign_in_the_headers_the_image_property_is_named(rng):

@@ -1,0 +1,95 @@
+"""The default method's tuned numbers. docs/method.md gives the equations that they enter.
+
+Those marked "simulation" were set on half of the chest patients; `python -m benchmarks.ablations` shows
+what each rule is worth on the other half.
+"""
+
+# Sharing alpha (simulation)
+
+COVARIATE_SHARE = 0.37
+"""The image question's share of alpha. A product's findings divide the rest equally."""
+COVARIATE_SHARE_UNLABELLED = 0.6
+"""The same, where no finding has labels."""
+OWN_WEIGHTS = {"prevalence": 0.58, "outputs": 0.05}
+"""Within a finding. The prevalence question has the least power, so it gets the most."""
+COVARIATE_WEIGHTS = {"features": 3.0, "attributes": 1.0}
+"""A header that moves gives strong evidence, so it needs less of alpha than the images do."""
+VIEW_WEIGHTS = {"coarse": 3.0, "fine": 2.5, "subgroups": 2.5, "shape": 1.0}
+DISEASES_WEIGHT = 0.25
+"""Of the diseases behind a class, together, against the class itself."""
+
+# Naming a shift that has been detected (simulation)
+
+STRICTEST, LOOSEST = 0.007, 0.05
+"""The range of the follow-up levels."""
+SECOND_SHIFT_PATIENTS, MIXED_PATIENTS = 4, 7
+"""A follow-up level is this many over the effective number of patients."""
+SECOND_SHIFT_PROPORTION = 0.4
+"""Beside an overwhelming change of class mix, a second shift needs this part of its z to count."""
+
+# The class mix
+
+MIN_CLASS_PATIENTS = 3
+RELIABLE_CLASS_PATIENTS = 10
+INFORMATIVE_Z = 2.0
+"""A signal must part a class from the rest by this many standard errors."""
+MOVED_LEVEL = 0.1
+"""Over the number of conditions, the level at which one is taken to have moved."""
+MOST_MOVED = 8
+"""Conditions that may move at once. Each takes one direction away from the image question."""
+OVERSHOOT_LEVEL, OVERSHOOT_TESTS = 1e-3, 10
+"""A target beyond every possible mix counts below this level, and as one of this many tests."""
+RESOLVED_CHANGE = 0.1
+"""Prevalence is resolved under an image shift if a change of this size would be found."""
+
+# The embeddings (simulation)
+
+MAX_COMPONENTS, PATIENTS_A_COMPONENT = 256, 3
+COARSE_RANK, FINE_RANK = 8, 96
+"""A change of population shows in the leading components, and one of processing in the later ones."""
+COARSE_WIDTH = 64
+LEADING_WIDTH = 32
+"""The components in which subgroups and shape are sought."""
+SUBGROUPS, SUBGROUP_STARTS, SUBGROUP_STEPS, SUBGROUP_SAMPLE = 4, 16, 30, 4000
+LANDMARKS, SHAPE_RANK = 48, 16
+PROBE_WIDTH, FOLDS = 128, 10
+PROBE_LABELS = 3000
+"""With more labels than this, the probe's ridge shrinks in proportion."""
+
+# How far changed images drag the class signal (simulation)
+
+NUISANCE_WEIGHT = 30.0
+"""The probe treats harmless processing as if it varied this many times as much as in the examples."""
+DRAG_WEIGHT = 1.0
+"""The drag's variance, as a multiple of the shift's squared size in a typical direction."""
+MISFIT_LEVEL = 1e-3
+"""Below this p-value, the scores' own misfit bounds their drag as well."""
+ADJUSTED_LEVEL = 0.01
+"""Below this p-value, a header or subgroup is adjusted for."""
+
+# Headers
+
+MAX_LEVELS, FEWEST_OF_A_LEVEL = 12, 5
+"""A level that fewer images have might be an identifier."""
+MOST_NUMERIC_LEVELS = 4
+"""A number with more distinct values than this is compared by rank."""
+HEADER_PATIENTS = 20
+READABLE_VARIANCE, READABLE_Z = 0.05, 3.0
+"""A header shows in the images if they explain this much of it, by this many standard errors."""
+FOLLOWED_Z = 3.5
+"""The images may lag a header's change by this many standard errors."""
+
+# What is reported
+
+NEGLIGIBLE_SIZE = 0.15
+"""In standard deviations."""
+NEGLIGIBLE_POINTS, NEGLIGIBLE_PROPORTION = 0.05, 0.25
+"""A class's change is negligible below both: in share, and as a part of its own share."""
+CAUSE_LEVEL, NOTICE_LEVEL = 0.01, 1e-3
+SUBSTANTIAL_SHARE, SLIGHT_SHARE = 0.2, 0.02
+"""A header names the origin if it explains the first, or the second with a p-value under NOTICE_LEVEL."""
+MISSING_CHANGE = 0.25
+"""A header's share of missing values must move this far to be mentioned."""
+TYPICAL_CASES = 5
+KEPT_IMAGES, KEPT_QUANTILE = 4, 0.9
+"""A patient gives this many images, or as many as this share of patients have at most."""
