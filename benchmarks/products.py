@@ -94,7 +94,9 @@ def findings(draws: int, rng: np.random.Generator) -> None:
         changed = [any(f.verdict in IMAGE_CHANGE for f in audit.values()) for audit in audits]
         others = (f for audit in audits for finding, f in audit.items() if finding != "Effusion")
         rows.append([name, percent(changed, 0), tally(audit["Effusion"] for audit in audits), tally(others)])
-    print_table("Eight findings, 1,500 against 400 images", ["Case", "Image change, %", "Effusion", "Others"], rows)
+    print_table(
+        "Eight findings, 1,500 against 400 images", ["Case", "Image change, %", "Effusion", "Others"], rows
+    )
 
 
 def no_shift(draws: int, rng: np.random.Generator) -> None:
@@ -112,7 +114,11 @@ def no_shift(draws: int, rng: np.random.Generator) -> None:
 
 def timing(draws: int, rng: np.random.Generator) -> None:
     rows, effusion = [], 1 + 7 * datasets.chest_diseases()["Effusion"]
-    for name, odds, sharpened in (("No shift", 1.0, False), ("Outbreak", effusion, False), ("Update", 1.0, True)):
+    for name, odds, sharpened in (
+        ("No shift", 1.0, False),
+        ("Outbreak", effusion, False),
+        ("Update", 1.0, True),
+    ):
         reference, target = split(rng, odds)
         sides = [(product(count, reference), product(count, target, sharpened)) for count in (1, 14, 124)]
         one, *more = np.median([[_seconds(*pair) for pair in sides] for _ in range(draws)], axis=0)
@@ -144,7 +150,9 @@ def borrowed(draws: int, rng: np.random.Generator) -> None:
                 labelled = validation.take(parts[0])
                 audits.append([identify(*sides, labelled=labelled, nuisance=n) for n in (None, nuisance)])
             rows.append([name, truth, *(_right(found, truth) for found in zip(*audits, strict=True))])
-    print_table("Every image reprocessed, % right", ["Validation set", "Truth", "Plain", "With nuisance"], rows)
+    print_table(
+        "Every image reprocessed, % right", ["Validation set", "Truth", "Plain", "With nuisance"], rows
+    )
 
 
 def _right(found: Sequence[Finding], truth: Verdict) -> str:

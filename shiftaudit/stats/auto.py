@@ -141,7 +141,7 @@ class Judgement:
             negligible=verdict.is_shift and caveats.is_negligible(own, verdict, sizes, prevalence),
             detectable_image_shift=images.tests["coarse"].detectable ** 0.5 if images else None,
             explanation=explanation,
-            missing=caveats.missing(own, prevalence),
+            missing=caveats.missing(own, verdict, prevalence),
             notices=notices + caveats.diseases(own, verdict),
             calibration=self.evidence.scores.calibrations.get(own.finding),
             layout=self._layout,
@@ -152,11 +152,7 @@ class Judgement:
         if not own.labelled:
             return None
         estimates = self._despite_images if verdict in _DRAGGED else self._plain
-        prevalence = estimates.of(own.finding, caveats.against_recalibration(own, verdict))
-        if verdict in (Verdict.COVARIATE, Verdict.OUTPUTS):
-            precise = prevalence.detectable.max() <= tuning.RESOLVED_CHANGE
-            return replace(prevalence, resolved=bool(precise) and self.evidence.images is not None)
-        return prevalence
+        return estimates.of(own.finding, caveats.against_recalibration(own, verdict))
 
     @cached_property
     def _plain(self) -> Estimates:

@@ -56,11 +56,11 @@ def _shares(
         predicted = _predicted_shift(columns, values, pool)
         return max(float(predicted @ (2 * shift - predicted)), 0.0)
 
-    alone = {cause: removed(columns) for cause, columns in headers.items() if not cause.on_every_image}
+    alone = {cause: removed(columns) for cause, columns in headers.items() if _varies_within(columns, pool)}
     together = removed([column for cause in alone for column in headers[cause]]) if alone else 0.0
     measured = together / max(float(shift @ shift) - noise, together, 1e-12)
     shares = {cause: measured * value / max(sum(alone.values()), 1e-12) for cause, value in alone.items()}
-    everywhere = [cause for cause in headers if cause.on_every_image]
+    everywhere = [cause for cause in headers if cause not in alone]
     left = 1 - sum(shares.values())
     return shares | {cause: left / len(everywhere) for cause in everywhere}
 
@@ -106,7 +106,6 @@ def _changed(
             after,
             p_value,
             abs(tests[level].difference),
-            on_every_image=kind is None and not _varies_within(columns, evidence.pool),
         )
         changed.append((cause, columns))
     return changed

@@ -62,7 +62,7 @@ def diseases(own: FindingEvidence, verdict: Verdict) -> tuple[str, ...]:
     )
 
 
-def missing(own: FindingEvidence, prevalence: Prevalence | None) -> tuple[str, ...]:
+def missing(own: FindingEvidence, verdict: Verdict, prevalence: Prevalence | None) -> tuple[str, ...]:
     """What would sharpen the verdict."""
     shared, conditions, lines = own.shared, own.shared.conditions, []
     if shared.components is None:
@@ -85,7 +85,7 @@ def missing(own: FindingEvidence, prevalence: Prevalence | None) -> tuple[str, .
     elif not all(shares):
         absent = [name for name, n in zip(conditions.classes[own.finding], shares, strict=True) if not n]
         lines.append(f"Labelled patients of class {', '.join(absent)}: its arrival reads as changed images.")
-    if prevalence is not None and not prevalence.resolved:
+    if verdict in (Verdict.COVARIATE, Verdict.OUTPUTS) and prevalence and not prevalence.resolved:
         lines.append("Labels on the new images. Without them, prevalence may have changed as well, unseen.")
     return tuple(lines)
 

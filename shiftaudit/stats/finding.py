@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from shiftaudit.stats.calibration import Calibration
+from shiftaudit.stats.tuning import RESOLVED_POINTS, RESOLVED_PROPORTION
 
 MIN_PATIENTS = 25
 
@@ -38,12 +40,17 @@ class Prevalence:
     """The smallest change that this much data finds four times in five."""
     caveat: str = ""
     """Why the estimate must not be used to recalibrate."""
-    resolved: bool = True
-    """False where changed images or outputs leave it open whether the class mix moved."""
 
     @property
     def reliable(self) -> bool:
         return not self.caveat
+
+    @property
+    def resolved(self) -> bool:
+        """Whether the data show a change, or would have shown any that matters. If not, it is left open."""
+        moved = (self.low > self.reference) | (self.high < self.reference)
+        matters = np.minimum(RESOLVED_POINTS, RESOLVED_PROPORTION * self.reference)
+        return bool(moved.any() or (self.detectable <= matters).all())
 
 
 @dataclass(frozen=True)
@@ -59,8 +66,6 @@ class Cause:
     """In standard deviations."""
     explained: float | None = None
     """A header's share of the image shift. None for an image property, and where there are no pixels."""
-    on_every_image: bool = False
-    """The header changed on all images at once. Its share is then what the other headers leave."""
 
 
 @dataclass(frozen=True)

@@ -39,8 +39,8 @@ MOST_MOVED = 8
 """Conditions that may move at once. Each takes one direction away from the image question."""
 OVERSHOOT_LEVEL, OVERSHOOT_TESTS = 1e-3, 10
 """A target beyond every possible mix counts below this level, and as one of this many tests."""
-RESOLVED_CHANGE = 0.1
-"""Prevalence is resolved under an image shift if a change of this size would be found."""
+RESOLVED_POINTS, RESOLVED_PROPORTION = 0.1, 0.5
+"""A class's share is resolved if a change of the smaller of these would be found."""
 
 # The embeddings (simulation)
 
