@@ -45,8 +45,8 @@ class AttributeRows:
 
     def __init__(self, sheet: Sheet) -> None:
         self._sheet, self._readers = sheet, dict[str, Reader]()
-        names = value_columns(sheet.columns, Kind.ATTRIBUTES)
-        for name in names:
+        given = value_columns(sheet.columns, Kind.ATTRIBUTES)
+        for name in given:
             if name in _readers():
                 self._readers[name] = _readers()[name]
             elif name in sheet.mapped or is_listed(name):
@@ -55,7 +55,7 @@ class AttributeRows:
                     self._readers[name] = _ages if "age" in name.split("_") else _measurements
                 elif len(texts) <= MAX_CATEGORIES:
                     self._readers[name] = _categories
-        self.withheld = tuple(name for name in names if name not in self._readers)
+        self.withheld = tuple(name for name in given if name not in self._readers)
         notice = (
             f"{len(self.withheld)} columns of the attributes table could identify someone, and were not "
             'stored. To keep one, name it: --column "Your name=its name in reports".'
@@ -83,9 +83,9 @@ def _readers() -> dict[str, Reader]:
         return {text: vocabulary.term(slug(text), known) for text in texts}
 
     return {
-        name: _measurements if attribute.numeric else _names for name, attribute in ATTRIBUTES.items()
+        name: _measurements if attribute.numeric else names for name, attribute in ATTRIBUTES.items()
     } | {
-        **dict.fromkeys(("site", "scanner", "scanner_model"), _names),
+        **dict.fromkeys(("site", "scanner", "scanner_model"), names),
         "patient": identifiers,
         "date": _dates,
         "sex": _sexes,
@@ -107,7 +107,7 @@ def _categories(texts: Collection[str]) -> dict[str, str]:
     return {text: text.casefold() if len(text) <= MAX_CATEGORY_LENGTH else "other" for text in texts}
 
 
-def _names(texts: Collection[str]) -> dict[str, str]:
+def names(texts: Collection[str]) -> dict[str, str]:
     return {text: " ".join(text.split())[:100] for text in texts}
 
 
