@@ -148,7 +148,7 @@ def test_a_bad_source_or_table_does_not_hold_up_the_others(workspace, tmp_path):
     write_export(tmp_path / "north", [1, 2])
     (tmp_path / "scores").mkdir()
     (tmp_path / "scores/monday.csv").write_text("accession_number,score\n001,0.25\n")
-    (tmp_path / "scores/tuesday.csv").write_text("accession_number,score\n002,high\n")
+    (tmp_path / "scores/tuesday.csv").write_text("accession_number,score\n002,soon\n")
     plan = """
         [[sources]]
         folder = "../unmounted"
