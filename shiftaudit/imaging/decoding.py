@@ -111,11 +111,12 @@ def _run_length(stream: bytes, shape: tuple[int, int], samples: int, allocated: 
     size = shape[0] * shape[1]
     planes = np.empty((count, size + 256), np.uint8)  # Some writers' padding decodes to extra bytes.
     for plane, (start, end) in zip(planes, pairwise([*offsets[:count], len(stream)]), strict=True):
-        if len(imagecodecs.packbits_decode(stream[start:end], out=plane.data)) < size:
+        if len(imagecodecs.packbits_decode(memoryview(stream)[start:end], out=plane.data)) < size:
             raise BrokenImage(reasons.CUT_SHORT)
     values = planes[:, :size]
     if allocated == 16:
-        values = np.left_shift(values[::2], 8, dtype=np.uint16)
+        values = values[::2].astype(np.uint16)
+        values <<= 8
         values |= planes[1::2, :size]
     return values.reshape(shape) if samples == 1 else values.T.reshape(*shape, samples)
 

@@ -1,5 +1,6 @@
 """Open a DICOM file, and refuse one that holds no single acquired image."""
 
+import os
 import re
 import zlib
 from typing import BinaryIO
@@ -56,7 +57,9 @@ def open_dicom(file: BinaryIO) -> Dataset:
 def load_pixels(dataset: Dataset, file: BinaryIO) -> None:
     """Give compressed pixels the rest of the file, since pydicom drops any that lack a closing delimiter."""
     if dataset["PixelData"].is_undefined_length:
-        dataset["PixelData"].value = file.read()
+        start, end = file.tell(), file.seek(0, os.SEEK_END)
+        file.seek(start)
+        dataset["PixelData"].value = file.read(end - start)  # Without a length, they are copied twice.
 
 
 def is_report(dataset: Dataset) -> bool:

@@ -11,6 +11,9 @@ from shiftaudit.imaging.results import Size
 
 _BAND = 32
 """Rows displayed at a time. A band stays in the CPU's cache, where a whole float image would not."""
+_ROUNDING = 5e-7
+_FARTHEST_RAMP = 4
+"""In widths from zero. Farther out, float32 would lose digits of the brightness in averaging."""
 
 
 @dataclass(frozen=True)
@@ -34,15 +37,55 @@ class Picture:
         sizes = list(sizes)
         rows, columns = self.stored.shape[:2]
         channels = self.stored.shape[2:] + self.table.shape[1:]
-        bands = (self.displayed(slice(top, top + _BAND)) for top in range(0, rows, _BAND))
+        ramp, strips = _ramp(self), [slice(top, top + _BAND) for top in range(0, rows, _BAND)]
+        bands = (ramp.clipped(self.stored[strip]) if ramp else self.displayed(strip) for strip in strips)
         shortened = _average_rows(bands, (rows, columns, *channels), {height for height, _ in sizes})
         images = {}
         for height, width in sizes:
             turned = shortened[height].swapaxes(0, 1)
             bands = (turned[left : left + _BAND] for left in range(0, columns, _BAND))
             image = _average_rows(bands, turned.shape, {width})[width].swapaxes(0, 1)
-            images[height, width] = np.ascontiguousarray(image.clip(0, 1))
+            images[height, width] = np.ascontiguousarray((ramp.shown(image) if ramp else image).clip(0, 1))
         return images
+
+
+@dataclass(frozen=True)
+class _Ramp:
+    """A table that is a straight line between two stored values, and flat outside them, as a window is.
+
+    The line can be applied after averaging, which spares looking up each pixel.
+    """
+
+    low: float
+    high: float
+    slope: float
+    at_low: float
+
+    def clipped(self, stored: np.ndarray) -> np.ndarray:
+        values = stored.astype(np.float32)
+        return values.clip(self.low, self.high, out=values)
+
+    def shown(self, clipped: np.ndarray) -> np.ndarray:
+        return (clipped - self.low) * self.slope + self.at_low
+
+
+def _ramp(picture: Picture) -> _Ramp | None:
+    if picture.table.ndim > 1:
+        return None
+    limits = np.iinfo(picture.stored.dtype)
+    table = np.roll(picture.table, limits.min)  # In the order of the stored values.
+    at_low, at_high = float(table[0]), float(table[-1])
+    (rising,) = np.nonzero((table != at_low) & (table != at_high))
+    if len(rising) < 2 or table[rising[0]] == table[rising[-1]]:
+        return None
+    first, last = int(rising[0]), int(rising[-1])
+    slope = (float(table[last]) - float(table[first])) / (last - first)
+    low, high = (limits.min + first + (end - float(table[first])) / slope for end in (at_low, at_high))
+    ramp = _Ramp(low, high, slope, at_low)
+    if max(-low, high) * abs(slope) > _FARTHEST_RAMP:
+        return None
+    line = ramp.shown(ramp.clipped(np.arange(limits.min, limits.max + 1, dtype=picture.stored.dtype)))
+    return ramp if np.abs(line - table).max() < _ROUNDING else None
 
 
 def patterns(stored: np.ndarray) -> np.ndarray:

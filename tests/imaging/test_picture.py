@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from shiftaudit.imaging import read_image
 from shiftaudit.imaging.picture import Picture
 from shiftaudit.imaging.properties import measure_properties
 
@@ -36,3 +37,16 @@ def test_properties_measure_what_they_name():
     assert measure_properties(image) == pytest.approx(expected, rel=0.03)
     image[:, 100:] = 0
     assert measure_properties(image)["noise"] == pytest.approx(0.02, rel=0.05)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.int16])
+@pytest.mark.parametrize("photometric", ["MONOCHROME1", "MONOCHROME2"])
+def test_a_window_applied_after_averaging_gives_the_average_of_the_display(dicom, dtype, photometric):
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    for _ in range(10):
+        center, width = rng.uniform(limits.min, limits.max), limits.max * rng.uniform(0.1, 1.5) ** 3
+        pixels = rng.normal(center, width, (70, 60)).clip(limits.min, limits.max).astype(dtype)
+        window = {"WindowCenter": round(center, 1), "WindowWidth": round(width, 1)}
+        path = dicom(pixels, PhotometricInterpretation=photometric, **window)
+        expected = read_image(path, None).reshape(7, 10, 6, 10).mean(axis=(1, 3), dtype=float)
+        assert_allclose(read_image(path, (7, 6)), expected, atol=2e-6)
