@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import typer
 
-from shiftaudit.cli import actions, archive, compare, data, demo, evaluate, monitor, serve, train
+from shiftaudit.cli import actions, archive, compare, data, demo, evaluate, models, monitor, serve, train
 from shiftaudit.cli.terminal import complain
 from shiftaudit.errors import ShiftAuditError
 
@@ -24,13 +24,14 @@ app = typer.Typer(
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Compare": (demo.demo, compare.compare, evaluate.evaluate),
     "Monitor": (data.init, data.ingest, data.import_table, monitor.audit, monitor.status, data.query),
+    "Check": (models.check_gpu,),
     "Schedule": (serve.serve, serve.notify),
     "Act": (data.locate, actions.recalibrate, actions.review),
     "Archive": (archive.verify, archive.sign, actions.reproduce, archive.summary),
 }
 for panel, commands in _PANELS.items():
     for command in commands:
-        app.command(command.__name__.removesuffix("_table"), rich_help_panel=panel)(command)
+        app.command(command.__name__.removesuffix("_table").replace("_", "-"), rich_help_panel=panel)(command)
 app.add_typer(monitor.baseline, name="baseline", rich_help_panel="Monitor")
 app.add_typer(train.app, name="train", rich_help_panel="Compare")
 
