@@ -8,12 +8,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats.performance import Metric
 from shiftaudit.stats.rates import Pools, Rate
 from shiftaudit.stats.reads import Reads
+from shiftaudit.stats.standards import Goal, Standard
 
-TOLERANCE = 0.05
 LONGEST_LABEL_POOL = 16
 FEWEST_IN_SUBGROUP = 10
 DOUBT = 0.1
@@ -25,36 +24,11 @@ HOLDING_ERROR = 0.05
 _SHARES = {"sensitivity": 0.7, "specificity": 0.14, "PPV": 0.02, "AUC": 0.04}
 _SUBGROUPS_SHARE = 0.1
 _POOLS_WORTH = 3
-"""The pools overlap, so that all 16 of them, week after week, open as many false alarms as this many tests."""
-_FEWEST_IN_STANDARD = 5
-_AGREEMENT = 0.025
+"""The pools overlap, so that all 16, week after week, open as many false alarms as this many tests."""
 _MOST_DISAGREEMENTS = 50
 
-
-@dataclass(frozen=True)
-class Goal:
-    """What a product's finding is held to."""
-
-    threshold: float = 0.5
-    floor: Mapping[str, float] = field(default_factory=dict)
-    """The least acceptable `sensitivity`, `specificity`, `ppv` or `auc`, from 0 to 1."""
-    tolerance: float = TOLERANCE
-
-    def __post_init__(self) -> None:
-        if not np.isfinite(self.threshold):
-            raise ShiftAuditError(
-                f"The threshold must be a number on the scores' scale, not {self.threshold}."
-            )
-        if not 0 < self.tolerance < 0.5:
-            raise ShiftAuditError(f"The tolerance is a share, such as 0.05, and cannot be {self.tolerance}.")
-        for name, value in self.floor.items():
-            if name.casefold() not in map(str.casefold, _SHARES) or not 0 < value < 1:
-                raise ShiftAuditError(
-                    f"A floor gives one of {', '.join(_SHARES)} a share such as 0.85, not {name} = {value}."
-                )
-
-    def floor_of(self, metric: str) -> float | None:
-        return next((v for name, v in self.floor.items() if name.casefold() == metric.casefold()), None)
+Key = tuple[str, str, str]
+"""A metric, and the attribute and value of its subgroup, which are empty for all images."""
 
 
 @dataclass(frozen=True)
@@ -75,10 +49,16 @@ class Measure:
     attribute: str = ""
     """With `value`, the subgroup, such as `view` and `PA`."""
     value: str = ""
+    of_class: str = ""
+    """With more than two classes, the one that is measured against the rest."""
     cases: int = 0
     """The labelled images that it rests on."""
     differs: bool = False
     """Whether a subgroup does worse than the other images of the same weeks."""
+
+    @property
+    def key(self) -> Key:
+        return self.name, self.attribute, self.value
 
     @property
     def loss(self) -> float:
@@ -102,6 +82,8 @@ class Measured:
     """False if labels reach only some scores. Sensitivity and specificity are then upper bounds."""
     holding: bool = False
     """The labels put the loss within the tolerance, and rule out twice as much."""
+    holds_from: int | None = None
+    """The first of the fewest newest weeks that show as much, whatever came before them."""
     doubt: float = 1.0
     """The smallest p-value of any loss beyond the tolerance."""
     disagreements: tuple[int, ...] = ()
@@ -112,40 +94,6 @@ class Measured:
         return tuple(measure for measure in self.metrics + self.subgroups if measure.worse)
 
 
-@dataclass(frozen=True)
-class Standard:
-    """Labelled images whose performance later weeks should keep."""
-
-    name: str
-    pools: Pools
-
-    @classmethod
-    def all_of(cls, references: Mapping[str, Reads | None]) -> list[Self]:
-        """References that agree are joined, since their own error is what limits the test."""
-        whole = {name: reads and reads.take(reads.complete) for name, reads in references.items()}
-        standards = [cls(name, Pools.whole(reads)) for name, reads in whole.items() if reads]
-        if len(standards) != 2:
-            return standards
-        for name in ("sensitivity", "specificity"):
-            one, other = (standard.rate(name) for standard in standards)
-            if one and other and not _AGREEMENT < one.chance_to_reach(other)[0] < 1 - _AGREEMENT:
-                return standards
-        joined = Reads.joined([standard.pools.reads for standard in standards])
-        return [cls(" and ".join(standard.name for standard in standards), Pools.whole(joined))]
-
-    def rate(self, metric: str, attribute: str = "", value: str = "") -> Rate | None:
-        """None where it has too few patients to be a standard."""
-        if (metric, attribute, value) not in self._rates:
-            rate = _rate(self.pools, metric, attribute, value)
-            enough = rate.wrong[0] + rate.right[0] > _FEWEST_IN_STANDARD and np.isfinite(rate.estimate[0])
-            self._rates[metric, attribute, value] = rate if enough else None
-        return self._rates[metric, attribute, value]
-
-    @cached_property
-    def _rates(self) -> dict[tuple[str, str, str], Rate | None]:
-        return {}
-
-
 def measure(
     reads: Reads,
     standards: Sequence[Standard],
@@ -154,7 +102,7 @@ def measure(
     *,
     since: int | None = None,
     error: float = HOLDING_ERROR,
-    watched: Sequence[tuple[str, str, str]] = (),
+    watched: Sequence[Key] = (),
 ) -> Measured:
     """Test the newest 1 to 16 labelled weeks, and describe the pool that says most.
 
@@ -165,7 +113,7 @@ def measure(
         level: The chance of a false `worse`.
         since: Only pools that begin in this week or later can show that performance holds.
         error: The chance of a false `holding`.
-        watched: The metric, attribute and value of anything that must hold beside sensitivity and specificity.
+        watched: What must hold beside sensitivity and specificity.
     """
     recent = reads.take(reads.week >= np.unique(reads.week)[-LONGEST_LABEL_POOL:][0]) or reads
     whole = recent.take(recent.complete)
@@ -179,18 +127,11 @@ def measure(
     return replace(chosen, doubt=doubt, holding=chosen.holding and doubt >= DOUBT)
 
 
-def _rate(pools: Pools, metric: str, attribute: str = "", value: str = "") -> Rate:
-    if metric in ("PPV", "AUC"):
-        return pools.ppv() if metric == "PPV" else pools.auc()
-    among = pools.reads.subgroups.get(attribute, np.array("")) == value if attribute else True
-    return pools.sensitivity(among) if metric == "sensitivity" else pools.specificity(among)
-
-
 @dataclass(frozen=True, eq=False)
 class _Test:
     """One metric, overall or in one subgroup, in every pool."""
 
-    key: tuple[str, str, str]
+    key: Key
     rate: Rate
     standards: Mapping[str, Rate]
     floor: float | None
@@ -199,7 +140,7 @@ class _Test:
 
     @cached_property
     def p_values(self) -> NDArray:
-        """One where the estimate is within the tolerance. PPV follows prevalence, so only a floor binds it."""
+        """One where the estimate is within the tolerance. Only a floor binds PPV: it follows prevalence."""
         bars: list[tuple[Rate | float, float]] = [] if self.floor is None else [(self.floor, self.floor)]
         if self.key[0] != "PPV":
             bars += [(rate, rate.estimate[0] - self.tolerance) for rate in self.standards.values()]
@@ -242,7 +183,7 @@ class _Trial:
     goal: Goal
     level: float
 
-    def result(self, since: int | None, error: float, watched: Sequence[tuple[str, str, str]]) -> Measured:
+    def result(self, since: int | None, error: float, watched: Sequence[Key]) -> Measured:
         pools, reads = self.pools, self.pools.reads
         complete = bool(reads.complete.all())
         overall, subgroups = list(self._overall(complete)), list(self._subgroups())
@@ -255,13 +196,15 @@ class _Trial:
 
         worst = min(overall + subgroups, key=lambda test: test.p_values.min() / test.level)
         if worst.p_values.min() < worst.level:
-            # The longest pool that is about as sure as any, so that the figures steady as weeks go by.
-            sure = worst.p_values <= min(worst.p_values.min() ** 0.9, worst.level)
-            pool = int(np.flatnonzero(sure)[-1])
+            pool = int(np.flatnonzero(worst.p_values == worst.p_values.min())[-1])
         else:
             pool = int(np.flatnonzero(holds if holds.any() else eligible if eligible.any() else [1])[-1])
-        doubts = [test.p_values.min() for test in overall if test.key[0] != "AUC" or test.floor]
-        doubts += [test.p_values.min() * len(subgroups) / _SUBGROUPS_SHARE for test in subgroups]
+        doubts = np.min(
+            [test.p_values for test in overall if test.key[0] != "AUC" or test.floor]
+            + [test.p_values * len(subgroups) / _SUBGROUPS_SHARE for test in subgroups],
+            axis=0,
+        )
+        recovered = pools.first_weeks[holds & (np.minimum.accumulate(doubts) >= DOUBT)]
         inside = (pools.age <= pool) & ~reads.presumed
         wrong = np.flatnonzero(inside & (reads.positive != reads.flagged))
         wrong = wrong[np.lexsort((-np.abs(reads.score[wrong] - self.goal.threshold), reads.flagged[wrong]))]
@@ -276,15 +219,16 @@ class _Trial:
             prevalence=prevalence_of(pools, pool) if complete else None,
             complete=complete,
             holding=bool(holds[pool]),
-            doubt=float(min(doubts)),
+            holds_from=int(recovered[0]) if len(recovered) else None,
+            doubt=float(doubts.min()),
             disagreements=tuple(reads.row[wrong[:_MOST_DISAGREEMENTS]].tolist()),
         )
 
-    def _test(self, key: tuple[str, str, str], share: float) -> _Test:
+    def _test(self, key: Key, share: float) -> _Test:
         standards = {s.name: rate for s in self.standards if (rate := s.rate(*key))}
         floor = None if key[1] else self.goal.floor_of(key[0])
         level = self.level * share / min(len(self.pools), _POOLS_WORTH)
-        return _Test(key, _rate(self.pools, *key), standards, floor, self.goal.tolerance, level)
+        return _Test(key, self.pools.rate(*key), standards, floor, self.goal.tolerance, level)
 
     def _overall(self, complete: bool) -> Iterator[_Test]:
         both = len(np.unique(self.pools.reads.positive)) == 2
@@ -326,7 +270,7 @@ class _Trial:
 
 
 def prevalence_of(pools: Pools, pool: int = -1) -> Metric | None:
-    """The share of positives. None where the labels have no negative, as a list of confirmed cases has not."""
+    """The share of positives. None where every label is positive, as in a list of confirmed cases."""
     rate = pools.prevalence().at([pool])
     if not rate.estimate[0] < 1:
         return None

@@ -12,7 +12,7 @@ from shiftaudit.stats.finding import MIN_PATIENTS
 from shiftaudit.stats.paper import Seed
 from shiftaudit.stats.performance import Metric, Performance, bootstrap, interval
 from shiftaudit.stats.pool import MIN_CLASS_PATIENTS
-from shiftaudit.stats.review import Reviewed
+from shiftaudit.stats.reviewed import Reviewed
 from shiftaudit.stats.significance import MeanTest
 
 _MOST_BINS, _LABELS_PER_BIN = 10, 20

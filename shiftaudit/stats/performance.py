@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftaudit.stats.calibration import ScoreScale
-from shiftaudit.stats.review import Reviewed, totals_by
+from shiftaudit.stats.reviewed import Reviewed, totals_by
 
 _BLOCKS, _BLOCK_SIZE = 8, 50
 
@@ -42,9 +42,8 @@ class Performance:
         with np.errstate(invalid="ignore", divide="ignore"):
             for c, (levels, cells) in self._cells.items():
                 negative, positive = np.split(totals_by(cells, weights, 2 * len(levels)), 2)
-                suffix = f" ({self.sample.cohort.classes[c]})" if len(self._cells) > 1 else ""
                 for name, values in self._one_class(c, levels, negative, positive).items():
-                    measures[name + suffix] = values
+                    measures[self._name(name, c)] = values
         return measures
 
     def estimates(self, weights: NDArray | None = None) -> dict[str, float]:
@@ -53,6 +52,14 @@ class Performance:
         return {
             name: min(float(values[0]), 1.0) for name, values in measures.items() if np.isfinite(values[0])
         }
+
+    @property
+    def recalls(self) -> list[str]:
+        """The names of the sensitivities and the specificities."""
+        return [self._name(name, c) for c in self._cells for name in ("sensitivity", "specificity")]
+
+    def _name(self, metric: str, c: int) -> str:
+        return f"{metric} ({self.sample.cohort.classes[c]})" if len(self._cells) > 1 else metric
 
     def _one_class(self, c: int, levels: NDArray, negative: NDArray, positive: NDArray) -> Measures:
         first = np.searchsorted(levels, self.threshold)

@@ -5,12 +5,12 @@ its own variance (Fay and Feuer, 1997), patients being the unit, and with Jeffre
 weights that is the beta-binomial test.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from shiftaudit.stats.reads import Reads
@@ -32,6 +32,12 @@ class Rate:
     right: NDArray
     tilt: NDArray
     """The weight of one wrong decision over that of one right one."""
+
+    @classmethod
+    def of(cls, shares: ArrayLike, patients: ArrayLike) -> Self:
+        """Plain shares, each among so many patients."""
+        shares, patients = np.atleast_1d(shares), np.asarray(patients)
+        return cls(shares, (1 - shares) * patients + 0.5, shares * patients + 0.5, np.ones(len(shares)))
 
     def quantile(self, share: float) -> NDArray:
         """The value that the true rate lies under with this chance."""
@@ -79,6 +85,13 @@ class Pools:
 
     def __len__(self) -> int:
         return len(self.first_weeks)
+
+    def rate(self, metric: str, attribute: str = "", value: str = "") -> Rate:
+        """A metric by name, in the subgroup where `attribute` has `value`, if one is given."""
+        if metric in ("PPV", "AUC"):
+            return self.ppv() if metric == "PPV" else self.auc()
+        among = self.reads.subgroups.get(attribute, np.array("")) == value if attribute else True
+        return self.sensitivity(among) if metric == "sensitivity" else self.specificity(among)
 
     def sensitivity(self, among: NDArray | bool = True) -> Rate:
         reads = self.reads

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftaudit.stats.cohort import Cohort
-from shiftaudit.stats.review import stratify
+from shiftaudit.stats.reviewed import stratify
 
 SUBGROUP_ATTRIBUTES = ("view", "sex", "age", "scanner_model")
 _AGE_EDGES = (18, 45, 65, np.inf)
@@ -158,7 +158,8 @@ _COLUMNS = [field.name for field in fields(Reads) if field.name != "subgroups"]
 
 def _lists_only_the_ill(cohort: Cohort, known: NDArray, threshold: float, positive_class: int) -> bool:
     """A register of confirmed cases gives their sensitivity, and stands for no other image."""
-    assert cohort.scores is not None and cohort.labels is not None
+    assert cohort.scores is not None
+    assert cohort.labels is not None
     return bool(
         known.sum() >= _FEWEST_TO_TELL_A_CASE_LIST
         and (cohort.labels[known] == positive_class).all()

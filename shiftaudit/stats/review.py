@@ -1,28 +1,49 @@
-"""Which cases to label, and how to weight the ones that were."""
-
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+"""Which cases to have read, and how many."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy import optimize, sparse
+from numpy.typing import NDArray
+from scipy import optimize, special
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.stats.cohort import Cohort, checked_weights
+from shiftaudit.stats.calibration import Calibration
+from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.paper import Seed
+from shiftaudit.stats.pool import learnable_classes
+from shiftaudit.stats.reviewed import sides_of
+from shiftaudit.stats.standards import TOLERANCE
 
-_LABELS_PER_STRATUM = 8
-_MOST_STRATA = 25
+_HEDGE = 0.1
+"""The share of positives that may have any score. A model that fails hides them among its lowest."""
+_ERRORS_PER_MARGIN = 1.645 + 0.842  # One-sided 5%, and four times in five.
+_PATIENTS_PER_CLASS = 97  # Gives any share to within 10 points, 19 times in 20.
+_FEWEST_READS = 20
 
 
 def review_sample(
-    cohort: Cohort, size: int, *, threshold: float = 0.5, stratified: bool = True, rng: Seed = None
+    cohort: Cohort,
+    size: int,
+    *,
+    threshold: float = 0.5,
+    stratified: bool = True,
+    rng: Seed = None,
+    reference: Cohort | None = None,
+    prevalence: float | None = None,
 ) -> tuple[NDArray, NDArray]:
     """The rows of `size` images to label, in order, and each one's inverse probability of being drawn.
 
-    A stratified sample gives flagged, unflagged and unscored images shares in proportion to the square
-    roots of their counts, and steps evenly through the scores within each (Madow's systematic sampling).
+    With a labelled `reference`, an image's chance is in proportion to how much its label could move
+    sensitivity and specificity. Without one, flagged, unflagged and unscored images get shares in proportion
+    to the square roots of their counts. Either way the sample steps evenly through the scores (Madow's
+    systematic sampling).
+
+    Args:
+        cohort: The images to draw from.
+        size: How many to draw.
+        threshold: The score at which the model flags.
+        stratified: False gives every image the same chance.
+        rng: Seeds the draw.
+        reference: Labelled images of a two-class model, from which each score's risk is learnt.
+        prevalence: The share of positives expected in `cohort`, where it is unlike the reference's.
     """
     if not isinstance(size, int | np.integer) or size < 1:
         raise ShiftAuditError(f"A review sample needs a whole number of images, at least 1, not {size}.")
@@ -31,139 +52,92 @@ def review_sample(
         return np.arange(n), np.ones(n)
     order, chance = generator.permutation(n), np.full(n, size / n)
     if stratified and cohort.scores is not None:
-        side, score = _sides(cohort.scores, threshold)
+        side, score = sides_of(cohort.scores, threshold)
         order = order[np.lexsort((score[order], side[order]))]
-        appeal = np.bincount(side)[side] ** -0.5
-        scale = optimize.brentq(lambda s: np.minimum(s * appeal, 1).sum() - size, 0, n)
-        chance = np.minimum(scale * appeal, 1)
+        risk = _risks(cohort, reference, prevalence)
+        appeal = np.bincount(side)[side] ** -0.5 if risk is None else _appeal(risk, score >= threshold)
+        chance = _chances(appeal, size)
     steps = generator.random() + np.arange(size)
     rows = np.sort(order[np.searchsorted(np.cumsum(chance[order])[:-1], steps, side="right")])
     return rows, 1 / chance[rows]
 
 
-@dataclass(frozen=True)
-class Reviewed:
-    """The images with a label and a score, weighted to stand for all that have a score.
+def cases_to_read(
+    cohort: Cohort,
+    reference: Cohort | None,
+    *,
+    threshold: float = 0.5,
+    tolerance: float = TOLERANCE,
+    prevalence: float | None = None,
+) -> int:
+    """How many cases from `review_sample` rule out a loss of twice the tolerance, four times in five.
 
-    After them come imagined rows, one of each class on each side of the threshold, which weigh nothing
-    in `weights`. In `draw` they are Jeffreys' prior, so that a count of zero does not pass for certainty.
+    More than `cohort` holds means that every case must be read, over as many weeks as it takes. The arguments
+    are those of `review_sample`.
     """
-
-    cohort: Cohort
-    rows: NDArray
-    labels: NDArray
-    base: NDArray
-    """The sampling weights, which are zero on the imagined rows."""
-    sides: NDArray
-    strata: NDArray | None
-    """Of every image in the cohort, where weights are post-stratified."""
-    covered: NDArray
-    """The images in the cohort that the labelled ones can stand for."""
-
-    @classmethod
-    def of(cls, cohort: Cohort, threshold: float, weights: ArrayLike | None = None) -> Self | None:
-        """None where no image has a label, a score and a weight."""
-        given = np.ones(len(cohort)) if weights is None else checked_weights(weights, len(cohort))
-        wanted = cohort.scored & (given > 0)
-        usable = wanted & cohort.labelled
-        if cohort.scores is None or cohort.labels is None or not usable.any():
-            return None
-        side, score = _sides(cohort.scores, threshold)
-        covered = cohort.scored & np.isin(side, side[usable])
-        # Weights are complete as given, unless they mark out a sample whose review is unfinished.
-        unfinished = (wanted & ~usable).any() and (weights is None or (cohort.scored & ~wanted).any())
-        strata = None
-        if unfinished:
-            strata, covered = stratify(side, score, usable)
-        real = np.flatnonzero(usable)
-        ranked = real[np.argsort(score[real], kind="stable")]
-        typical = [(part := ranked[side[ranked] == s])[len(part) // 2] for s in np.unique(side[real])]
-        classes = np.arange(cohort.scores.shape[1])
-        rows = np.concatenate([real, np.repeat(typical, len(classes))])
-        labels = np.concatenate([cohort.labels[real], np.tile(classes, len(typical))])
-        base = np.pad(given[real], (0, len(rows) - len(real)))
-        return cls(cohort, rows, labels, base, side[rows], strata, covered)
-
-    @property
-    def real(self) -> NDArray:
-        return self.base > 0
-
-    @property
-    def complete(self) -> bool:
-        """Whether the labels span the whole range of scores."""
-        return bool(self.covered.sum() == self.cohort.scored.sum())
-
-    @cached_property
-    def scores(self) -> NDArray:
-        assert self.cohort.scores is not None
-        return self.cohort.scores[self.rows]
-
-    @cached_property
-    def weights(self) -> NDArray:
-        return self._weigh(np.ones((len(self.cohort), 1)))[:, 0]
-
-    def draw(self, rng: np.random.Generator, count: int) -> NDArray:
-        """Columns of weights from Rubin's (1981) Bayesian bootstrap of whole patients."""
-        weights = self._weigh(patient_bootstrap(self.cohort, rng, count))
-        share = 1 / self.scores.shape[1]
-        weights[~self.real] = self._patient_weight[:, None] * rng.gamma(
-            share, size=(len(self._patient_weight), count)
+    risk = _risks(cohort, reference, prevalence)
+    if risk is None or cohort.scores is None or reference is None:
+        rarest = min(prevalence, 1 - prevalence) if prevalence else 0.5
+        return _rounded(
+            _PATIENTS_PER_CLASS / rarest / (tolerance / TOLERANCE) ** 2 * len(cohort) / cohort.patients
         )
-        return weights
+    flagged, n = cohort.scores[:, 1] >= threshold, len(cohort)
+    influence, classes = np.square(_influence(risk, flagged)), np.array([risk, 1 - risk])
+    in_full = (influence * classes).sum(axis=1) * n / cohort.patients
+    # The reference's own error counts too, but no reading can lessen it.
+    known = np.array([len(np.unique(reference.groups[reference.labels == c])) for c in (1, 0)])
+    wanted = (2 * tolerance / _ERRORS_PER_MARGIN) ** 2
+    wanted = np.maximum(wanted - in_full * cohort.patients * classes.mean(axis=1) / known, wanted / 2)
+    if (in_full >= wanted).any():
+        return _rounded(n * (in_full / wanted).max())
+    appeal = _appeal(risk, flagged)
 
-    def effective_patients(self, weights: NDArray) -> float:
-        """Kish's effective size, were each patient's images all alike."""
-        totals = np.bincount(self.cohort.groups[self.rows], weights)
-        return float(totals.sum() ** 2 / max(totals @ totals, 1e-300))
+    def shortfall(size: float) -> float:
+        sampling = influence @ (risk * (1 - risk) * (1 / _chances(appeal, size) - 1))
+        return float((in_full + sampling - wanted).max())
 
-    @cached_property
-    def _patient_weight(self) -> NDArray:
-        """For each imagined row, what one patient on its side of the threshold weighs."""
-        sides = {side: self.weights * (self.sides == side) for side in np.unique(self.sides)}
-        typical = {side: w.sum() / self.effective_patients(w) for side, w in sides.items()}
-        return np.array([typical[side] for side in self.sides[~self.real]])
-
-    def _weigh(self, multipliers: NDArray) -> NDArray:
-        weights = multipliers[self.rows] * self.base[:, None]
-        if self.strata is None:
-            return weights
-        own = self.strata[self.rows]
-        everyone = totals_by(self.strata[self.covered], multipliers[self.covered], own.max() + 1)
-        return weights * (everyone[own] / totals_by(own, weights, own.max() + 1)[own])
+    return _rounded(1 if shortfall(1) < 0 else optimize.brentq(shortfall, 1, n, xtol=1))
 
 
-def patient_bootstrap(cohort: Cohort, rng: np.random.Generator, count: int) -> NDArray:
-    """Columns of random weights, alike within each patient."""
-    patients = np.unique(cohort.groups, return_inverse=True)[1]
-    return rng.standard_exponential((cohort.patients, count))[patients]
+def _rounded(count: float) -> int:
+    return max(10 * int(np.ceil(count / 10)), _FEWEST_READS)
 
 
-def totals_by(codes: NDArray, weights: NDArray, count: int) -> NDArray:
-    """Sum the rows of `weights` that share a code."""
-    n = len(codes)
-    return sparse.csc_array((np.ones(n), codes, np.arange(n + 1)), shape=(count, n)) @ weights
+def _risks(cohort: Cohort, reference: Cohort | None, prevalence: float | None) -> NDArray | None:
+    """Each image's chance of being positive. One without a score has the mean."""
+    if reference is None or cohort.scores is None or cohort.scores.shape[1] != 2 or not cohort.scored.any():
+        return None
+    known = reference.take(reference.labelled & reference.scored)
+    if known.scores is None or known.labels is None or len(learnable_classes(known)) != 2:
+        return None
+    risk = Calibration.fit(known.scores, known.labels)(cohort.scores[cohort.scored])[:, 1]
+    logits = special.logit(risk.clip(1e-6, 1 - 1e-6))
+    if prevalence is not None:
+        share = float(np.clip(prevalence, 1e-3, 1 - 1e-3))
+        logits += optimize.brentq(lambda move: special.expit(logits + move).mean() - share, -30, 30)
+    risk = special.expit(logits)
+    risks = np.full(len(cohort), risk.mean())
+    risks[cohort.scored] += (1 - _HEDGE) * (risk - risk.mean())
+    return risks
 
 
-def _sides(scores: NDArray, threshold: float) -> tuple[NDArray, NDArray]:
-    """Each image's flagged class, and its score for it. Two more codes mean unflagged and unscored."""
-    if not np.isfinite(threshold):
-        raise ShiftAuditError(f"The threshold must be a number on the scores' own scale, not {threshold}.")
-    columns = scores[:, 1:] if scores.shape[1] == 2 else scores
-    top, count = columns.max(axis=1), columns.shape[1]
-    return np.where(top >= threshold, columns.argmax(axis=1), count + np.isnan(top)), top
+def _influence(risk: NDArray, flagged: NDArray) -> NDArray:
+    """How far each image moves the sensitivity if it is positive, and the specificity if it is not."""
+    return np.array(
+        [
+            (flagged - np.clip(mass @ flagged / mass.sum(), 0.02, 0.98)) / mass.sum()
+            for mass in (risk, 1 - risk)
+        ]
+    )
 
 
-def stratify(side: NDArray, score: NDArray, usable: NDArray) -> tuple[NDArray, NDArray]:
-    """Bands of score with a few labels each, and the images that lie within reach of a label."""
-    strata, covered = np.zeros(len(side), int), np.zeros(len(side), bool)
-    for number, code in enumerate(np.unique(side[usable])):
-        members = side == code
-        values, known = score[members], np.sort(score[members & usable])
-        count = int(np.clip(len(known) // _LABELS_PER_STRATUM, 1, _MOST_STRATA))
-        edges = np.unique(known[np.arange(1, count) * len(known) // count])
-        strata[members] = number * _MOST_STRATA + np.searchsorted(edges[edges > known[0]], values, "right")
-        within = (values >= known[0]) & (values <= known[-1])
-        # Labels drawn at random also miss both ends of the range, but only by so much.
-        by_chance = within.mean() > 0.9 or len(known) * within.mean() ** (len(known) - 1) > 1e-3
-        covered[members] = within | by_chance
-    return strata, covered
+def _appeal(risk: NDArray, flagged: NDArray) -> NDArray:
+    """Neyman's allocation, for the sum of the two variances."""
+    return np.sqrt(np.square(_influence(risk, flagged)).sum(axis=0) * risk * (1 - risk))
+
+
+def _chances(appeal: NDArray, size: float) -> NDArray:
+    """In proportion to `appeal`, but at most one, and summing to `size`."""
+    falling = np.sort(appeal)[::-1]
+    scales = (size - np.arange(len(appeal))) / np.cumsum(falling[::-1])[::-1]
+    return np.minimum(appeal * scales[np.argmax(scales * falling <= 1 + 1e-9)], 1)

@@ -13,15 +13,16 @@ import numpy as np
 
 from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.finding import MIN_PATIENTS, Finding, Verdict
-from shiftaudit.stats.identification import identify
+from shiftaudit.stats.identification import identify, identify_each
 
 Level = Literal["alarm", "ongoing", "watch", "clear", "waiting"]
 
 WEEKS_A_YEAR = 365.25 / 7
 LONGEST_POOL = 26
 WATCH_LEVEL = 0.01
-_SCANNERS_SHARE = 0.85
+_SCANNERS_SHARE, _POOLED_SHARE = 0.8, 0.08
 _SINGLE_WEEK_SHARE = 0.6
+_MOST_BACK_TESTS = 13
 # With no shift, -log p averages 1. The running sum therefore sinks, unless something holds it up.
 _ALLOWANCE, _WORTH_POOLING, _MOST_EVIDENCE = 1.2, 3.0, 8.0
 _STILL_THERE, _QUIET_TESTS_TO_CLOSE = 0.05, 4
@@ -48,9 +49,15 @@ class Budget:
         return min(_SCANNERS_SHARE * self.per_year / WEEKS_A_YEAR / max(self.scanners, 1), 0.5)
 
     @property
+    def pooled(self) -> float:
+        """For the labels of a site's scanners together, and of the whole fleet's."""
+        return _POOLED_SHARE * self.per_year / WEEKS_A_YEAR / (self.sites + 1)
+
+    @property
     def other(self) -> float:
         """For a site's scanner mix and its broken files, and a scanner's silence and missing scores."""
-        return (1 - _SCANNERS_SHARE) * self.per_year / WEEKS_A_YEAR / max(2 * (self.scanners + self.sites), 1)
+        share = 1 - _SCANNERS_SHARE - _POOLED_SHARE
+        return share * self.per_year / WEEKS_A_YEAR / max(2 * (self.scanners + self.sites), 1)
 
 
 @dataclass(frozen=True)
@@ -67,26 +74,48 @@ class BackTest:
 
 
 def back_test(baseline: Cohort, weeks: np.ndarray, labelled: Cohort | None = None) -> BackTest:
-    """`weeks` numbers each image's week. The p-values allow for sampling only, not yet for the wobble."""
+    return back_test_each({"": baseline}, weeks, {"": labelled} if labelled else {})[""]
+
+
+def back_test_each(
+    baselines: Mapping[str, Cohort], weeks: np.ndarray, labelled: Mapping[str, Cohort]
+) -> dict[str, BackTest]:
+    """By finding. `weeks` numbers each image's week. The p-values allow for sampling, not yet for wobble."""
+    patients = next(iter(baselines.values())).groups
     blocks, start = [], weeks.min(initial=2**31)
     for week in np.unique(weeks):
         rows = (weeks >= start) & (weeks <= week)
-        if len(np.unique(baseline.groups[rows])) >= MIN_PATIENTS:
+        if len(np.unique(patients[rows])) >= MIN_PATIENTS:
             blocks.append(rows)
             start = week + 1
-    excess: dict[str, list[float]] = {}
-    p_values = []
-    for rows in blocks[-13:]:
+    excess: dict[str, dict[str, list[float]]] = {name: {} for name in baselines}
+    p_values: dict[str, list[float]] = {name: [] for name in baselines}
+    for rows in blocks[-_MOST_BACK_TESTS:]:
         # A patient on both sides would make the week look closer to the rest than it is.
-        others = ~np.isin(baseline.groups, baseline.groups[rows])
-        finding = identify(baseline.take(others), baseline.take(rows), labelled=labelled, alpha=1e-300)
-        if finding.verdict is not Verdict.INSUFFICIENT_DATA:
-            p_values.append(finding.p_values["overall"])
-            exposure = _exposure(weeks[rows]) + _exposure(weeks[others])
-            for name, value in finding.excess.items():
-                excess.setdefault(name, []).append(value / exposure)
-    wobble = {name: float(np.mean(values)) for name, values in excess.items()}
-    return BackTest(wobble, tuple(p_values), len(weeks) / max(len(np.unique(weeks)), 1))
+        others = ~np.isin(patients, patients[rows])
+        sides = (take_each(baselines, side) for side in (others, rows))
+        exposure = exposure_of(weeks[rows]) + exposure_of(weeks[others])
+        for name, finding in identify_each(*sides, labelled=labelled or None, alpha=1e-300).items():
+            if finding.verdict is not Verdict.INSUFFICIENT_DATA:
+                p_values[name].append(finding.p_values["overall"])
+                for test, value in finding.excess.items():
+                    excess[name].setdefault(test, []).append(value / exposure)
+    images = len(weeks) / max(len(np.unique(weeks)), 1)
+    return {
+        name: BackTest({test: float(np.mean(v)) for test, v in own.items()}, tuple(p_values[name]), images)
+        for name, own in excess.items()
+    }
+
+
+def take_each(cohorts: Mapping[str, Cohort], rows: np.ndarray) -> dict[str, Cohort]:
+    """These rows of each of a product's findings. What the findings share is copied once."""
+    shared = next(iter(cohorts.values())).take(rows)
+
+    def own(cohort: Cohort) -> dict[str, np.ndarray | None]:
+        fields = {name: getattr(cohort, name) for name in ("scores", "labels", "weights")}
+        return {name: None if values is None else values[rows] for name, values in fields.items()}
+
+    return {name: shared.replace(classes=cohort.classes, **own(cohort)) for name, cohort in cohorts.items()}
 
 
 def shared_wobble(back_tests: Sequence[BackTest]) -> list[dict[str, float]]:
@@ -110,7 +139,7 @@ def shared_wobble(back_tests: Sequence[BackTest]) -> list[dict[str, float]]:
     ]
 
 
-def _exposure(weeks: np.ndarray) -> float:
+def exposure_of(weeks: np.ndarray) -> float:
     """The share of one week's wobble that is left in a mean over these images' weeks."""
     return float(np.square(np.unique(weeks, return_counts=True)[1] / len(weeks)).sum())
 
@@ -149,44 +178,36 @@ class Outcome:
     """The finding on the newest images alone."""
 
 
+Test = Callable[[int, float], Finding]
+"""Tests the weeks from the one given to this one, at the alpha given."""
+
+
 @dataclass(frozen=True)
-class Watch:
-    baseline: Cohort
-    baseline_weeks: np.ndarray
+class Detector:
+    """Decides which weeks to test together, and whether a shift opens, continues or closes an episode."""
+
     level: float
     """The chance of a false alarm in one week."""
-    wobble: Mapping[str, float]
-    labelled: Cohort | None = None
 
-    def step(self, memory: Memory, week: int, recent: Cohort, weeks: np.ndarray) -> Outcome:
-        """Audit `week`, given the images from `memory.earliest(week)` on and the week of each."""
+    def step(self, memory: Memory, week: int, test: Test) -> Outcome:
         earliest = memory.earliest(week)
         start = week if memory.untested_since is None else max(memory.untested_since, earliest)
         run = (*(first for first in memory.run if first >= earliest), start)
-
-        def test(first: int, alpha: float) -> Finding:
-            rows = (weeks >= first) & (weeks <= week)
-            exposure = _exposure(self.baseline_weeks) + (_exposure(weeks[rows]) if rows.any() else 0)
-            wobble = {name: value * exposure for name, value in self.wobble.items()}
-            return identify(
-                self.baseline, recent.take(rows), alpha=alpha, labelled=self.labelled, wobble=wobble
-            )
-
         watch_level = max(WATCH_LEVEL, self.level)
         latest = test(start, watch_level if memory.onset is None else max(_STILL_THERE, watch_level))
         if latest.verdict is Verdict.INSUFFICIENT_DATA:
             waiting = replace(memory, untested_since=start)
-            return Outcome(latest, "waiting", start, self._alarm_below(1), waiting, memory.onset)
+            return Outcome(latest, "waiting", start, self.alarm_below(1), waiting, memory.onset)
         if memory.onset is not None:
             return replace(self._continue_episode(memory, run, latest, test), latest=latest)
 
         p_value = latest.p_values["overall"]
         evidence = float(np.clip(memory.evidence - np.log(p_value) - _ALLOWANCE, 0, _MOST_EVIDENCE))
-        finding, first, below = latest, start, self._alarm_below(1)
+        finding, first, below = latest, start, self.alarm_below(1)
         if p_value >= below and len(run) > 1 and evidence > _WORTH_POOLING:
             pooled = test(run[0], watch_level / 2)
             if pooled.verdict.is_shift and pooled.p_values["overall"] < p_value:
-                finding, first, below = pooled, run[0], self._alarm_below(len(run))
+                finding, first, below = pooled, run[0], self.alarm_below(len(run))
         if finding.p_values["overall"] < below and not finding.negligible:
             # One clear week dates the change itself, unless the weeks before it had been building up.
             onset = run[0] if memory.evidence > _WORTH_POOLING else first
@@ -198,7 +219,7 @@ class Watch:
         return Outcome(finding, "clear", first, below, carried, None, latest)
 
     def _continue_episode(
-        self, memory: Memory, quiet: tuple[int, ...], latest: Finding, test: Callable[[int, float], Finding]
+        self, memory: Memory, quiet: tuple[int, ...], latest: Finding, test: Test
     ) -> Outcome:
         """One episode is one alarm. A second kind of shift within it is news, and raises another."""
         finding, first, below = latest, quiet[-1], _STILL_THERE
@@ -217,7 +238,7 @@ class Watch:
             )
         }
         news = tuple(
-            q for q in _questions(finding) if q not in memory.questions and p[q] < self._alarm_below(1)
+            q for q in _questions(finding) if q not in memory.questions and p[q] < self.alarm_below(1)
         )
         if news:
             return Outcome(
@@ -225,11 +246,34 @@ class Watch:
             )
         return Outcome(finding, "ongoing", first, below, memory, memory.onset)
 
-    def _alarm_below(self, tests: int) -> float:
+    def alarm_below(self, tests: int) -> float:
         """The level for a pool of this many consecutive tests. Over all lengths, these sum to `level`."""
         if tests == 1:
             return self.level * _SINGLE_WEEK_SHARE
         return self.level * (1 - _SINGLE_WEEK_SHARE) / (tests * (tests - 1))
+
+
+@dataclass(frozen=True)
+class Watch:
+    baseline: Cohort
+    baseline_weeks: np.ndarray
+    level: float
+    """The chance of a false alarm in one week."""
+    wobble: Mapping[str, float]
+    labelled: Cohort | None = None
+
+    def step(self, memory: Memory, week: int, recent: Cohort, weeks: np.ndarray) -> Outcome:
+        """Audit `week`, given the images from `memory.earliest(week)` on and the week of each."""
+
+        def test(first: int, alpha: float) -> Finding:
+            rows = (weeks >= first) & (weeks <= week)
+            exposure = exposure_of(self.baseline_weeks) + (exposure_of(weeks[rows]) if rows.any() else 0)
+            wobble = {name: value * exposure for name, value in self.wobble.items()}
+            return identify(
+                self.baseline, recent.take(rows), alpha=alpha, labelled=self.labelled, wobble=wobble
+            )
+
+        return Detector(self.level).step(memory, week, test)
 
 
 def _questions(finding: Finding) -> tuple[str, ...]:

@@ -75,7 +75,7 @@ def test_the_back_test_shows_a_baseline_that_spans_an_upgrade(rng, baseline):
 
 def test_the_budget_adds_up_to_its_alarms_a_year():
     budget = Budget(2, scanners=20, sites=3)
-    assert 365.25 / 7 * (20 * budget.scanner + 2 * 23 * budget.other) == pytest.approx(2)
+    assert 365.25 / 7 * (20 * budget.scanner + 4 * budget.pooled + 2 * 23 * budget.other) == pytest.approx(2)
 
 
 def test_a_busier_week_is_not_a_new_mix_but_a_moved_share_is(rng):

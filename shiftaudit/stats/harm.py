@@ -1,0 +1,321 @@
+"""From a finding and the labels so far to a product's status, and to whether a shift does harm."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.stats.cohort import Cohort
+from shiftaudit.stats.finding import Finding, Verdict
+from shiftaudit.stats.impact import Forecast, Forecaster
+from shiftaudit.stats.label_watch import LabelOutcome, LabelWatch, reads_of
+from shiftaudit.stats.likeness import Change, ImageChange
+from shiftaudit.stats.measured import DOUBT, prevalence_of
+from shiftaudit.stats.performance import Metric
+from shiftaudit.stats.rates import Pools
+from shiftaudit.stats.readings import FlagChange, MixChange, OperatingPoint
+from shiftaudit.stats.realignment import NEW_VERSION, Realignment
+from shiftaudit.stats.review import cases_to_read
+from shiftaudit.stats.shares import NoResult, Share
+from shiftaudit.stats.standards import METRICS, Goal
+from shiftaudit.stats.standing import Ground, Standing, Status
+from shiftaudit.stats.vetoes import contradicts, vetoed
+
+FEWEST_TO_HOLD = 50
+"""Without labels, fewer patients than this could not show even a gross failure."""
+_FLAG_POOLS = (1, 2, 4, 8)
+_FLAG_DOUBT = 1.96
+_SURE = 1.645
+_NO_RESULT_DOUBT = 0.05
+_MOSTLY_LABELLED = 0.5
+
+
+@dataclass(frozen=True, repr=False)
+class Harm:
+    """Everything that bears on one finding's performance in one week, or in one comparison."""
+
+    found: Finding
+    """From the images and the scores alone."""
+    images: ImageChange
+    baseline: Cohort
+    target: Cohort
+    """The images that `found` is about."""
+    validation: Cohort | None
+    labels: LabelOutcome
+    held_to: LabelWatch
+    recent: Cohort
+    """The scores and labels of the recent weeks, to this one."""
+    ages: NDArray
+    """For each of `recent`, how many weeks ago it was. `week` less that is its week."""
+    week: int = 0
+    new_version: bool = False
+    processing_changed: bool = False
+    """In an earlier week of the same episode."""
+    findings: int = 1
+    """How many the product has. They share the chance of a false `at_risk`."""
+
+    @property
+    def goal(self) -> Goal:
+        return self.held_to.goal
+
+    @cached_property
+    def finding(self) -> Finding:
+        """After the labels' vetoes."""
+        failing = self.labels.memory.onset is not None
+        finding = vetoed(self.found, self._labelled_prevalence, self.labels.measured, failing=failing)
+        if finding.prevalence and self.new_version:
+            caveat = f"No correction carries over: {NEW_VERSION}."
+            return replace(finding, prevalence=replace(finding.prevalence, caveat=caveat))
+        return finding
+
+    @cached_property
+    def change(self) -> Change:
+        return (
+            Change.PROCESSING
+            if self.new_version or self.processing_changed
+            else self.images.kind(self.finding)
+        )
+
+    @cached_property
+    def standing(self) -> Standing:
+        measured, forecast = self.labels.measured, self._forecast
+        losses = [m.loss for m in (measured.failures or measured.metrics[:2])] if measured else []
+        standing = Standing(self._ground, self.change, measured=measured, no_result=self._no_result)
+        if standing.status is Status.AT_RISK:
+            losses = [loss for loss, _ in forecast.losses] if forecast else []
+            losses += [self._no_result.rise] if self._no_result else []
+        standing = replace(standing, loss=float(max([0.0, *losses])))
+        if forecast and not self._contradicted:
+            standing = replace(standing, impact=forecast.impact)
+        if standing.status in (Status.UNKNOWN, Status.AT_RISK) and self.target.scored.any():
+            standing = replace(standing, cases_to_read=self._cases_to_read())
+        if self._point and (flags := self._flags_to_explain()):
+            standing = replace(standing, readings=self._point.readings(*flags))
+        return self._with_realignment(standing)
+
+    @property
+    def settled(self) -> bool:
+        """Whether labels from after the shift show that it does no harm."""
+        return self._ground in (Ground.LABELS_HOLD, Ground.EARLIER_LABELS_HOLD)
+
+    @cached_property
+    def class_mix_support(self) -> float:
+        """For a change of case mix, the log likelihood ratio that it accounts for the flags. Zero if they held."""
+        return self._flag_change.support if self._flag_change and self._flags_moved else 0.0
+
+    @property
+    def is_estimated(self) -> bool:
+        return bool(self._forecast and self._forecast.impact.metrics)
+
+    @cached_property
+    def _ground(self) -> Ground:
+        measured, failed = self.labels.measured, self._no_result
+        if self.labels.memory.onset is not None:
+            return Ground.LABELS_SHOW_LOSS if measured and measured.failures else Ground.NOT_YET_RECOVERED
+        if not self.recent.scored.any() and not self.baseline.scored.any():
+            return Ground.NO_SCORES
+        if failed and failed.p_value < _NO_RESULT_DOUBT and failed.rise > self.goal.tolerance:
+            return Ground.NO_RESULT
+        ground = self._by_labels() or self._by_estimate()
+        holding = Standing(ground).status is Status.HOLDING
+        if holding and failed and failed.p_value < _NO_RESULT_DOUBT and self._could_hide(failed):
+            return Ground.SOME_NO_RESULT
+        return ground
+
+    def _by_labels(self) -> Ground | None:
+        measured = self.labels.measured
+        if measured is None or not measured.holding:
+            return None
+        if measured.last_week == self.week:
+            return Ground.LABELS_HOLD
+        first, last = self.week - measured.first_week, self.week - measured.last_week
+        then = Share.flagged(self.recent, self.goal.threshold, (self.ages <= first) & (self.ages >= last))
+        return None if self._moved_since(then, last) else Ground.EARLIER_LABELS_HOLD
+
+    def _by_estimate(self) -> Ground:
+        measured, forecast = self.labels.measured, self._forecast
+        if self._contradicted:
+            return Ground.LABELS_CONTRADICT
+        losses = forecast.losses if forecast else ()
+        sure = (
+            0.0 if self.change is Change.PROCESSING else -special.ndtri(special.ndtr(-_SURE) / self.findings)
+        )
+        if any(loss > max(self.goal.tolerance, sure * error) for loss, error in losses):
+            return Ground.ESTIMATED_LOSS
+        if measured and measured.doubt < DOUBT:
+            return Ground.LABELS_DOUBT
+        if self._point is None:
+            return Ground.NO_REFERENCE
+        if not self.target.scored.any():
+            return Ground.NO_SCORES if len(self.target) else Ground.TOO_FEW
+        if self.change is Change.PROCESSING:
+            return Ground.PROCESSING_CHANGED
+        if self._under_floor():
+            return Ground.REFERENCE_UNDER_FLOOR
+        patients = Share.flagged(self.recent, self.goal.threshold, self.ages < _FLAG_POOLS[-1]).patients
+        if self.finding.verdict is Verdict.INSUFFICIENT_DATA or patients < FEWEST_TO_HOLD:
+            return Ground.TOO_FEW
+        if self.change is Change.NONE:
+            return Ground.TWO_READINGS if self._drift else Ground.NOTHING_CHANGED
+        if not self.is_estimated:
+            return Ground.NO_ESTIMATE
+        if self._flag_change and self._flags_moved and not self._flag_change.is_class_mix:
+            return Ground.TWO_READINGS
+        limit = self.goal.tolerance
+        if any(loss > limit or loss + _SURE * error > 2 * limit for loss, error in losses):
+            return Ground.IMPRECISE
+        return Ground.CASE_MIX_HOLDS
+
+    @cached_property
+    def _forecaster(self) -> Forecaster:
+        sides = (self.baseline, self.target, self._labelled)
+        return Forecaster(self.finding, self.change, self.images, *sides, self.goal.threshold)
+
+    @cached_property
+    def _forecast(self) -> Forecast | None:
+        shifted = self.finding.verdict.is_shift or self.new_version
+        return self._forecaster.forecast() if shifted and self.target.scored.any() else None
+
+    @cached_property
+    def _contradicted(self) -> bool:
+        """By labels from the weeks that were tested, or by a loss that the estimate does not show."""
+        measured, forecast = self.labels.measured, self._forecast
+        if measured is None or forecast is None or not forecast.impact.metrics:
+            return False
+        if self.labels.memory.onset is not None:
+            return True
+        return self._labelled_prevalence is not None and contradicts(measured, forecast.impact)
+
+    @cached_property
+    def _labelled(self) -> Cohort:
+        """The baseline's own labels suit it better, unless the validation set has many more."""
+        own = (self.baseline.labelled & self.baseline.scored).sum()
+        if self.validation is None or own >= min(len(self.baseline), self.validation.labelled.sum() / 2):
+            return self.baseline
+        return self.validation
+
+    @cached_property
+    def _labelled_prevalence(self) -> Metric | None:
+        reads = reads_of(self.target, self.goal.threshold).get("") if self.found.verdict.is_shift else None
+        return prevalence_of(Pools.whole(reads)) if reads and reads.complete.all() else None
+
+    @cached_property
+    def _point(self) -> OperatingPoint | None:
+        """Of flags against any class but the first. None without a labelled reference."""
+        cohort = self._labelled
+        if cohort.scores is None or cohort.labels is None or not any(self.held_to.standards.values()):
+            return None
+        risk = cohort.scores[:, 1:].sum(axis=1)
+        two = cohort.replace(
+            scores=np.column_stack([1 - risk, risk]), labels=np.minimum(cohort.labels, 1), classes=("0", "1")
+        )
+        reads = reads_of(two, self.goal.threshold).get("")
+        if reads is None or len(np.unique(reads.positive)) < 2:
+            return None
+        ill, well = (reads.weight * (reads.positive == positive) for positive in (True, False))
+        prevalence = ill.sum() / reads.weight.sum()
+        if cohort is not self.baseline and self.found.prevalence is not None:
+            prevalence = 1 - self.found.prevalence.reference[0]
+        return OperatingPoint(
+            float(prevalence),
+            float(ill @ reads.flagged / ill.sum()),
+            float(well @ ~reads.flagged / well.sum()),
+        )
+
+    @cached_property
+    def _flags_before(self) -> Share:
+        return Share.flagged(self.baseline, self.goal.threshold)
+
+    @cached_property
+    def _flag_change(self) -> FlagChange | None:
+        if self._point is None or self._forecast is None:
+            return None
+        mixes = [MixChange.by_images(found) for found in [self.found.image_prevalence] if found]
+        if self._labelled_prevalence:
+            mixes.append(MixChange.by_labels(self._labelled_prevalence, self._point.prevalence))
+        now, mix = (
+            Share.flagged(self.target, self.goal.threshold),
+            min(mixes, key=lambda m: m.error, default=None),
+        )
+        return FlagChange.between(self._flags_before, now, self._forecast.flag_change, self._point, mix)
+
+    @property
+    def _flags_moved(self) -> bool:
+        change = self._flag_change
+        return bool(
+            change and change.z > _FLAG_DOUBT and change.point.loss(change.value) > self.goal.tolerance
+        )
+
+    @cached_property
+    def _drift(self) -> Share | None:
+        """A flag rate too weakly moved for a verdict. A week that is mostly labelled speaks for itself."""
+        labelled = self.recent.labelled[self.ages == 0]
+        if len(labelled) and labelled.mean() >= _MOSTLY_LABELLED:
+            return None
+        return self._moved_since(self._flags_before, _FLAG_POOLS[-1])
+
+    def _moved_since(self, before: Share, weeks: int) -> Share | None:
+        """The flag rate of a pool of at most so many recent weeks that a loss could have moved, if any."""
+        for length in sorted({min(length, weeks, self.ages.max(initial=0) + 1) for length in _FLAG_POOLS}):
+            now = Share.flagged(self.recent, self.goal.threshold, self.ages < length)
+            change = now.value - before.value
+            harmful = self._point is None or self._point.loss(change) > self.goal.tolerance
+            if now.patients and harmful and change**2 > _FLAG_DOUBT**2 * (before.variance + now.variance):
+                return now
+        return None
+
+    def _flags_to_explain(self) -> tuple[float, float] | None:
+        """The flag rates before and now, where they fell with a shift, or keep the product from holding."""
+        before, now = self._flags_before, Share.flagged(self.target, self.goal.threshold)
+        if self._ground is Ground.TWO_READINGS:
+            return before.value, (self._drift or now if self.change is Change.NONE else now).value
+        fell = now.patients and before.value - now.value > _FLAG_DOUBT * np.sqrt(
+            before.variance + now.variance
+        )
+        return (before.value, now.value) if fell and self.finding.verdict.is_shift else None
+
+    @cached_property
+    def _no_result(self) -> NoResult | None:
+        return NoResult.of(self.baseline, self.target)
+
+    def _could_hide(self, failed: NoResult) -> bool:
+        return self._point is None or self._point.loss(-max(failed.rise, 0)) > self.goal.tolerance
+
+    def _under_floor(self) -> bool:
+        return any(
+            rate.estimate[0] < floor
+            for metric in METRICS
+            if metric != "PPV" and (floor := self.goal.floor_of(metric))
+            for standards in self.held_to.standards.values()
+            if standards and (rate := standards[0].rate(metric))
+        )
+
+    def _cases_to_read(self) -> int:
+        measured, latest = self.labels.measured, self.recent.take(self.ages == 0)
+        needed = cases_to_read(
+            latest if latest.scored.any() else self.target,
+            self._labelled,
+            threshold=self.goal.threshold,
+            tolerance=self.goal.tolerance,
+            prevalence=self._point and self._point.prevalence,
+        )
+        read = int(self.target.labelled.sum()) if measured and measured.complete else 0
+        return 10 * -(-max(needed - read, needed // 4) // 10)
+
+    def _with_realignment(self, standing: Standing) -> Standing:
+        if self.change is not Change.PROCESSING or self._forecast is None or self.settled:
+            return standing
+        if self.new_version:
+            return replace(standing, realignment_refusal=f"A new threshold is unsafe: {NEW_VERSION}.")
+        measured, impact = self.labels.measured, self._forecast.impact
+        ranks_worse = measured and any(m.name == "AUC" and (m.p_value or 1) < DOUBT for m in measured.metrics)
+        if measured and (ranks_worse or contradicts(measured, impact)):
+            refusal = "A new threshold is unsafe: the labels show a loss that no threshold would undo."
+            return replace(standing, realignment_refusal=refusal)
+        try:
+            return replace(standing, realignment=Realignment.of(self._forecaster, self.goal.tolerance))
+        except ShiftAuditError as refusal:
+            return replace(standing, realignment_refusal=str(refusal))

@@ -1,0 +1,111 @@
+"""A flag rate that moved has two readings: other patients, or more errors. What else says which?"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import stats
+
+from shiftaudit.stats.finding import Prevalence
+from shiftaudit.stats.performance import Metric
+from shiftaudit.stats.shares import Share
+from shiftaudit.stats.standing import Readings
+
+_Z = 1.96
+_DISAGREES = 2.5
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """How the baseline's flags come about."""
+
+    prevalence: float
+    sensitivity: float
+    specificity: float
+
+    @property
+    def lift(self) -> float:
+        """How much the flag rate moves with prevalence."""
+        return max(self.sensitivity + self.specificity - 1, 0.05)
+
+    def loss(self, flag_change: float) -> float:
+        """The loss of sensitivity, or of specificity, that would move the flag rate by this much."""
+        share = self.prevalence if flag_change < 0 else 1 - self.prevalence
+        return abs(flag_change) / max(share, 1e-3)
+
+    def readings(self, before: float, now: float) -> Readings:
+        metric, was = ("sensitivity", self.sensitivity) if now < before else ("specificity", self.specificity)
+        prevalence = float(np.clip(self.prevalence + (now - before) / self.lift, 0, 1))
+        return Readings(
+            before, now, self.prevalence, prevalence, metric, was, max(was - self.loss(now - before), 0)
+        )
+
+
+@dataclass(frozen=True)
+class MixChange:
+    """A change in the share of positives as told without scores, by embeddings or by labels."""
+
+    value: float
+    error: float
+
+    @classmethod
+    def by_images(cls, prevalence: Prevalence) -> Self:
+        """Of every class but the first."""
+        margin = max(prevalence.high[0] - prevalence.estimate[0], prevalence.estimate[0] - prevalence.low[0])
+        return cls(float(prevalence.reference[0] - prevalence.estimate[0]), max(float(margin) / _Z, 1e-6))
+
+    @classmethod
+    def by_labels(cls, prevalence: Metric, before: float) -> Self:
+        return cls(prevalence.estimate - before, max((prevalence.high - prevalence.low) / (2 * _Z), 1e-6))
+
+
+@dataclass(frozen=True)
+class FlagChange:
+    """The change of flag rate that no change of images accounts for, set against a change of class mix."""
+
+    value: float
+    error: float
+    point: OperatingPoint
+    mix: MixChange | None
+
+    @classmethod
+    def between(
+        cls,
+        before: Share,
+        now: Share,
+        expected: tuple[float, float],
+        point: OperatingPoint,
+        mix: MixChange | None,
+    ) -> Self:
+        variance = before.variance + now.variance + expected[1] ** 2
+        return cls(now.value - before.value - expected[0], float(np.sqrt(variance)), point, mix)
+
+    @property
+    def z(self) -> float:
+        return abs(self.value) / self.error
+
+    @property
+    def is_class_mix(self) -> bool:
+        """Whether the class mix is seen to have moved the same way, and far enough."""
+        if self.mix is None:
+            return False
+        seen = np.sign(self.value) * self.mix.value
+        return bool(seen > _Z * self.mix.error and self._shortfall < _DISAGREES)
+
+    @property
+    def support(self) -> float:
+        """The log likelihood ratio of `all of it is class mix` to `all or part of it is errors`."""
+        if self.mix is None:
+            return -np.inf
+        if self._shortfall > _DISAGREES:
+            return -(self._shortfall**2) / 2
+        spread = np.hypot(self.mix.error, self.error / self.point.lift)
+        as_mix = stats.norm.logpdf(self.mix.value, self.value / self.point.lift, spread)
+        return float(as_mix - stats.norm.logpdf(self.mix.value, 0, self.mix.error))
+
+    @property
+    def _shortfall(self) -> float:
+        """By how many standard errors the class mix moved too little."""
+        assert self.mix is not None
+        left = abs(self.value) - np.sign(self.value) * self.mix.value * self.point.lift
+        return float(left / np.hypot(self.error, self.mix.error * self.point.lift))

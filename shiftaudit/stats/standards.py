@@ -1,0 +1,90 @@
+"""What performance is held to: a threshold, floors, a tolerance and labelled references."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.stats.cohort import Cohort
+from shiftaudit.stats.rates import Pools, Rate
+from shiftaudit.stats.reads import Reads
+
+TOLERANCE = 0.05
+METRICS = ("sensitivity", "specificity", "PPV", "AUC")
+_FEWEST_IN_STANDARD = 5
+_AGREEMENT = 0.025
+_INVERTED_AUC, _SURELY = 0.4, 0.999
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What a product's finding is held to."""
+
+    threshold: float = 0.5
+    floor: Mapping[str, float] = field(default_factory=dict)
+    """The least acceptable `sensitivity`, `specificity`, `ppv` or `auc`, from 0 to 1."""
+    tolerance: float = TOLERANCE
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(self.threshold):
+            raise ShiftAuditError(f"The threshold must be a number, not {self.threshold}.")
+        if not 0 < self.tolerance < 0.5:
+            raise ShiftAuditError(f"The tolerance is a share, such as 0.05, and cannot be {self.tolerance}.")
+        for name, value in self.floor.items():
+            if name.casefold() not in map(str.casefold, METRICS) or not 0 < value < 1:
+                raise ShiftAuditError(
+                    f"A floor gives one of {', '.join(METRICS)} a share such as 0.85, not {name} = {value}."
+                )
+
+    def floor_of(self, metric: str) -> float | None:
+        return next((v for name, v in self.floor.items() if name.casefold() == metric.casefold()), None)
+
+
+@dataclass(frozen=True)
+class Standard:
+    """Labelled images whose performance later weeks should keep."""
+
+    name: str
+    pools: Pools
+
+    @classmethod
+    def all_of(cls, references: Mapping[str, Reads | None]) -> list[Self]:
+        """References that agree are joined, since their own error is what limits the test."""
+        whole = {name: reads and reads.take(reads.complete) for name, reads in references.items()}
+        standards = [cls(name, Pools.whole(reads)) for name, reads in whole.items() if reads]
+        if len(standards) != 2:
+            return standards
+        for name in ("sensitivity", "specificity"):
+            one, other = (standard.rate(name) for standard in standards)
+            if one and other and not _AGREEMENT < one.chance_to_reach(other)[0] < 1 - _AGREEMENT:
+                return standards
+        joined = Reads.joined([standard.pools.reads for standard in standards])
+        return [cls(" and ".join(standard.name for standard in standards), Pools.whole(joined))]
+
+    def rate(self, metric: str, attribute: str = "", value: str = "") -> Rate | None:
+        """None where it has too few patients to be a standard."""
+        if (metric, attribute, value) not in self._rates:
+            rate = self.pools.rate(metric, attribute, value)
+            enough = rate.wrong[0] + rate.right[0] > _FEWEST_IN_STANDARD and np.isfinite(rate.estimate[0])
+            self._rates[metric, attribute, value] = rate if enough else None
+        return self._rates[metric, attribute, value]
+
+    @cached_property
+    def _rates(self) -> dict[tuple[str, str, str], Rate | None]:
+        return {}
+
+
+def inversion(reference: Cohort) -> str:
+    """Why a labelled reference whose positives score under its negatives cannot be used, or else nothing."""
+    reads = Reads.of(reference, 0.5) if len(reference.classes) == 2 else None
+    auc = reads and Pools.whole(reads).auc()
+    if auc is None or not (auc.estimate[0] < _INVERTED_AUC and auc.quantile(_SURELY)[0] < 0.5):
+        return ""
+    return (
+        f"The scores look inverted: on the labelled reference the AUC is {auc.estimate[0]:.2f}, so the ill "
+        "score lower than the healthy. Check that the score is for the positive class, and that the labels "
+        "are the right way round."
+    )

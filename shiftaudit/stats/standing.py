@@ -1,0 +1,159 @@
+"""Whether a product still works: the answer, and what it rests on."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from shiftaudit.stats.impact import Impact
+from shiftaudit.stats.likeness import Change
+from shiftaudit.stats.measured import Measured
+from shiftaudit.stats.realignment import Realignment
+from shiftaudit.stats.shares import NoResult
+
+
+class Status(StrEnum):
+    """Worst first."""
+
+    WORSE = "worse"
+    AT_RISK = "at_risk"
+    UNKNOWN = "unknown"
+    HOLDING = "holding"
+
+
+class Basis(StrEnum):
+    MEASURED = "measured"
+    ESTIMATED = "estimated"
+    NONE = "none"
+
+
+class Recommendation(StrEnum):
+    """Worst first."""
+
+    HOLD = "hold"
+    CHECK_FIRST = "check_first"
+    PROCEED = "proceed"
+
+
+class Ground(StrEnum):
+    """Why a product has its status."""
+
+    LABELS_SHOW_LOSS = "labels_show_loss"
+    NOT_YET_RECOVERED = "not_yet_recovered"
+    NO_RESULT = "no_result"
+    ESTIMATED_LOSS = "estimated_loss"
+    REFERENCE_UNDER_FLOOR = "reference_under_floor"
+    SOME_NO_RESULT = "some_no_result"
+    LABELS_DOUBT = "labels_doubt"
+    LABELS_CONTRADICT = "labels_contradict"
+    NO_SCORES = "no_scores"
+    NO_REFERENCE = "no_reference"
+    TOO_FEW = "too_few"
+    PROCESSING_CHANGED = "processing_changed"
+    NO_ESTIMATE = "no_estimate"
+    IMPRECISE = "imprecise"
+    TWO_READINGS = "two_readings"
+    LABELS_HOLD = "labels_hold"
+    EARLIER_LABELS_HOLD = "earlier_labels_hold"
+    CASE_MIX_HOLDS = "case_mix_holds"
+    NOTHING_CHANGED = "nothing_changed"
+
+
+_WORSE, _AT_RISK = (Status.WORSE, Basis.MEASURED), (Status.AT_RISK, Basis.ESTIMATED)
+_UNKNOWN, _ESTIMATED = (Status.UNKNOWN, Basis.NONE), (Status.HOLDING, Basis.ESTIMATED)
+_GROUNDS = {
+    Ground.LABELS_SHOW_LOSS: (*_WORSE, "Labels show performance under the reference or a floor."),
+    Ground.NOT_YET_RECOVERED: (
+        *_WORSE,
+        "Labels showed a loss, and later ones have not shown that it is over.",
+    ),
+    Ground.NO_RESULT: (Status.AT_RISK, Basis.MEASURED, "The product gives no result on too many images."),
+    Ground.ESTIMATED_LOSS: (*_AT_RISK, "The loss estimated without labels is beyond the tolerance."),
+    Ground.REFERENCE_UNDER_FLOOR: (*_AT_RISK, "The labelled reference is itself under a floor."),
+    Ground.SOME_NO_RESULT: (*_UNKNOWN, "More images have no result, and they may be those of the ill."),
+    Ground.LABELS_DOUBT: (*_UNKNOWN, "Labels suggest a loss, but are too few to show it."),
+    Ground.LABELS_CONTRADICT: (*_UNKNOWN, "Labels contradict the estimate, but are too few to replace it."),
+    Ground.NO_SCORES: (*_UNKNOWN, "There are no scores to judge."),
+    Ground.NO_REFERENCE: (*_UNKNOWN, "There is no labelled baseline or validation set to compare with."),
+    Ground.TOO_FEW: (*_UNKNOWN, "There are too few patients to tell."),
+    Ground.PROCESSING_CHANGED: (
+        *_UNKNOWN,
+        "The images or the scores are made differently, and only labels can show that the model still ranks "
+        "cases as well.",
+    ),
+    Ground.NO_ESTIMATE: (*_UNKNOWN, "Something changed, and its effect cannot be estimated without labels."),
+    Ground.IMPRECISE: (*_UNKNOWN, "The estimate is too uncertain to rule out a loss."),
+    Ground.TWO_READINGS: (
+        *_UNKNOWN,
+        "The share of flagged images moved. That may be a change in the patients or in the model's errors, and "
+        "scores cannot tell which.",
+    ),
+    Ground.LABELS_HOLD: (Status.HOLDING, Basis.MEASURED, "Labels show performance within the tolerance."),
+    Ground.EARLIER_LABELS_HOLD: (
+        *_ESTIMATED,
+        "This is an estimate. Earlier weeks' labels showed performance within the tolerance, and the share of "
+        "flagged images has not moved since.",
+    ),
+    Ground.CASE_MIX_HOLDS: (
+        *_ESTIMATED,
+        "This is an estimate. The patients changed, and the model does as well on such patients in the labelled "
+        "reference. It assumes that like images score as they did there.",
+    ),
+    Ground.NOTHING_CHANGED: (
+        *_ESTIMATED,
+        "This is an estimate. No change was found, so the labelled reference's performance is taken to hold. A "
+        "loss that leaves the scores looking as before shows only in labels.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Readings:
+    """The two accounts of a flag rate that moved, which scores alone cannot part."""
+
+    flagged_before: float
+    flagged_now: float
+    prevalence_before: float
+    prevalence: float
+    """If the model works as it did."""
+    metric: str
+    """`sensitivity` for a fall, and `specificity` for a rise."""
+    metric_before: float
+    metric_now: float
+    """If prevalence is as it was."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One finding's performance. `status` is the answer, and `reason` says what it rests on."""
+
+    ground: Ground
+    change: Change = Change.NONE
+    loss: float = 0.0
+    """The largest loss, measured or estimated, as a share. It puts the worst harm first."""
+    measured: Measured | None = None
+    impact: Impact | None = None
+    """The estimate without labels, after a shift. None where labels contradict it."""
+    readings: Readings | None = None
+    no_result: NoResult | None = None
+    cases_to_read: int | None = None
+    """How many more labels would settle an `unknown` or an `at_risk`."""
+    realignment: Realignment | None = None
+    realignment_refusal: str = ""
+
+    @property
+    def status(self) -> Status:
+        return _GROUNDS[self.ground][0]
+
+    @property
+    def basis(self) -> Basis:
+        return _GROUNDS[self.ground][1]
+
+    @property
+    def reason(self) -> str:
+        return _GROUNDS[self.ground][2]
+
+    @property
+    def recommendation(self) -> Recommendation:
+        """Whether the product should go live on these images."""
+        if self.status in (Status.WORSE, Status.AT_RISK):
+            return Recommendation.HOLD
+        return Recommendation.PROCEED if self.status is Status.HOLDING else Recommendation.CHECK_FIRST
