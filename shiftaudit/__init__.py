@@ -31,6 +31,9 @@ _HOMES = {
     "expected_impact": "stats",
     "observed_performance": "stats",
     "review_sample": "stats",
+    "cases_to_read": "stats",
+    "realign": "stats",
+    "watch": "stats",
 }
 __all__ = list(_HOMES)
 

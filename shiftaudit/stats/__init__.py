@@ -7,8 +7,10 @@ from shiftaudit.stats.identification import identify, identify_each
 from shiftaudit.stats.impact import expected_impact
 from shiftaudit.stats.observed import observed_performance
 from shiftaudit.stats.paper import bbsd, cpmcn, duo, mmd
-from shiftaudit.stats.review import review_sample
+from shiftaudit.stats.realignment import realign
+from shiftaudit.stats.review import cases_to_read, review_sample
 from shiftaudit.stats.two_sample import classifier_test, means_test
+from shiftaudit.stats.watching import watch
 
 __all__ = [
     "Cohort",
@@ -16,6 +18,7 @@ __all__ = [
     "Finding",
     "Verdict",
     "bbsd",
+    "cases_to_read",
     "classifier_test",
     "cpmcn",
     "duo",
@@ -25,6 +28,8 @@ __all__ = [
     "means_test",
     "mmd",
     "observed_performance",
+    "realign",
     "recalibrate",
     "review_sample",
+    "watch",
 ]

@@ -1,8 +1,8 @@
 """Performance, and a new threshold, once scores have moved and kept their order.
 
-The share of the target that is flagged names the threshold that flags as much of the baseline, and labels give
-the performance there (Roschewitz et al., Nature Communications 14, 6608, 2023). A new class mix also moves
-that share, so everything is worked out for each class mix that the data allow.
+The share of the target that is flagged names the threshold that flags as much of the baseline, and labels
+give the performance there (Roschewitz et al., Nature Communications 14, 6608, 2023). A new class mix also
+moves that share, so everything is worked out for each class mix that the data allow.
 """
 
 from dataclasses import dataclass

@@ -11,6 +11,7 @@ from shiftaudit.stats.calibration import Calibration
 from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.finding import Finding, Verdict
 
+_SEEN_BELOW = 0.05
 _REFUSALS = {
     Verdict.COVARIATE: "the images changed, and reweighting would mistake that for a new class mix",
     Verdict.MIXED: "the images changed as well, so the prevalence estimate is biased",
@@ -41,6 +42,11 @@ class Correction:
             return cls(finding.calibration, np.ones(len(prevalence.classes)))
         if not prevalence.reliable:
             raise ShiftAuditError(f"Recalibration is unsafe. {prevalence.caveat}")
+        if not _seen_in_images(finding):
+            raise ShiftAuditError(
+                "Recalibration is unsafe. The scores suggest a new class mix, but the embeddings alone do "
+                "not show it, so the model may instead be making more errors. Have some cases read."
+            )
         # An estimate of zero would silence a class for good, so it is raised into its own interval.
         estimate = np.maximum(prevalence.estimate, prevalence.high / 4)
         return cls(finding.calibration, estimate / estimate.sum() / prevalence.reference)
@@ -90,6 +96,14 @@ class Correction:
             "bias": self.calibration.bias.tolist(),
             "weights": self.weights.tolist(),
         }
+
+
+def _seen_in_images(finding: Finding) -> bool:
+    """Scores cannot tell fewer ill patients from more misses. The embeddings' own estimate can."""
+    by_scores, by_images = finding.prevalence, finding.image_prevalence
+    if by_scores is None or by_images is None or finding.p_values["image_prevalence"] >= _SEEN_BELOW:
+        return False
+    return bool((by_scores.estimate - by_scores.reference) @ (by_images.estimate - by_images.reference) > 0)
 
 
 def recalibrate(finding: Finding, scores: ArrayLike) -> NDArray:

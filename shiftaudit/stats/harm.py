@@ -63,7 +63,14 @@ class Harm:
 
     @cached_property
     def finding(self) -> Finding:
-        """After the labels' vetoes."""
+        """After the labels' vetoes. It licenses a recalibration only while performance is holding."""
+        finding, standing = self._vetoed, self.standing
+        if finding.prevalence and finding.prevalence.reliable and standing.status is not Status.HOLDING:
+            return replace(finding, prevalence=replace(finding.prevalence, caveat=standing.reason))
+        return finding
+
+    @cached_property
+    def _vetoed(self) -> Finding:
         failing = self.labels.memory.onset is not None
         finding = vetoed(self.found, self._labelled_prevalence, self.labels.measured, failing=failing)
         if finding.prevalence and self.new_version:
@@ -76,7 +83,7 @@ class Harm:
         return (
             Change.PROCESSING
             if self.new_version or self.processing_changed
-            else self.images.kind(self.finding)
+            else self.images.kind(self._vetoed)
         )
 
     @cached_property
@@ -103,7 +110,7 @@ class Harm:
 
     @cached_property
     def class_mix_support(self) -> float:
-        """For a change of case mix, the log likelihood ratio that it accounts for the flags. Zero if they held."""
+        """The log likelihood ratio that a new class mix accounts for the flags. Zero if they held."""
         return self._flag_change.support if self._flag_change and self._flags_moved else 0.0
 
     @property
@@ -156,7 +163,7 @@ class Harm:
         if self._under_floor():
             return Ground.REFERENCE_UNDER_FLOOR
         patients = Share.flagged(self.recent, self.goal.threshold, self.ages < _FLAG_POOLS[-1]).patients
-        if self.finding.verdict is Verdict.INSUFFICIENT_DATA or patients < FEWEST_TO_HOLD:
+        if self._vetoed.verdict is Verdict.INSUFFICIENT_DATA or patients < FEWEST_TO_HOLD:
             return Ground.TOO_FEW
         if self.change is Change.NONE:
             return Ground.TWO_READINGS if self._drift else Ground.NOTHING_CHANGED
@@ -172,11 +179,11 @@ class Harm:
     @cached_property
     def _forecaster(self) -> Forecaster:
         sides = (self.baseline, self.target, self._labelled)
-        return Forecaster(self.finding, self.change, self.images, *sides, self.goal.threshold)
+        return Forecaster(self._vetoed, self.change, self.images, *sides, self.goal.threshold)
 
     @cached_property
     def _forecast(self) -> Forecast | None:
-        shifted = self.finding.verdict.is_shift or self.new_version
+        shifted = self._vetoed.verdict.is_shift or self.new_version
         return self._forecaster.forecast() if shifted and self.target.scored.any() else None
 
     @cached_property
@@ -275,7 +282,7 @@ class Harm:
         fell = now.patients and before.value - now.value > _FLAG_DOUBT * np.sqrt(
             before.variance + now.variance
         )
-        return (before.value, now.value) if fell and self.finding.verdict.is_shift else None
+        return (before.value, now.value) if fell and self._vetoed.verdict.is_shift else None
 
     @cached_property
     def _no_result(self) -> NoResult | None:
@@ -300,7 +307,7 @@ class Harm:
             self._labelled,
             threshold=self.goal.threshold,
             tolerance=self.goal.tolerance,
-            prevalence=self._point and self._point.prevalence,
+            prevalence=self._point.prevalence if self._point else None,
         )
         read = int(self.target.labelled.sum()) if measured and measured.complete else 0
         return 10 * -(-max(needed - read, needed // 4) // 10)

@@ -1,7 +1,7 @@
 """Performance to expect on the target without its labels."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, Self
 
 import numpy as np
@@ -72,9 +72,9 @@ def expected_impact(
 ) -> Impact:
     """Estimate the model's performance on the target without its labels, or say why that cannot be done.
 
-    After a change of patients, the reference is weighted to resemble the target. After a change of processing,
-    vendor or model, the scores of the two are aligned. `Impact.assumption` says what the figures rest on; only
-    labels can check it.
+    After a change of patients, the reference is weighted to resemble the target. After a change of
+    processing, vendor or model, the scores of the two are aligned. `Impact.assumption` says what the figures
+    rest on; only labels can check it.
 
     Args:
         finding: What `identify` said of the target.
@@ -159,9 +159,7 @@ class Forecaster:
         if self.finding.prevalence is None:
             return "Neither scores nor embeddings tell the classes apart, so the class mix is not known."
         if impact.weighting == "importance" and impact.overlap is None:
-            return (
-                "The images changed, and without embeddings the reference cannot be weighted to match them."
-            )
+            return "The images changed, and there are no embeddings by which to weight the reference."
         return ""
 
     def _refused(self, impact: Impact, reason: str) -> Forecast:
@@ -199,12 +197,10 @@ class Forecaster:
             own, mixes = sample.draw(rng, count), np.tile(mix.before[:, None], count)
             return changes(earlier.draw(own, mixes, rng), matchings[0].draw(own, mixes, rng))
 
-        accounts = [
-            bootstrap(
-                lambda count, m=m: performance(m.draw(sample.draw(rng, count), mix.draw(rng, count), rng))
-            )  # type: ignore[misc]
-            for m in matchings
-        ]
+        def draw_levels(matching: Matching, count: int) -> Measures:
+            return performance(matching.draw(sample.draw(rng, count), mix.draw(rng, count), rng))
+
+        accounts = [bootstrap(partial(draw_levels, matching)) for matching in matchings]
         # Images with no like in the reference could perform at any level.
         seen, metrics = likeness.overlap if likeness else 1.0, []
         for name, value in after.items():
@@ -222,8 +218,8 @@ class Forecaster:
     def _matchings(self, sample: Reviewed, likeness: Likeness | None) -> list[Matching]:
         """To the baseline's images, to the target's, and to the target's scores as well.
 
-        Changed images may move the scores further than any weighting of images does. The last matching charges
-        that to the model, and the interval spans it too.
+        Changed images may move the scores further than any weighting of images does. The last matching
+        charges that to the model, and the interval spans it too.
         """
         target = self.target
         if likeness is None:

@@ -13,7 +13,7 @@ from shiftaudit.stats.reads import Reads
 from shiftaudit.stats.standards import Goal, Standard
 
 BASELINE, VALIDATION = "baseline", "validation set"
-_WATCH_BELOW = 0.02
+_WATCH_BELOW = 0.005
 _CLOSING_ERROR = 0.01  # An open episode is looked at every week, so that 5% would soon close it by chance.
 
 ByClass = Mapping[str, Reads]
@@ -76,7 +76,7 @@ class LabelWatch:
         """
         if memory.onset is not None:
             measured = self._measure(memory, reads, level, memory.onset, _CLOSING_ERROR)
-            recovery = measured and _recovery(measured, memory, reads)
+            recovery = _recovery(measured, memory, reads) if measured else None
             if recovery is None:
                 failing = [*memory.failing, *(m.key for m in (measured.failures if measured else ()))]
                 return LabelOutcome(
@@ -116,7 +116,7 @@ def _recovery(measured: Measured, memory: LabelMemory, reads: ByClass) -> int | 
     if measured.holds_from is not None and measured.holds_from > memory.shown:
         return measured.holds_from
     weeks = np.unique(next(iter(reads.values())).week)
-    quiet = measured.complete and measured.doubt >= 3 * DOUBT
+    quiet = measured.complete and measured.doubt >= DOUBT
     return memory.shown + 1 if quiet and (weeks > memory.shown).sum() >= LONGEST_LABEL_POOL else None
 
 

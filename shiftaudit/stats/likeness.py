@@ -152,7 +152,7 @@ class Likeness:
         borrowed = len(pool.cohorts) == 3
         taught = slice(pool.target.stop, None) if borrowed else pool.reference
         weights = np.ones(pool.reference.stop) if weights is None else weights
-        classes = [] if labelled.labels is None else np.unique(labelled.labels[labelled.labelled])
+        classes = np.array([]) if labelled.labels is None else np.unique(labelled.labels[labelled.labelled])
         members = np.zeros((2 + len(classes), len(inputs)), np.float32)
         members[0, pool.reference], members[1, pool.target] = weights, 1
         for place, label in enumerate(classes, start=2):

@@ -1,9 +1,8 @@
 """Performance measured on labels, pooled over weeks and tested against references and floors."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +14,7 @@ from shiftaudit.stats.standards import Goal, Standard
 
 LONGEST_LABEL_POOL = 16
 FEWEST_IN_SUBGROUP = 10
-DOUBT = 0.1
+DOUBT = 0.05
 """A loss beyond the tolerance with a p-value under this keeps a product from `holding`."""
 HOLDING_ERROR = 0.05
 """The chance that labels are said to show it `holding` when the loss is twice the tolerance."""
@@ -23,7 +22,7 @@ HOLDING_ERROR = 0.05
 # How the chance of a false alarm is shared. A missed patient is the greater harm, and positives are fewer.
 _SHARES = {"sensitivity": 0.7, "specificity": 0.14, "PPV": 0.02, "AUC": 0.04}
 _SUBGROUPS_SHARE = 0.1
-_POOLS_WORTH = 3
+_POOLS_WORTH = 4
 """The pools overlap, so that all 16, week after week, open as many false alarms as this many tests."""
 _MOST_DISAGREEMENTS = 50
 

@@ -71,8 +71,8 @@ class Assessment:
 
     week: int
     level: Level
-    """`alarm` is news, and `ongoing` an alarm that is still up. `watch` is weak evidence, or a change that does
-    no harm. `waiting` is too few patients."""
+    """`alarm` is news, and `ongoing` an alarm that is still up. `watch` is weak evidence, or a change that
+    does no harm. `waiting` is too few patients."""
     finding: Finding
     performance: Standing
     onset: int | None
@@ -130,8 +130,8 @@ class Monitor:
             tracks: From last week's assessments. A finding that has none starts afresh.
             week: Weeks are consecutive integers.
             recent: The images from the earliest week that a track may need, to this one.
-            past: The scores and labels of up to half a year since the baseline, to this week. Embeddings are
-                not needed.
+            past: The scores and labels of up to half a year after the baseline. Embeddings
+                are not needed.
             new_version: Whether this week's scores come from another version of the model than the baseline's.
         """
         tested = cache(lambda first: recent.between(first, week))

@@ -60,7 +60,7 @@ class Matching:
         return self._rake(self.sample.weights[:, None], mix[:, None], np.ones((len(self.target), 1)))[:, 0]
 
     def draw(self, weights: NDArray, mixes: NDArray, rng: np.random.Generator) -> NDArray:
-        """Rake columns of the sample's bootstrap weights, each to its own mix and its own draw of the target."""
+        """Rake columns of the sample's bootstrap weights, each to its own mix and draw of the target."""
         return self._rake(weights, mixes, patient_bootstrap(self.target, rng, weights.shape[1]))
 
     @cached_property

@@ -90,16 +90,22 @@ class Pools:
         """A metric by name, in the subgroup where `attribute` has `value`, if one is given."""
         if metric in ("PPV", "AUC"):
             return self.ppv() if metric == "PPV" else self.auc()
-        among = self.reads.subgroups.get(attribute, np.array("")) == value if attribute else True
+        among = self.reads.subgroups.get(attribute, np.array("")) == value if attribute else None
         return self.sensitivity(among) if metric == "sensitivity" else self.specificity(among)
 
-    def sensitivity(self, among: NDArray | bool = True) -> Rate:
+    def sensitivity(self, subgroup: NDArray | None = None) -> Rate:
         reads = self.reads
-        return self._rate(reads.positive & among, reads.flagged, reads.unflagged_read, reads.variance)
+        return self._recall(reads.positive, reads.flagged, reads.unflagged_read, subgroup)
 
-    def specificity(self, among: NDArray | bool = True) -> Rate:
+    def specificity(self, subgroup: NDArray | None = None) -> Rate:
         reads = self.reads
-        return self._rate(~reads.positive & among, ~reads.flagged, reads.flagged_read, reads.variance)
+        return self._recall(~reads.positive, ~reads.flagged, reads.flagged_read, subgroup)
+
+    def _recall(self, members: NDArray, right: NDArray, read: NDArray, subgroup: NDArray | None) -> Rate:
+        if subgroup is None:
+            return self._rate(members, right, read, self.reads.variance)
+        # Weights were not raked to a subgroup's size, so that size is uncertain too.
+        return self._rate(members & subgroup, right, read, np.square(self.reads.weight))
 
     def ppv(self) -> Rate:
         reads = self.reads
@@ -108,7 +114,7 @@ class Pools:
     def prevalence(self) -> Rate:
         reads = self.reads
         read = np.minimum(reads.unflagged_read, reads.flagged_read)
-        return self._rate(np.ones(len(reads), bool), reads.positive, read, reads.variance)
+        return self._rate(np.ones(len(reads), bool), reads.positive, read, np.square(reads.weight))
 
     def auc(self) -> Rate:
         """With DeLong's variance, enlarged by as much as patients' repeats enlarge that of a total."""
@@ -130,12 +136,9 @@ class Pools:
             auc = (shares[:, 1] * places[:, 1]).sum(axis=1)
             patients = np.square(totals) / self._squares(np.arange(len(reads)), reads.positive, weight).T
             spread = (squares * np.square(places - auc[:, None, None])).sum(axis=2) / squares.sum(axis=2)
-            worth = np.fmin(
-                auc * (1 - auc) / (spread / patients).sum(axis=1), _AUC_WORTH * patients.min(axis=1)
-            )
-        return Rate(
-            auc, np.nan_to_num((1 - auc) * worth) + 0.5, np.nan_to_num(auc * worth) + 0.5, np.ones(len(self))
-        )
+            variance = (spread / patients).sum(axis=1)
+            worth = np.fmin(auc * (1 - auc) / variance, _AUC_WORTH * patients.min(axis=1))
+        return replace(Rate.of(np.nan_to_num(auc), np.nan_to_num(worth)), estimate=auc)
 
     def count(self, mask: NDArray) -> NDArray:
         """The labelled images under this mask."""
@@ -143,6 +146,9 @@ class Pools:
 
     def _rate(self, among: NDArray, right: NDArray, read: NDArray, variance: NDArray) -> Rate:
         """A week counts as much as it was `read` where the errors lie, so that no one error weighs a lot."""
+        typical = np.bincount(right, self.reads.weight * read, 2) / np.maximum(
+            np.bincount(right, read > 0, 2), 1
+        )
         rows = np.flatnonzero(among & (read > 0))
         right, read = right[rows], read[rows]
         cells = right * len(self) + self.age[rows]
@@ -152,8 +158,7 @@ class Pools:
         squares = self._squares(rows, right, np.sqrt(variance[rows]) * read)
         # Half an imagined patient in each cell, so that a count of zero does not pass for certainty.
         images = max(len(rows), 1) / max(len(np.unique(self.reads.patient[rows])), 1)
-        imagined = np.array([np.full(len(self), images), squares[1] / np.maximum(totals[1], 1e-12)])
-        imagined[imagined == 0] = images
+        imagined = images * np.where(typical > 0, typical, 1)[:, None]
         units = (squares + np.square(imagined) / 2) / (totals + imagined / 2)
         counts = (totals + imagined / 2) / units
         with np.errstate(invalid="ignore"):

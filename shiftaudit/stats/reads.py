@@ -116,7 +116,7 @@ class Reads:
             variance=variance[kept],
             unflagged_read=shares[week, 0],
             flagged_read=shares[week, 1],
-            complete=reached.reshape(-1, 2).all(axis=1)[week],
+            complete=reached[2 * week] & reached[2 * week + 1],
             subgroups={name: column[rows] for name, column in subgroups_of(cohort).items()},
         )
 

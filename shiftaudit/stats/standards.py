@@ -15,7 +15,7 @@ from shiftaudit.stats.reads import Reads
 TOLERANCE = 0.05
 METRICS = ("sensitivity", "specificity", "PPV", "AUC")
 _FEWEST_IN_STANDARD = 5
-_AGREEMENT = 0.025
+_AGREEMENT = 0.002
 _INVERTED_AUC, _SURELY = 0.4, 0.999
 
 
@@ -80,7 +80,7 @@ class Standard:
 def inversion(reference: Cohort) -> str:
     """Why a labelled reference whose positives score under its negatives cannot be used, or else nothing."""
     reads = Reads.of(reference, 0.5) if len(reference.classes) == 2 else None
-    auc = reads and Pools.whole(reads).auc()
+    auc = Pools.whole(reads).auc() if reads else None
     if auc is None or not (auc.estimate[0] < _INVERTED_AUC and auc.quantile(_SURELY)[0] < 0.5):
         return ""
     return (

@@ -76,31 +76,31 @@ _GROUNDS = {
     Ground.TOO_FEW: (*_UNKNOWN, "There are too few patients to tell."),
     Ground.PROCESSING_CHANGED: (
         *_UNKNOWN,
-        "The images or the scores are made differently, and only labels can show that the model still ranks "
-        "cases as well.",
+        "The images or the scores are made differently, and only labels can show that the model still "
+        "ranks cases as well.",
     ),
     Ground.NO_ESTIMATE: (*_UNKNOWN, "Something changed, and its effect cannot be estimated without labels."),
     Ground.IMPRECISE: (*_UNKNOWN, "The estimate is too uncertain to rule out a loss."),
     Ground.TWO_READINGS: (
         *_UNKNOWN,
-        "The share of flagged images moved. That may be a change in the patients or in the model's errors, and "
-        "scores cannot tell which.",
+        "The share of flagged images moved. That may be a change in the patients or in the model's errors, "
+        "and scores cannot tell which.",
     ),
     Ground.LABELS_HOLD: (Status.HOLDING, Basis.MEASURED, "Labels show performance within the tolerance."),
     Ground.EARLIER_LABELS_HOLD: (
         *_ESTIMATED,
-        "This is an estimate. Earlier weeks' labels showed performance within the tolerance, and the share of "
-        "flagged images has not moved since.",
+        "This is an estimate. Earlier weeks' labels showed performance within the tolerance, and the share "
+        "of flagged images has not moved since.",
     ),
     Ground.CASE_MIX_HOLDS: (
         *_ESTIMATED,
-        "This is an estimate. The patients changed, and the model does as well on such patients in the labelled "
-        "reference. It assumes that like images score as they did there.",
+        "This is an estimate. The patients changed, and the model does as well on such patients in the "
+        "labelled reference. It assumes that like images score as they did there.",
     ),
     Ground.NOTHING_CHANGED: (
         *_ESTIMATED,
-        "This is an estimate. No change was found, so the labelled reference's performance is taken to hold. A "
-        "loss that leaves the scores looking as before shows only in labels.",
+        "This is an estimate. No change was found, so the labelled reference's performance is taken to hold. "
+        "A loss that leaves the scores looking as before shows only in labels.",
     ),
 }
 

@@ -9,12 +9,12 @@ from shiftaudit.stats.impact import Impact
 from shiftaudit.stats.measured import Measured
 from shiftaudit.stats.performance import Metric
 
-_STRONG_DOUBT = 0.005
+_STRONG_DOUBT = 0.002
 _CONTRADICTS = 1.3
 """Two estimates contradict each other when they lie this many of their joint 95% margins apart."""
 _WITHOUT_CLASS_MIX = {Verdict.PREVALENCE: Verdict.OUTPUTS, Verdict.MIXED: Verdict.COVARIATE}
 _RULES = {
-    Verdict.OUTPUTS: "The scores look like a new class mix, but the labels show that the model's errors changed.",
+    Verdict.OUTPUTS: "The scores look like a new class mix, but the labels put that down to the model.",
     Verdict.COVARIATE: "The images changed. The labels contradict the new class mix that the scores suggest.",
     Verdict.MIXED: "The images changed beyond any class mix, and the labels show a new class mix too.",
 }

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.stats.attributes import as_text
 from shiftaudit.stats.cohort import UNLABELLED, Cohort, is_missing
 from shiftaudit.stats.identification import require_same_widths
 from shiftaudit.stats.monitor import Assessment, Monitor, Span, Track
@@ -31,7 +30,7 @@ def watch(
 ) -> list[Assessment]:
     """Follow one model on one scanner, and say for each week whether it still works.
 
-    A patient is known again from week to week by `groups`, unless each week numbers its own patients from 0 or
+    A patient is known again from week to week by `groups`, unless each week numbers its own from 0 or
     1. An attribute `model_version` with a value that the baseline has not raises an alarm, which stays up.
 
     Args:
@@ -86,7 +85,7 @@ def watch(
 
 
 def joined(cohorts: Sequence[Cohort]) -> Cohort:
-    """The cohorts' rows in turn. What one lacks is missing in its rows, and embeddings are kept if all have them."""
+    """The cohorts' rows in turn. What one lacks is missing in its rows. Embeddings stay if all have them."""
     for field in ("features", "scores"):
         having = [cohort for cohort in cohorts if getattr(cohort, field) is not None]
         for cohort in having:
@@ -108,14 +107,14 @@ def joined(cohorts: Sequence[Cohort]) -> Cohort:
         for name in dict.fromkeys(name for own in tables for name in own):
             parts = [own.get(name, np.full(len(c), np.nan)) for own, c in zip(tables, cohorts, strict=True)]
             columns[name] = np.concatenate(
-                parts if all(p.dtype.kind == "f" for p in parts) else list(map(as_text, parts))
+                parts if all(p.dtype.kind == "f" for p in parts) else list(map(_as_text, parts))
             )
         return columns
 
-    embedded = [cohort.features for cohort in cohorts if len(cohort)]
+    embedded = [cohort.features for cohort in cohorts if cohort.features is not None]
     return model.replace(
         features=np.concatenate(embedded)
-        if embedded and all(part is not None for part in embedded)
+        if embedded and sum(map(len, embedded)) == sum(map(len, cohorts))
         else None,
         scores=stacked("scores", np.nan, (len(model.classes),)),
         labels=stacked("labels", UNLABELLED),
@@ -123,7 +122,14 @@ def joined(cohorts: Sequence[Cohort]) -> Cohort:
         groups=_patients(cohorts),
         attributes=table("attributes"),
         properties=table("properties"),
+        diseases={name: np.nan_to_num(column, nan=UNLABELLED) for name, column in table("diseases").items()},
     )
+
+
+def _as_text(values: NDArray) -> NDArray:
+    if values.dtype.kind != "f":
+        return values.astype(str)
+    return np.where(np.isnan(values), "", np.char.mod("%.15g", values))
 
 
 def _patients(cohorts: Sequence[Cohort]) -> NDArray:
@@ -138,6 +144,5 @@ def _patients(cohorts: Sequence[Cohort]) -> NDArray:
         if ids is None or own:
             keys.append(alone)
         else:
-            text = np.char.mod("%.17g", ids) if ids.dtype.kind == "f" else ids.astype(str)
-            keys.append(np.where(is_missing(ids), alone, np.char.add("id ", text)))
+            keys.append(np.where(is_missing(ids), alone, np.char.add("id ", _as_text(ids))))
     return np.unique(np.concatenate(keys), return_inverse=True)[1]
