@@ -109,7 +109,7 @@ class Metric(Record):
 class Impact(Record):
     """Performance expected on the target, without its labels."""
 
-    weighting: Literal["prevalence", "importance"]
+    weighting: Literal["prevalence", "importance", "alignment"]
     metrics: list[Metric] = []
     overlap: float | None = None
     effective_size: float | None = None

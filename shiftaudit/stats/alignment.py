@@ -27,7 +27,10 @@ _MIXES = special.expit(np.linspace(-6, 4, 41))
 _SHAPE_LEVELS = np.array([0.05, 0.15, 0.3, 0.45, 0.6, 0.72, 0.82, 0.89, 0.94, 0.97, 0.99])
 _STEPS = np.linspace(-1, 1, 9)
 _STRETCH, _SLIDE = 0.2, 0.2
-_ALLOWED_MISFIT, _REJECTED_MISFIT = 4.0, 9.0
+_ALLOWED_MISFIT = 4.0
+_STRONG_MODEL = 0.55
+"""Youden's index, at an AUC of about 0.85. Under it the classes' scores are too alike for shape to tell."""
+_MOVED, _SLACK = 1.645, 0.01
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,8 +94,7 @@ class Alignment:
     def metrics(self) -> tuple[Metric, ...]:
         """Sensitivity, specificity and PPV. AUC is left out, since that it held is the assumption."""
         (low, centre, high), rate = self.mixes, self.flag_rates(self.threshold)[1]
-        spread = max(rate * (1 - rate), 1 / self.target.patients)
-        noise = _Z * np.sqrt(spread / self.target.patients + spread / self.baseline.patients)
+        noise = _Z * self._error(rate)
         estimate, before = self._performance(rate, centre), self._measures(self._before, self.prevalence)
         recalls = estimate[:2].clip(0.02, 0.98)
         labels = _Z * np.sqrt(recalls * (1 - recalls) / self.patients[::-1] + _RANKING_ERROR**2)
@@ -117,33 +119,55 @@ class Alignment:
         )
 
     @property
+    def moved(self) -> bool:
+        """Whether the share that is flagged changed by more than chance."""
+        before, now = self.flag_rates(self.threshold)
+        return bool(abs(now - before) > _MOVED * self._error(before))
+
+    @property
     def worst_loss(self) -> float:
-        """What the new threshold could cost, were as much of the change as the data allow a new class mix."""
-        (low, _, high), (before, now) = self.mixes, self.flag_rates(self.threshold)
+        """What the new threshold could cost, were the change a new class mix as far as the data allow."""
+        (low, high), (before, now) = self._allowed, self.flag_rates(self.threshold)
         whole = self.prevalence + (now - before) / max(self._before[2] - self._before[1], 1e-3)
         after = self._performance(before, float(np.clip(whole, low, high)))
         return float((self._measures(self._before, self.prevalence) - after)[:2].max())
 
-    @cached_property
-    def mixes(self) -> tuple[float, float, float]:
-        """The lowest, the assumed and the highest prevalence in the target.
+    @property
+    def may_be_unmixed(self) -> bool:
+        """Whether the data allow that prevalence is as it was."""
+        return self._allowed[0] - _SLACK <= self.prevalence <= self._allowed[1] + _SLACK
 
-        Two things bound it: the finding's interval, and the shape of the scores, if all that moved them was a
-        straight-line map of their logits.
+    @property
+    def mixes(self) -> tuple[float, float, float]:
+        """The lowest, the assumed and the highest prevalence in the target."""
+        (low, high), centre, found = self._allowed, self.prevalence, self.finding.prevalence
+        if found is not None and self.finding.verdict is Verdict.MIXED:
+            centre = float(np.clip(centre + found.estimate[1] - found.reference[1], low, high))
+        return min(low, centre), centre, max(high, centre)
+
+    @cached_property
+    def _allowed(self) -> tuple[float, float]:
+        """The prevalences that the data allow.
+
+        The embeddings bound it, since they do not depend on the scores. So does the shape of a strong model's
+        scores, if all that moved them was a straight-line map of their logits.
         """
+        low, high = 0.0, 1.0
+        if (found := self.finding.image_prevalence) is not None:
+            low, high = np.clip(self.prevalence - found.reference[1] + [found.low[1], found.high[1]], 0, 1)
+        if (self.flagged[2] - self.flagged[1]).max() < _STRONG_MODEL:
+            return float(low), float(high)
         mixes = np.append(_MIXES, self.prevalence)
         misfit = self._misfit(mixes)
         # Where no mix fits well, the map is not straight, and the shape is trusted that much less.
         misfit = (misfit - misfit.min()) / max(misfit.min() / (len(_SHAPE_LEVELS) - 3), 1)
-        allowed = mixes[misfit <= _ALLOWED_MISFIT]
-        low, high = allowed.min(), allowed.max()
-        centre = self.prevalence if misfit[-1] <= _REJECTED_MISFIT else mixes[misfit.argmin()]
-        if (found := self.finding.prevalence) is not None:
-            moved = self.prevalence - found.reference[1]
-            if self.finding.verdict is Verdict.MIXED and centre == self.prevalence:
-                centre = np.clip(found.estimate[1] + moved, low, high)
-            low, high = max(low, found.low[1] + moved), min(high, found.high[1] + moved)
-        return float(min(low, centre)), float(centre), float(max(high, centre))
+        both = mixes[(misfit <= _ALLOWED_MISFIT) & (mixes >= low) & (mixes <= high)]
+        return (float(both.min()), float(both.max())) if len(both) else (float(low), float(high))
+
+    def _error(self, share: float) -> float:
+        """Of the difference between the two sides' flag rates."""
+        spread = max(share * (1 - share), 1 / self.target.patients)
+        return float(np.sqrt(spread / self.target.patients + spread / self.baseline.patients))
 
     def _misfit(self, mixes: NDArray) -> NDArray:
         """Chi-square for the target's quantiles, under each mix's best map."""

@@ -30,7 +30,7 @@ _FLAG_POOLS = (1, 2, 4, 8)
 _FLAG_DOUBT = 1.96
 _SURE = 1.645
 _NO_RESULT_DOUBT = 0.05
-_MOSTLY_LABELLED = 0.5
+_MOSTLY_LABELLED = 0.9
 
 
 @dataclass(frozen=True, repr=False)

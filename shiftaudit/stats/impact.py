@@ -113,7 +113,9 @@ class Forecaster:
         if self.change is Change.PROCESSING and self.alignment and not self._unlabelled():
             metrics = self.alignment.metrics()
             losses = [((m.reference or 0) - m.estimate, (m.high - m.low) / 4) for m in metrics[:2]]
-            return Forecast(replace(impact, weighting="alignment", metrics=metrics), tuple(losses))
+            return Forecast(
+                replace(impact, weighting="alignment", metrics=metrics), tuple(losses) * self.alignment.moved
+            )
         if self.finding.verdict in (Verdict.COVARIATE, Verdict.MIXED) or (likeness and likeness.differs):
             impact = replace(impact, weighting="importance")
         else:
@@ -149,8 +151,8 @@ class Forecaster:
     def _refusal(self, impact: Impact) -> str:
         if impact.overlap is not None and impact.overlap < MIN_OVERLAP:
             return (
-                f"There is too little overlap: {1 - impact.overlap:.0%} of the target's images are unlike any "
-                "in the reference, so no weighting of it can stand for them."
+                f"There is too little overlap: {1 - impact.overlap:.0%} of the target's images are unlike "
+                "any in the reference, so no weighting of it can stand for them."
             )
         if reason := _NO_FOOTING.get(self.finding.verdict) or self._unlabelled():
             return reason

@@ -14,7 +14,7 @@ from shiftaudit.stats.standards import Goal, Standard
 
 BASELINE, VALIDATION = "baseline", "validation set"
 _WATCH_BELOW = 0.005
-_CLOSING_ERROR = 0.01  # An open episode is looked at every week, so that 5% would soon close it by chance.
+_CLOSING_ERROR = 0.02  # An open episode is looked at every week, so that 5% would soon close it by chance.
 
 ByClass = Mapping[str, Reads]
 """A two-class model has one item, named by the empty string."""
@@ -78,15 +78,13 @@ class LabelWatch:
             measured = self._measure(memory, reads, level, memory.onset, _CLOSING_ERROR)
             recovery = _recovery(measured, memory, reads) if measured else None
             if recovery is None:
-                failing = [*memory.failing, *(m.key for m in (measured.failures if measured else ()))]
-                return LabelOutcome(
-                    measured, "ongoing", replace(memory, failing=tuple(dict.fromkeys(failing)))
-                )
+                return LabelOutcome(measured, "ongoing", replace(memory, failing=_failing(memory, measured)))
             memory = LabelMemory(since=recovery)
         measured = self._measure(memory, reads, level, since, HOLDING_ERROR)
         if measured and measured.failures:
-            failing = list(dict.fromkeys(failure.key for failure in measured.failures))
-            opened = LabelMemory(measured.first_week, measured.last_week, tuple(failing), memory.since)
+            opened = LabelMemory(
+                measured.first_week, measured.last_week, _failing(memory, measured), memory.since
+            )
             return LabelOutcome(measured, "alarm", opened)
         return LabelOutcome(
             measured, "watch" if measured and measured.doubt < _WATCH_BELOW else "clear", memory
@@ -109,6 +107,12 @@ class LabelWatch:
             if (current := own.take(own.week >= memory.since))
         }
         return _merged(each) if len(reads) > 1 and each else next(iter(each.values()), None)
+
+
+def _failing(memory: LabelMemory, measured: Measured | None) -> tuple[Key, ...]:
+    """What must be shown to hold again. A subgroup counts only where it fails alone."""
+    keys = dict.fromkeys([*memory.failing, *(m.key for m in (measured.failures if measured else ()))])
+    return tuple(key for key in keys if not key[1] or (key[0], "", "") not in keys)
 
 
 def _recovery(measured: Measured, memory: LabelMemory, reads: ByClass) -> int | None:

@@ -24,6 +24,7 @@ _SHARES = {"sensitivity": 0.7, "specificity": 0.14, "PPV": 0.02, "AUC": 0.04}
 _SUBGROUPS_SHARE = 0.1
 _POOLS_WORTH = 4
 """The pools overlap, so that all 16, week after week, open as many false alarms as this many tests."""
+_MISSES_WEIGHT = 2.5
 _MOST_DISAGREEMENTS = 50
 
 Key = tuple[str, str, str]
@@ -149,6 +150,14 @@ class _Test:
                 p[under] = np.minimum(p[under], self.rate.at(under).chance_to_reach(standard))
         return p
 
+    @property
+    def doubts(self) -> NDArray:
+        """The p-values, made smaller where sensitivity seems to have lost twice the tolerance."""
+        if self.key[0] != "sensitivity" or not self.standards:
+            return self.p_values
+        least = max(rate.estimate[0] for rate in self.standards.values()) - 2 * self.tolerance
+        return np.where(self.rate.estimate < least, self.p_values / _MISSES_WEIGHT, self.p_values)
+
     def holds(self, error: float) -> NDArray:
         bars = [(rate, 2 * self.tolerance) for rate in self.standards.values()]
         sure = [self.rate.chance_to_reach(rate, margin) > 1 - error for rate, margin in bars]
@@ -199,7 +208,7 @@ class _Trial:
         else:
             pool = int(np.flatnonzero(holds if holds.any() else eligible if eligible.any() else [1])[-1])
         doubts = np.min(
-            [test.p_values for test in overall if test.key[0] != "AUC" or test.floor]
+            [test.doubts for test in overall if test.key[0] != "AUC" or test.floor]
             + [test.p_values * len(subgroups) / _SUBGROUPS_SHARE for test in subgroups],
             axis=0,
         )

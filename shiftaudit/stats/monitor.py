@@ -132,7 +132,7 @@ class Monitor:
             recent: The images from the earliest week that a track may need, to this one.
             past: The scores and labels of up to half a year after the baseline. Embeddings
                 are not needed.
-            new_version: Whether this week's scores come from another version of the model than the baseline's.
+            new_version: Whether this week's scores are from another model version than the baseline's.
         """
         tested = cache(lambda first: recent.between(first, week))
         images: dict[tuple[int, bool], ImageChange] = {}

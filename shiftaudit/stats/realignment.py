@@ -15,7 +15,6 @@ from shiftaudit.stats.standards import TOLERANCE
 
 NEW_VERSION = "the model's version changed, and a new version needs its own validation"
 _MOST_UNCHANGED = 0.3
-_CLASS_MIX_SUSPECTED = 0.02
 _REFUSALS = {
     Verdict.PREVALENCE: "the class mix moved, so that more or fewer images should be flagged",
     Verdict.MIXED: "the class mix moved too, so that the old share of flags is no longer the right one",
@@ -96,10 +95,10 @@ def _refusal(forecaster: Forecaster, tolerance: float) -> str:
     likeness = forecaster.likeness if finding.verdict is Verdict.COVARIATE else None
     if likeness and likeness.unchanged > _MOST_UNCHANGED:
         return "only some of the images changed, and no one threshold suits both them and the rest"
-    if alignment.mixes[1] != alignment.prevalence:
-        return "the shape of the scores shows a new class mix, or a model that ranks cases otherwise"
-    if finding.p_values.get("image_prevalence", 1) < _CLASS_MIX_SUSPECTED:
-        return "the images suggest that the class mix moved too"
+    if not alignment.may_be_unmixed:
+        return "the embeddings, or the shape of the scores, suggest that the class mix moved too"
+    if not alignment.moved:
+        return "the share of flagged images has not measurably moved, so there is nothing to undo"
     if alignment.worst_loss > 2 * tolerance:
         return (
             "a new class mix could be behind the change, and the threshold would then cost up to "

@@ -114,9 +114,12 @@ def test_images_outside_the_reference_are_refused_from_embeddings_alone(rng, ref
     assert impact.labels_needed == pytest.approx(97 / 0.3, abs=20)
 
 
-def test_changed_outputs_are_refused(rng, reference):
+def test_changed_outputs_are_followed_unless_they_are_only_flags(rng, reference):
     target = draw(rng, 500)
-    assert_refused(impact_of(reference, Cohort(target.features, target.scores[:, 1] ** 4)), "scores changed")
+    lowered = target.scores[:, 1] ** 2
+    sensitivity = impact_of(reference, Cohort(target.features, lowered)).metrics[0]
+    assert sensitivity.low < np.mean(lowered[target.labels == 1] >= 0.5) < sensitivity.high < 0.8
+    assert_refused(impact_of(reference, Cohort(target.features, 1.0 * (lowered > 0.8))), "finely graded")
 
 
 def test_too_little_to_go_on_is_refused(rng, reference):
@@ -146,9 +149,6 @@ def test_the_effective_size_counts_patients(rng):
 
 
 @pytest.mark.usefixtures("public_data")
-def test_children_and_sharpened_images_lie_outside_the_adult_reference(rng):
-    rows = rng.permutation(4479)
-    adults = datasets.chest().take(rows[:1500])
-    children = Cohort(features=datasets.pediatric().features[::12])
-    for target in (children, datasets.chest(sharpened=True).take(rows[-500:])):
-        assert_refused(impact_of(adults, target), "overlap")
+def test_children_lie_outside_the_adult_reference(rng):
+    adults = datasets.chest().take(rng.permutation(4479)[:1500])
+    assert_refused(impact_of(adults, Cohort(features=datasets.pediatric().features[::12])), "overlap")

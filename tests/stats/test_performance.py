@@ -5,7 +5,7 @@ from sklearn import metrics as sk
 from shiftaudit.stats import Cohort
 from shiftaudit.stats.calibration import ScoreScale
 from shiftaudit.stats.performance import Performance
-from shiftaudit.stats.review import Reviewed
+from shiftaudit.stats.reviewed import Reviewed
 
 
 def measure(cohort, threshold, weights=None, **options):
