@@ -13,7 +13,8 @@ from prefect.futures import PrefectFuture
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.ingest.ingest import Accounting, Shard
+from shiftaudit.ingest.accounting import Accounting
+from shiftaudit.ingest.shards import Shard
 from shiftaudit.plan import Compute
 from tasks.findings import identify
 from tasks.shards import ingest_shard

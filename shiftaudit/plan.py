@@ -1,13 +1,26 @@
 """The monitoring plan, as written in shiftaudit.toml."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from shiftaudit.errors import ShiftAuditError
+
+SOLE_PRODUCT = "model"
+"""The name of the product that [model] describes."""
 
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
@@ -35,17 +48,12 @@ class Settings(BaseModel):
         except tomllib.TOMLDecodeError as error:
             problem = f"A settings file is not valid TOML: {error}. Put Windows paths in 'single quotes'."
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            faults = (
+                f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+                for e in error.errors()
+            )
             problem = f"Correct these settings: {'; '.join(faults)}."
         raise ShiftAuditError(problem, private=str(path))
-
-
-class Model(Settings):
-    """The monitored model. Without `path`, its scores come from tables."""
-
-    path: Location | None = None
-    threshold: float = 0.5
-    multi_label: bool = False
 
 
 class Encoder(Settings):
@@ -76,16 +84,32 @@ class Encoder(Settings):
             ) from None
 
 
+def _one_term(word: str) -> str:
+    if re.search("[,;|]", word) or not word.strip():
+        raise ValueError(f'"{word}" is not one value; write each in its own quotes, as in ["PA", "AP"]')
+    return word
+
+
+Terms = tuple[Annotated[str, AfterValidator(_one_term)], ...]
+Age = Annotated[FiniteFloat, Field(ge=0)]
+
+
 class Eligibility(Settings):
     """Which images count. An empty list admits every value."""
 
-    modalities: tuple[str, ...] = ()
-    views: tuple[str, ...] = ()
-    body_parts: tuple[str, ...] = ()
-    min_age: float | None = None
-    max_age: float | None = None
+    modalities: Terms = ()
+    views: Terms = ()
+    body_parts: Terms = ()
+    min_age: Age | None = None
+    max_age: Age | None = None
     for_processing: bool = False
     synthetic: bool = False
+
+    @model_validator(mode="after")
+    def _check_ages(self) -> Self:
+        if self.min_age is not None and self.max_age is not None and self.min_age > self.max_age:
+            raise ValueError("min_age is above max_age, which admits nobody")
+        return self
 
 
 class Tables(Settings):
@@ -101,6 +125,32 @@ class Source(Tables):
     site: str | None = None
 
 
+class Feed(Source):
+    """A source that is read every night."""
+
+    product: str | None = None
+    """Whose scores and labels its tables hold."""
+    may_be_empty: bool = False
+
+
+class Product(Settings):
+    """One monitored AI product. Without `path`, its scores come from tables."""
+
+    path: Location | None = None
+    threshold: FiniteFloat | dict[str, FiniteFloat] | None = None
+    multi_label: bool = False
+    eligibility: Eligibility = Eligibility()
+    validation: Source | None = None
+    scores: tuple[Location, ...] = ()
+    labels: tuple[Location, ...] = ()
+    formerly: str | None = None
+    """The name under which its history was stored."""
+
+    def without_paths(self) -> Self:
+        """What bears on findings. The model and the validation set go by their own hashes."""
+        return self.model_copy(update={"path": None, "validation": None, "scores": (), "labels": ()})
+
+
 class Alarms(Settings):
     false_per_year: float = Field(default=1.0, gt=0, le=52)
     notify: tuple[str, ...] = ()
@@ -114,12 +164,51 @@ class Compute(Settings):
 
 class Plan(Settings):
     time_zone: ZoneInfo = ZoneInfo("UTC")
-    model: Model = Model()
+    model: Product | None = None
+    products: dict[Annotated[str, Field(pattern=r"^\w[\w .+-]{0,59}$")], Product] = Field(
+        default_factory=dict
+    )
     encoder: Encoder = Encoder()
-    sources: tuple[Source, ...] = ()
+    sources: tuple[Feed, ...] = ()
     validation: Source | None = None
     eligibility: Eligibility = Eligibility()
-    aliases: dict[str, str] = Field(default_factory=dict)
+    aliases: dict[str, Annotated[str, Field(pattern=r"\S")]] = Field(default_factory=dict)
     columns: dict[str, str] = Field(default_factory=dict)
     alarms: Alarms = Alarms()
     compute: Compute = Compute()
+
+    @property
+    def monitored(self) -> dict[str, Product]:
+        """Every product by name, with the plan's own eligibility and validation set as its defaults."""
+        # A new plan has an empty [model], which is no product once others are listed.
+        unnamed = not self.products or (self.model and self.model.model_fields_set)
+        listed = ({SOLE_PRODUCT: self.model or Product()} if unnamed else {}) | self.products
+        monitored = {}
+        for name, product in listed.items():
+            rules = self.eligibility.model_dump() | product.eligibility.model_dump(exclude_unset=True)
+            # A table of scores is one product's, so a validation set that has one is not shared.
+            shares = len(listed) == 1 or name == SOLE_PRODUCT or product.path
+            monitored[name] = product.model_copy(
+                update={
+                    "eligibility": Eligibility(**rules),
+                    "validation": product.validation or (self.validation if shares else None),
+                }
+            )
+        return monitored
+
+    @property
+    def rules(self) -> list[Eligibility]:
+        """Each product's. An image counts if any of them admits it."""
+        return [product.eligibility for product in self.monitored.values()]
+
+    @model_validator(mode="after")
+    def _check_products(self) -> Self:
+        monitored = self.monitored
+        if len({name.casefold() for name in monitored}) < len(monitored):
+            raise ValueError("two products have the same name")
+        if self.validation and self.validation not in [product.validation for product in monitored.values()]:
+            raise ValueError("[validation] is no product's; write it as [products.NAME.validation]")
+        for number, feed in enumerate(self.sources, 1):
+            if feed.product and feed.product not in monitored:
+                raise ValueError(f"source {number} names a product that the plan does not have")
+        return self

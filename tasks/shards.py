@@ -1,10 +1,8 @@
 """From files to the store."""
 
-import numpy as np
-
 from shiftaudit.ingest import shards
 from shiftaudit.ingest.accounting import Accounting
-from shiftaudit.ingest.shards import Decoded, Shard
+from shiftaudit.ingest.shards import Decoded, Outputs, Shard
 from tasks.step import step
 
 
@@ -16,17 +14,17 @@ def read(shard: Shard) -> Decoded:
 # `embed` and `score` share one lock for each GPU, which shiftaudit.models.devices holds. Unlike a limit
 # on the server, it knows which machine a task is on, and binds the command line too.
 @step("embed")
-def embed(decoded: Decoded) -> np.ndarray:
+def embed(decoded: Decoded) -> Outputs:
     return shards.embed_shard(decoded)
 
 
 @step("score")
-def score(decoded: Decoded) -> np.ndarray:
+def score(decoded: Decoded) -> Outputs:
     return shards.score_shard(decoded)
 
 
 @step("store")
-def store(decoded: Decoded, features: np.ndarray, scores: np.ndarray) -> Accounting:
+def store(decoded: Decoded, features: Outputs, scores: Outputs) -> Accounting:
     return shards.store_shard(decoded, features, scores)
 
 

@@ -1,13 +1,17 @@
 """Small exports, tables and workspaces for the tests of the store and of ingest."""
 
+from contextlib import contextmanager
+
 import numpy as np
 
 from shiftaudit.imaging.writing import write_dicom
 from shiftaudit.ingest.importing import Request, import_tables
-from shiftaudit.ingest.ingest import ingest_folder, planned_model
+from shiftaudit.ingest.ingest import ingest_folder
+from shiftaudit.ingest.products import planned_models, planned_products
 from shiftaudit.models import describe_encoder
 from shiftaudit.results.tables import Kind
-from shiftaudit.store import Workspace
+from shiftaudit.store import Selection, Snapshot, Workspace
+from shiftaudit.store.products import choose
 
 TINY = '[encoder]\nname = "test_resnet"\nweights = "random"\n[compute]\nworkers = 1\n'
 
@@ -44,25 +48,28 @@ def write_export(folder, numbers, **keywords):
 
 
 def ingest(workspace, folder, site="North", **options):
-    return ingest_folder(
-        workspace, workspace.store, folder, site=site, model=planned_model(workspace), **options
-    )
+    return ingest_folder(workspace, folder, site=site, **options)
 
 
-def import_text(workspace, kind, text, name=None, site=None):
+def import_text(workspace, kind, text, name=None, site=None, product=None, by_name=True):
     path = workspace.root.parent / (name or f"{kind}.csv")
     path.write_text(text)
-    imported, problems = import_tables(
-        workspace, [Request(Kind(kind), path, site)], model=planned_model(workspace)
-    )
+    imported, problems = import_tables(workspace, [Request(Kind(kind), path, site, product, by_name)])
     if problems:
         raise problems[0]
     return imported[0] if imported else None
 
 
-def makers(workspace):
-    model = planned_model(workspace)
-    return describe_encoder(workspace.plan.encoder, model).id, model and model.id
+@contextmanager
+def selected(workspace, product=None, as_of=None):
+    encoder = describe_encoder(workspace.plan.encoder, next(iter(planned_models(workspace)), None))
+    with Snapshot(workspace.store, as_of) as snapshot:
+        yield Selection(snapshot, choose(planned_products(workspace), product), encoder.id)
+
+
+def manifest(workspace):
+    with workspace.store.reading() as listed:
+        return listed
 
 
 def by_age(cases):
@@ -71,4 +78,5 @@ def by_age(cases):
 
 def stored(workspace, **options):
     """The stored cases in order of their numbers."""
-    return by_age(workspace.store.cases(*makers(workspace), **options))
+    with selected(workspace, **options) as selection:
+        return by_age(selection.cases())

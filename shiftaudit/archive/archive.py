@@ -2,21 +2,27 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import BaseModel
+
 from shiftaudit.archive import ledger
-from shiftaudit.archive.index import index_page
 from shiftaudit.archive.ledger import REPORT_ID, REPORTS, Kind, LedgerEntry
 from shiftaudit.archive.seal import SUMS, digest, folder_faults, sealed
+from shiftaudit.archive.standing import Span, Standing, renamed, spans
+from shiftaudit.calendar import parse_week
+from shiftaudit.durable import write_whole
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report.model import Report
-from shiftaudit.report.overview import outcome
-from shiftaudit.report.render import read_report, render_report
 
+STATES = "states"
+"""The folder for what the audit keeps beside each report. An inspector has no need of it."""
+Part = Literal["standing", "carried"]
 _LONGEST_TEXT = 4000
 
 
@@ -29,6 +35,44 @@ class Archived:
     hash: str
     """The SHA-256 of the report's SHA256SUMS."""
     state: dict[str, Any]
+    """The store's moment, and the hash of each part of the report's state."""
+
+    def path(self, part: Part) -> Path:
+        return state_path(self.folder.parents[1], self.id, part)
+
+    def read(self, part: Part) -> bytes:
+        content = self.path(part).read_bytes() if self.path(part).is_file() else b""
+        if not content or digest(content) != self.state.get(f"{part}_hash", digest(content)):
+            raise ShiftAuditError(
+                f"{STATES}/{self.path(part).name} is missing or changed; restore it from a backup."
+            )
+        return content
+
+    @cached_property
+    def standing(self) -> Standing:
+        return Standing.model_validate(json.loads(self.read("standing")))
+
+
+def state_path(root: Path, report_id: str, part: Part) -> Path:
+    return root / STATES / f"{report_id}.{part}.json"
+
+
+def encode(record: BaseModel) -> bytes:
+    return json.dumps(record.model_dump(exclude_defaults=True), default=str).encode()
+
+
+def in_force(reports: Sequence[Archived], kind: str = "weekly") -> dict[int, Archived]:
+    """The last report on each week, in order of week."""
+    return dict(
+        sorted({parse_week(report.week): report for report in reports if report.kind == kind}.items())
+    )
+
+
+def episodes(reports: Sequence[Archived]) -> list[Span]:
+    """Every alarm that the reports in force hold, each once."""
+    chosen = [report for kind in ("weekly", "addendum") for report in in_force(reports, kind).values()]
+    ids = renamed(report.standing for report in reports if report in chosen)
+    return spans(((report.week, report.id, report.standing) for report in chosen), ids)
 
 
 class Archive:
@@ -58,18 +102,25 @@ class Archive:
     def read(self, report_id: str) -> Report:
         return read_archived(self._find(report_id))
 
-    def add(self, report: Report, state: Mapping[str, Any]) -> str:
-        """Seal a weekly report or an addendum, filling in its id and the report that it follows."""
+    def add(self, report: Report, as_of: str, standing: Standing, carried: BaseModel) -> str:
+        """Seal a weekly report or an addendum, filling in its id and the report that it follows.
+
+        One that says what the last report on its week said is not sealed, and that report's id is returned.
+        """
+        from shiftaudit.report.overview import outcome
+        from shiftaudit.report.render import render_report
+
         if report.kind == "comparison" or not REPORT_ID.fullmatch(f"{report.week}-r1"):
             raise ShiftAuditError("Only a report on a week, such as 2026-W14, can enter the archive.")
         unsealed = report.model_dump(exclude={"id": True, "created": True, "provenance": {"supersedes"}})
-        facts = {"findings": digest(json.dumps(unsealed, default=str).encode()), "state": state}
+        parts: dict[Part, bytes] = {"standing": encode(standing), "carried": encode(carried)}
+        findings = digest(json.dumps(unsealed, default=str).encode() + parts["standing"])
         with self._open() as entries:
             same_week = [
                 e.content for e in entries if e.kind == "report" and e.content["week"] == report.week
             ]
             earlier = [content for content in same_week if content["kind"] == report.kind]
-            if earlier and ledger.draft(entries, "report", facts).content.items() <= earlier[-1].items():
+            if earlier and earlier[-1]["findings"] == findings:
                 return str(earlier[-1]["id"])
             report = _numbered(report, same_week)
             if os.path.lexists(self.root / REPORTS / str(report.id)):
@@ -84,20 +135,20 @@ class Archive:
                 "hash": digest(files[SUMS]),
                 "supersedes": report.provenance.supersedes,
                 "outcome": outcome(report),
-                **facts,
+                "findings": findings,
+                "state": {"sources": {"as_of": as_of}} | {f"{p}_hash": digest(c) for p, c in parts.items()},
             }
+            for part, state in parts.items():
+                write_whole(state_path(self.root, str(report.id), part), state)
             self._append(entries, ledger.draft(entries, "report", content), files)
             return str(report.id)
 
-    def record(self, kind: Literal["baseline", "plan"], content: Mapping[str, Any]) -> LedgerEntry:
+    def record(self, kind: Kind, content: Mapping[str, Any]) -> LedgerEntry:
         return self._note(kind, content, subject="scanner")
 
     def sign(self, report_id: str, by: str, meaning: str, decision: str) -> LedgerEntry:
         """Record a sign-off, bound to the report's hash. Nothing proves who `by` is."""
-        words = {"by": by.strip(), "meaning": meaning.strip(), "decision": decision.strip()}
-        for name, text in words.items():
-            if not 0 < len(text) <= _LONGEST_TEXT:
-                raise ShiftAuditError(f"A sign-off needs `{name}`, of 1 to {_LONGEST_TEXT:,} characters.")
+        words = statement(by=by, meaning=meaning, decision=decision)
         report = self._find(report_id)
         _require_intact(report)
         return self._note("sign-off", {"report": report.id, "hash": report.hash, **words}, subject="report")
@@ -125,10 +176,24 @@ class Archive:
             return self._append(entries, entry, {})
 
     def _append(self, entries: list[LedgerEntry], entry: LedgerEntry, files: dict[str, bytes]) -> LedgerEntry:
+        from shiftaudit.archive.index import index_page
+
         return ledger.append(self.root, entry, index_page([*entries, entry]), files)
 
 
+def statement(**words: str) -> dict[str, str]:
+    """What a person typed for the ledger."""
+    for name, text in words.items():
+        if not 0 < len(text.strip()) <= _LONGEST_TEXT:
+            raise ShiftAuditError(
+                f"Say who decides and why: give --{name}, of 1 to {_LONGEST_TEXT:,} characters."
+            )
+    return {name: text.strip() for name, text in words.items()}
+
+
 def read_archived(report: Archived) -> Report:
+    from shiftaudit.report.render import read_report
+
     _require_intact(report)
     return read_report(report.folder)
 

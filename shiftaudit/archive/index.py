@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from shiftaudit.archive.decisions import describe
 from shiftaudit.archive.ledger import LedgerEntry
 from shiftaudit.report import formats as f
 from shiftaudit.report import wording
@@ -31,7 +32,12 @@ def index_page(entries: Sequence[LedgerEntry]) -> bytes:
         for report in sorted(reports, key=lambda report: report["week"])[::-1]
     ]
     decisions = [
-        (f.moment(entry.time), decision(entry), str(entry.content.get("by", "")), str(entry.number))
+        (
+            f.moment(entry.time),
+            describe(entry.kind, entry.content),
+            str(entry.content.get("by", "")),
+            str(entry.number),
+        )
         for entry in reversed(entries)
         if entry.kind != "report"
     ]
@@ -44,14 +50,3 @@ def index_page(entries: Sequence[LedgerEntry]) -> bytes:
     subtitle = f"{f.count(len(reports), 'report')} \u00b7 updated {f.moment(entries[-1].time)}"
     page = Document("Archive", "Monitoring reports", subtitle, entries[-1].time, blocks)
     return html(page, **{"ledger-entries": len(entries)})
-
-
-def decision(entry: LedgerEntry) -> str:
-    """A baseline decision, a plan or a sign-off in one line, without who made it."""
-    said = entry.content
-    if entry.kind == "sign-off":
-        return f"Sign-off on {said['report']} ({said['meaning']}): {f.sentence(said['decision'])}"
-    if entry.kind == "baseline":
-        period = f"{said['first_day']} to {said['last_day']}"
-        return f"Baseline of {f.name(str(said['scanner']))} set to {period}: {f.sentence(said['reason'])}"
-    return f"Monitoring plan {said['sha256'][:12]} adopted."

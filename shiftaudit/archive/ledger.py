@@ -5,6 +5,7 @@ entries. So the index anchors the ledger's end, which a chain alone does not.
 """
 
 import json
+import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,10 +17,13 @@ from typing import Any, Literal
 
 from filelock import FileLock
 
-from shiftaudit.archive.seal import digest, file_digest, folder_faults, sync_folder, write_durably
+from shiftaudit.archive.seal import digest, file_digest, folder_faults
+from shiftaudit.durable import sync_folder, write_synced
 from shiftaudit.errors import ShiftAuditError
 
-Kind = Literal["report", "baseline", "plan", "sign-off"]
+Kind = Literal[
+    "report", "baseline", "amendment", "plan", "sign-off", "withdrawal", "retirement", "erasure", "loss"
+]
 LEDGER, REPORTS, INDEX, LOCK = "ledger.jsonl", "reports", "index.html", ".ledger-lock"
 GENESIS = "0" * 64
 REPORT_ID = re.compile(r"[0-9]{4}-W[0-9]{2}(-[ra][0-9]+)?")
@@ -137,9 +141,10 @@ def append(root: Path, entry: LedgerEntry, index: bytes, files: Mapping[str, byt
         (staging / "report").mkdir(0o700)
         (root / REPORTS).mkdir(0o700, exist_ok=True)
         for name, content in files.items():
-            write_durably(staging / "report" / name, content)
-        write_durably(staging / INDEX, index)
-        write_durably(staging / LEDGER, _bytes(root / LEDGER) + line)
+            write_synced(staging / "report" / name, content)
+        write_synced(staging / INDEX, index)
+        write_synced(staging / LEDGER, _bytes(root / LEDGER) + line)
+        _share(root / REPORTS, [staging / "report", staging / INDEX, *(staging / "report").iterdir()])
         sync_folder(staging / "report")
         sync_folder(staging)
         (staging / LEDGER).replace(root / LEDGER)
@@ -149,6 +154,15 @@ def append(root: Path, entry: LedgerEntry, index: bytes, files: Mapping[str, byt
     written = _decode(line)
     assert written
     return written
+
+
+def _share(reports: Path, paths: Sequence[Path]) -> None:
+    """Whoever may read the folder of reports may read what is added to it."""
+    folder = reports.stat()
+    for path in paths:
+        if path.stat().st_gid != folder.st_gid:
+            os.chown(path, -1, folder.st_gid)
+        path.chmod(0o700 | folder.st_mode & 0o055 if path.is_dir() else 0o600 | folder.st_mode & 0o044)
 
 
 def _settle(root: Path) -> None:

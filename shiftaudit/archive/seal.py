@@ -9,9 +9,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from shiftaudit.durable import sync_folder, write_synced
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report.model import Report
-from shiftaudit.report.render import render_report
 
 FORMS = ("report.html", "report.json", "report.pdf")
 SUMS = "SHA256SUMS"
@@ -35,23 +35,6 @@ def sealed(forms: Mapping[str, bytes]) -> dict[str, bytes]:
     return {**forms, SUMS: "".join(f"{digest(forms[name])}  {name}\n" for name in FORMS).encode()}
 
 
-def write_durably(path: Path, content: bytes, mode: int = 0o600) -> None:
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def sync_folder(folder: Path) -> None:
-    """Make the folder's renames survive a power cut. Windows has no such call."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
 def _interrupted(folder: Path) -> bool:
     return (folder / _PARTIAL / SUMS).exists() and not (folder / SUMS).exists()
 
@@ -72,6 +55,8 @@ def require_vacant(folder: Path) -> None:
 
 def write_report(report: Report, folder: Path) -> None:
     """Write report.html, report.pdf, report.json and SHA256SUMS, never over an earlier report."""
+    from shiftaudit.report.render import render_report  # Slow to import, and most commands only read.
+
     require_vacant(folder)
     write_sealed(render_report(report), folder)
 
@@ -89,7 +74,7 @@ def write_sealed(forms: Mapping[str, bytes], folder: Path) -> None:
             try:
                 partial.mkdir()
                 for name, content in files.items():
-                    write_durably(partial / name, content, 0o666)
+                    write_synced(partial / name, content, 0o666)
                 for name in files:
                     (partial / name).rename(folder / name)
             finally:

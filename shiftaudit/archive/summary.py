@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Literal
 
-from shiftaudit.archive.archive import Archive, read_archived
-from shiftaudit.archive.index import decision
+from shiftaudit.archive.archive import Archive, episodes, read_archived
+from shiftaudit.archive.decisions import describe
 from shiftaudit.archive.ledger import LedgerEntry, head
+from shiftaudit.archive.standing import Span, Standing, renamed
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report import formats, wording
 from shiftaudit.report.model import Level, Record, Report
@@ -40,6 +41,8 @@ class Alarm(Record):
     onset: str | None = None
     earlier: bool = False
     """Whether it was raised before the period."""
+    open: bool = False
+    """Whether it was still open in the period's last week."""
 
 
 class EventTotal(Record):
@@ -75,24 +78,24 @@ class Summary(Record):
 def summarise(archive: Archive, first: date, last: date) -> Summary:
     """A week belongs to the period that holds its Thursday, so adjoining periods share none."""
     now = datetime.now(UTC).replace(microsecond=0)
-    within = [r for r in archive.reports() if first <= formats.monday(r.week) + timedelta(days=3) <= last]
+    reports = archive.reports()
+    within = [r for r in reports if first <= formats.monday(r.week) + timedelta(days=3) <= last]
     latest = dict(sorted({r.week: r for r in within if r.kind == "weekly"}.items()))
     if not latest:
         raise ShiftAuditError("The archive has no weekly report in that period; check --from and --to.")
     entries = archive.entries()
     signed = {entry.content["report"] for entry in entries if entry.kind == "sign-off"}
-    totals, weeks = _Totals(), []
+    totals, weeks = _Totals([r.standing for r in reports if r.kind == "weekly"]), []
     for week, archived in latest.items():
         report = read_archived(archived)
-        totals.add(week, report)
+        totals.add(week, report, archived.standing)
         images = sum(volume.images for volume in report.volumes)
         weeks.append(
             WeekTotal(
                 week=week, report=archived.id, hash=archived.hash, images=images, signed=archived.id in signed
             )
         )
-    for archived in {r.week: r for r in within if r.kind == "addendum"}.values():
-        totals.add_labels(archived.week, read_archived(archived))
+    alarms = [s for s in episodes(reports) if s.first.raised <= max(latest) and s.last_week >= min(latest)]
     thursday = first + timedelta(days=(3 - first.weekday()) % 7)
     ended = formats.weeks_between(thursday, min(last, now.date() - timedelta(days=4)))
     return Summary(
@@ -103,7 +106,9 @@ def summarise(archive: Archive, first: date, last: date) -> Summary:
         missing_weeks=[week for week in ended if week not in latest],
         scanners=totals.scanners(),
         population={name: withhold(cells) for name, cells in totals.population.items()},
-        alarms=sorted(totals.alarms, key=lambda alarm: alarm.first_week),
+        alarms=sorted(
+            (_alarm(s, min(latest), max(latest)) for s in alarms), key=lambda alarm: alarm.first_week
+        ),
         events=[
             EventTotal(kind=kind, where=where, weeks=seen) for (kind, where), seen in totals.events.items()
         ],
@@ -123,41 +128,49 @@ def withhold(cells: Mapping[str, int]) -> dict[str, int | None]:
     return {name: None if name in ascending[:hidden] else cells[name] for name in sorted(ascending)}
 
 
-class _Totals:
-    """Takes one report at a time, so that a long period needs little memory."""
+def _alarm(span: Span, first: str, last: str) -> Alarm:
+    return Alarm(
+        where=span.latest.where,
+        what=span.latest.what,
+        first_week=max(span.first.raised, first),
+        last_week=min(span.last_week, last),
+        onset=span.first.onset,
+        earlier=span.first.raised < first,
+        open=span.open_until >= last,
+    )
 
-    def __init__(self) -> None:
+
+class _Totals:
+    """Takes one report at a time, so that memory stays small. A scanner goes by its newest name."""
+
+    def __init__(self, standings: Sequence[Standing]) -> None:
+        self._ids = renamed(standings)
+        self._names = {
+            key: (s.site, s.name) for standing in standings for key, s in standing.scanners.items()
+        }
         self.images: Counter[tuple[str, str]] = Counter()
         self.patients: Counter[tuple[str, str]] = Counter()
         self.levels: defaultdict[tuple[str, str], Counter[Level]] = defaultdict(Counter)
         self.population: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.events: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-        self.alarms: list[Alarm] = []
 
-    def add(self, week: str, report: Report) -> None:
+    def add(self, week: str, report: Report, standing: Standing) -> None:
+        today = {
+            scanner.name: self._names[self._ids.get(key, key)] for key, scanner in standing.scanners.items()
+        }
         for volume in report.volumes:
-            self.images[volume.site, volume.scanner] += volume.images
-            self.patients[volume.site, volume.scanner] += volume.patients
+            key = today.get(volume.scanner, (volume.site, volume.scanner))
+            self.images[key] += volume.images
+            self.patients[key] += volume.patients
             for name, cells in volume.population.items():
                 self.population[name].update(cells)
-        worst: dict[tuple[str, str], Level] = {}
-        for entry in report.findings:
-            key, level = (entry.site or "", entry.name), wording.level(entry)
-            if entry.scope == "scanner":
-                worst[key] = min(worst.get(key, level), level, key=wording.rank)
-            self._alarm(
-                week, level, wording.where(entry), wording.KINDS[entry.verdict], entry.onset, shift=True
-            )
-        for key, level in worst.items():
-            self.levels[key][level] += 1
+        for scanner in standing.scanners.values():
+            self.levels[today[scanner.name]][
+                min(scanner.levels.values(), key=wording.rank, default="waiting")
+            ] += 1
         for event in report.events:
-            self.events[event.kind, event.name].append(week)
-            self._alarm(week, event.level, formats.name(event.name), wording.EVENTS[event.kind][0])
-
-    def add_labels(self, week: str, addendum: Report) -> None:
-        for entry in addendum.findings:
-            if entry.observed and entry.observed.concept_shift:
-                self._alarm(week, "alarm", wording.where(entry), "Concept shift")
+            named = event.model_copy(update={"name": today.get(event.name, ("", event.name))[1]})
+            self.events[event.kind, wording.event_place(named)].append(week)
 
     def scanners(self) -> list[ScannerTotal]:
         return [
@@ -171,20 +184,6 @@ class _Totals:
             for key in sorted({*self.images, *self.levels})
         ]
 
-    def _alarm(
-        self, week: str, level: Level, where: str, what: str, onset: str | None = None, shift: bool = False
-    ) -> None:
-        """An episode of shift stays one alarm, even if its kind is revised as evidence builds."""
-        kinds = wording.KINDS.values() if shift else [what]
-        same = [n for n, alarm in enumerate(self.alarms) if alarm.where == where and alarm.what in kinds]
-        if level == "ongoing" and same:
-            self.alarms[same[-1]] = self.alarms[same[-1]].model_copy(update={"last_week": week, "what": what})
-        elif level in wording.URGENT:
-            earlier = level == "ongoing"
-            self.alarms.append(
-                Alarm(where=where, what=what, first_week=week, last_week=week, onset=onset, earlier=earlier)
-            )
-
 
 def _decisions(entries: Sequence[LedgerEntry], reports: set[str], first: date, last: date) -> list[Decision]:
     """Those made in the period, sign-offs on its reports, and the plans and baselines behind its reports."""
@@ -195,11 +194,13 @@ def _decisions(entries: Sequence[LedgerEntry], reports: set[str], first: date, l
             if entry.content["id"] in reports:
                 chosen |= {standing.number: standing for standing in in_force.values()}
             continue
-        if entry.kind != "sign-off":
+        if entry.kind in ("plan", "baseline"):
             in_force[entry.kind, entry.content.get("scanner")] = entry
         if first <= entry.time.date() <= last or entry.content.get("report") in reports:
             chosen[entry.number] = entry
     return [
-        Decision(entry=number, day=entry.time.date(), kind=entry.kind, text=decision(entry))
+        Decision(
+            entry=number, day=entry.time.date(), kind=entry.kind, text=describe(entry.kind, entry.content)
+        )
         for number, entry in sorted(chosen.items())
     ]

@@ -2,13 +2,16 @@
 
 import os
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import get_args
 
 from shiftaudit.archive import ledger
+from shiftaudit.archive.archive import Part, state_path
 from shiftaudit.archive.ledger import INDEX, LEDGER, REPORTS
 from shiftaudit.archive.seal import FORMS, SUMS, file_digest, folder_faults
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,8 @@ def verify(path: Path, head: str | None = None) -> Verification:
     if (path / LEDGER).exists() or ((path / REPORTS).is_dir() and not is_report):
         # A live workspace may be in mid-write. An inspector's copy has no lock, and is left untouched.
         with ledger.locked(path) if os.access(path / ledger.LOCK, os.W_OK) else nullcontext():
-            return _verify_archive(path, head)
+            found = _verify_archive(path, head)
+        return replace(found, faults=found.faults + _workspace_faults(path))
     if is_report:
         faults = folder_faults(path, head or _recorded_hash(path))
         return Verification(faults, file_digest(path / SUMS), reports=1)
@@ -71,3 +75,23 @@ def _verify_archive(root: Path, head: str | None) -> Verification:
     if head and head not in {entry.hash for entry in entries}:
         faults.append(f"{LEDGER} has no entry with the given head: it was cut short or rewritten")
     return Verification(faults, ledger.head(entries), len(hashes), len(entries))
+
+
+def _workspace_faults(root: Path) -> list[str]:
+    """What a live workspace needs beyond an inspector's copy: the store, and the audit's states."""
+    if not (root / "workspace.json").exists():
+        return []
+    from shiftaudit.archive.losses import store_faults  # An inspector's copy is checked without DuckDB.
+    from shiftaudit.store import Workspace
+
+    entries, _ = ledger.scan(root)
+    try:
+        faults = store_faults(Workspace.open(root, Plan()).store, entries, thorough=True)
+    except ShiftAuditError as error:
+        faults = [str(error).rstrip(".")]
+    for report in (entry.content for entry in entries if entry.kind == "report"):
+        for part in get_args(Part):
+            path, expected = state_path(root, report["id"], part), report["state"].get(f"{part}_hash")
+            if expected and file_digest(path) != expected:
+                faults.append(f"{path.relative_to(root)} is missing or was changed")
+    return faults

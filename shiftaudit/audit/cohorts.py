@@ -12,6 +12,21 @@ def labels_of(cases: Cases) -> list[int | None]:
     return list(range(len(cases.classes))) if cases.multi_label else [None]
 
 
+def findings_of(cases: Cases) -> dict[str, int | None]:
+    """The same by name, without a finding that these cases have no scores for while they have for others."""
+    if not cases.multi_label:
+        return {"": None}
+    scored = (
+        np.zeros(len(cases.classes), bool) if cases.scores is None else ~np.isnan(cases.scores).all(axis=0)
+    )
+    return {name: label for label, name in enumerate(cases.classes) if scored[label] or not scored.any()}
+
+
+def scored_images(cases: Cases) -> np.ndarray:
+    """Which images have any score."""
+    return np.zeros(len(cases), bool) if cases.scores is None else ~np.isnan(cases.scores).all(axis=1)
+
+
 def to_cohort(cases: Cases, label: int | None = None) -> Cohort:
     """`label` picks a multi-label model's finding, by default the first.
 

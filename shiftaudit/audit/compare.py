@@ -8,24 +8,27 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, FiniteFloat
 
 from shiftaudit.archive.seal import require_vacant, write_report
-from shiftaudit.audit.cohorts import labels_of, scale_of, to_cohort
+from shiftaudit.audit.cohorts import labels_of
 from shiftaudit.audit.entries import Sides, volume
 from shiftaudit.audit.jobs import Map, in_turn
 from shiftaudit.audit.provenance import package_versions, plan_settings, sha256_of
+from shiftaudit.audit.thresholds import require_usable_threshold, threshold_for
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.ingest.ingest import Progress, Run, planned_model, quietly, run_locally
+from shiftaudit.ingest.ingest import Progress, Run, quietly, run_locally
 from shiftaudit.ingest.loading import Loaded, load_folders
+from shiftaudit.ingest.products import model_of, scored_by
 from shiftaudit.models import describe_encoder, describe_model
 from shiftaudit.plan import Encoder, Location, Source, Tables
 from shiftaudit.report.model import Entry, FileCount, Provenance, Report
 from shiftaudit.stats import Verdict, identify
 from shiftaudit.stats.finding import MIN_PATIENTS
 from shiftaudit.stats.identification import Method
-from shiftaudit.store import Cases, Workspace
+from shiftaudit.store import Cases, Product, Workspace
 from shiftaudit.store.frozen import freeze
+from shiftaudit.store.products import choose, products
 
 
 class Request(Tables):
@@ -39,7 +42,8 @@ class Request(Tables):
     site: str | None = None
     encoder: Encoder | None = None
     columns: dict[str, str] = Field(default_factory=dict)
-    threshold: float | None = None
+    product: str | None = None
+    threshold: FiniteFloat | None = None
     method: Method = "auto"
     alpha: float = Field(default=0.05, gt=0, lt=1)
     seed: int = Field(default=0, ge=0)
@@ -56,7 +60,7 @@ class Options:
     method: Method
     alpha: float
     seed: int
-    threshold: float
+    product: Product
 
 
 def compare(
@@ -75,26 +79,39 @@ def assess(
     require_vacant(request.out)
     workspace = request.open_workspace()
     plan = workspace.plan
-    source = Source(folder=request.reference) if request.reference else plan.validation
+    product = choose(products(plan, workspace.store.journal()), request.product)
+    if request.threshold is not None:
+        settings = product.settings.model_copy(update={"threshold": request.threshold})
+        product = product.model_copy(update={"settings": settings})
+    source = Source(folder=request.reference) if request.reference else product.settings.validation
     if source is None:
         raise ShiftAuditError("Give a reference folder, or a workspace whose plan has a [validation] set.")
     model = describe_model(request.model) if request.model else None
-    model = model or (None if request.scores else planned_model(workspace))
+    model = model or (None if request.scores else model_of(product))
     sources = [source, Source(folder=request.target, site=request.site)]
     reference, target = load_folders(
-        workspace, sources, tables=request, model=model, columns=request.columns, progress=progress, run=run
+        workspace,
+        sources,
+        product,
+        tables=request,
+        model=model,
+        columns=request.columns,
+        progress=progress,
+        run=run,
     )
     for role, loaded, folder in (("reference", reference, source.folder), ("target", target, request.target)):
         _require_images(role, loaded, folder)
 
-    threshold = plan.model.threshold if request.threshold is None else request.threshold
-    options = Options(request.method, request.alpha, request.seed, threshold)
-    scale, encoder = scale_of(to_cohort(reference.cases)), describe_encoder(plan.encoder, model)
+    require_usable_threshold(scored_by(product, model), reference.classes)
+    options = Options(request.method, request.alpha, request.seed, product)
+    entries = findings(reference.cases, target.cases, options, progress, map_jobs)
+    encoder = describe_encoder(plan.encoder, model)
+    stated = product.settings.without_paths().model_dump(mode="json", exclude_defaults=True)
     return Report(
         kind="comparison",
         created=datetime.now(UTC),
-        threshold=float(scale.unit(np.array(scale.threshold(threshold)))),
-        findings=findings(reference.cases, target.cases, options, progress, map_jobs),
+        threshold=next(entry.threshold for entry in entries if entry.threshold is not None),
+        findings=entries,
         volumes=[
             volume(target.cases.take(target.cases.scanner == s)) for s in np.unique(target.cases.scanner)
         ],
@@ -110,7 +127,7 @@ def assess(
             *_overlap(reference.cases, target.cases),
         ],
         provenance=Provenance(
-            plan=sha256_of(plan_settings(plan)),
+            plan=sha256_of([plan_settings(plan), stated]),
             baselines={"Reference": freeze(workspace.root, reference.cases)},
             manifest=freeze(workspace.root, target.cases),
             models=[model.id] if model else [],
@@ -120,7 +137,8 @@ def assess(
             method=options.method,
             alpha=options.alpha,
             seed=options.seed,
-            threshold=threshold,
+            threshold=threshold_for(product, reference.cases, labels_of(reference.cases)[0]),
+            settings=stated,
         ),
     )
 
@@ -162,7 +180,7 @@ def _examine(
     alike, compared_with, new = _like_with_like(reference, target)
     entries = []
     for label in labels_of(target):
-        sides = Sides(alike, target, label, options.threshold, reference if alike is not reference else None)
+        sides = Sides(alike, target, label, options.product, reference if alike is not reference else None)
         finding = identify(
             sides.reference,
             sides.target,

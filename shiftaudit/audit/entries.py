@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shiftaudit.audit.cohorts import scale_of, to_cohort
+from shiftaudit.audit.thresholds import threshold_for
 from shiftaudit.calendar import weeks_of
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report import model
@@ -14,7 +15,7 @@ from shiftaudit.stats import Cohort, Correction, Finding
 from shiftaudit.stats.calibration import ScoreScale
 from shiftaudit.stats.impact import expected_impact
 from shiftaudit.stats.observed import observed_performance
-from shiftaudit.store import Cases
+from shiftaudit.store import Cases, Product
 
 FEWEST_LABELS = 10
 _SCORE_BINS, _MAP_POINTS = 20, 150
@@ -41,7 +42,7 @@ class Sides:
     reference_cases: Cases
     target_cases: Cases
     label: int | None
-    given_threshold: float
+    product: Product
     validation: Cases | None = None
 
     @cached_property
@@ -71,7 +72,7 @@ class Sides:
 
     @property
     def threshold(self) -> float:
-        return self.scale.threshold(self.given_threshold)
+        return self.scale.threshold(threshold_for(self.product, self.target_cases, self.label))
 
     @property
     def label_name(self) -> str | None:
@@ -83,7 +84,9 @@ class Sides:
         from_finding: dict[str, Any] = {
             "verdict": finding.verdict.value,
             "rule": finding.rule,
+            "product": self.product.name,
             "label": self.label_name,
+            "threshold": float(self.scale.unit(np.array(self.threshold))),
             "negligible": finding.negligible,
             "missing": finding.missing,
             "notices": finding.notices,

@@ -12,8 +12,6 @@ from shiftaudit.plan import Plan
 _PACKAGES = ("shiftaudit", "numpy", "scipy", "pydicom", "imagecodecs", "torch", "timm", "monai", "duckdb")
 _BEARS_ON_FINDINGS: dict[str, Any] = {
     "time_zone": True,
-    "model": {"threshold", "multi_label"},
-    "eligibility": True,
     "aliases": True,
     "alarms": {"false_per_year"},
 }
@@ -24,7 +22,7 @@ def sha256_of(content: object) -> str:
 
 
 def plan_settings(plan: Plan) -> dict[str, Any]:
-    """The part of the plan that findings depend on. Encoder and model go by their own hashes."""
+    """The part of the plan that findings depend on. Each product adds its own settings."""
     return plan.model_dump(mode="json", include=_BEARS_ON_FINDINGS)
 
 

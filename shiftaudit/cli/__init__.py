@@ -10,7 +10,19 @@ from collections.abc import Callable
 
 import typer
 
-from shiftaudit.cli import actions, archive, compare, data, demo, evaluate, models, monitor, serve, train
+from shiftaudit.cli import (
+    actions,
+    archive,
+    compare,
+    corrections,
+    data,
+    demo,
+    evaluate,
+    models,
+    monitor,
+    serve,
+    train,
+)
 from shiftaudit.cli.terminal import complain
 from shiftaudit.errors import ShiftAuditError
 
@@ -27,6 +39,13 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Check": (models.check_gpu,),
     "Schedule": (serve.serve, serve.notify),
     "Act": (data.locate, actions.recalibrate, actions.review),
+    "Put right": (
+        corrections.history,
+        corrections.withdraw,
+        corrections.retire,
+        corrections.erase,
+        corrections.accept_loss,
+    ),
     "Archive": (archive.verify, archive.sign, actions.reproduce, archive.summary),
 }
 for panel, commands in _PANELS.items():

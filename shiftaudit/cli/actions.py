@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shiftaudit.cli.terminal import JsonOption, WorkspaceOption, complain, print_json, say, write_csv
+from shiftaudit.cli.terminal import (
+    JsonOption,
+    ProductOption,
+    WorkspaceOption,
+    complain,
+    print_json,
+    say,
+    write_csv,
+)
 from shiftaudit.errors import ShiftAuditError
 
 if TYPE_CHECKING:
@@ -24,13 +32,19 @@ def reproduce(
     from shiftaudit.monitor import reproducing
 
     opened = _workspace_of(report, workspace)
-    differences = reproducing.reproduce(opened, reproducing.find_report(opened, report))
+    found = reproducing.find_report(opened, report)
+    differences = reproducing.reproduce(opened, found)
+    causes = reproducing.excuses(opened, found) if differences else []
     if as_json:
-        print_json({"matches": not differences, "differences": differences})
+        print_json(
+            {"matches": not differences, "differences": differences} | ({"causes": causes} if causes else {})
+        )
     elif not differences:
         say("The report's findings match a fresh computation from the store.")
     for difference in differences[:_MOST_SHOWN]:
         complain(difference)
+    for cause in causes:
+        complain(cause)
     if differences:
         raise typer.Exit(1)
 
@@ -39,17 +53,21 @@ def recalibrate(
     report: ReportArgument,
     out: Annotated[Path, typer.Option(help="The JSON file to write.")],
     name: Annotated[str, typer.Option(help="The site, scanner or label to correct for, or part of it.")] = "",
+    product: ProductOption = None,
     workspace: WorkspaceOption = Path(),
 ) -> None:
     """Export a report's prevalence correction and thresholds, or say why that is unsafe."""
     from shiftaudit.monitor.reproducing import find_report
+    from shiftaudit.store.products import Product, choose
 
     found = find_report(_workspace_of(report, workspace), report)
     scopes = ("scanner", "site") if found.kind == "comparison" and name else ("overall",)
+    listed = list(dict.fromkeys(entry.product for entry in found.findings))
+    chosen = choose([Product(id=one, name=one) for one in listed], product).name
     names = {
         f"{entry.name} {entry.label or ''}".strip(): entry
         for entry in found.findings
-        if entry.scope in (scopes if found.kind == "comparison" else ("scanner",))
+        if entry.scope in (scopes if found.kind == "comparison" else ("scanner",)) and entry.product == chosen
     }
     fitting = [n for n in names if n == name] or [n for n in names if name.casefold() in n.casefold()]
     if len(fitting) != 1:
@@ -72,13 +90,16 @@ def review(
     size: Annotated[int, typer.Option(min=1, help="Images for each scanner.")] = 50,
     stratified: Annotated[bool, typer.Option("--stratified/--random", help="By the model's flag.")] = True,
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    product: ProductOption = None,
     workspace: WorkspaceOption = Path(),
 ) -> None:
     """Draw cases to label. Fill in the file's label column, then import it."""
     from shiftaudit.monitor.reviewing import draw_for_review
     from shiftaudit.store import Workspace
 
-    drawn = draw_for_review(Workspace.open(workspace), week, folder, size, stratified=stratified, seed=seed)
+    drawn = draw_for_review(
+        Workspace.open(workspace), week, folder, size, product=product, stratified=stratified, seed=seed
+    )
     by_uid = all(one.found.header.sop_instance_uid for one in drawn)
     rows = [
         (

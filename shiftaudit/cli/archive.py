@@ -49,10 +49,10 @@ def sign(
     as_json: JsonOption = False,
 ) -> None:
     """Record a sign-off on a report. It is a record, not an authenticated electronic signature."""
-    from shiftaudit.archive.archive import Archive
+    from shiftaudit.monitor.record import open_record
     from shiftaudit.store.workspace import Workspace
 
-    entry = Archive(Workspace.open(workspace).root).sign(Path(report).name, by, meaning, decision)
+    entry = open_record(Workspace.open(workspace)).sign(Path(report).name, by, meaning, decision)
     if as_json:
         print_json({**entry.content, "time": entry.time.isoformat(), "entry": entry.hash})
     else:
@@ -67,14 +67,14 @@ def summary(
     as_json: JsonOption = False,
 ) -> None:
     """Roll a period up for a periodic safety report, in aggregate only."""
-    from shiftaudit.archive.archive import Archive
     from shiftaudit.archive.summary import summarise
     from shiftaudit.archive.summary_pages import write_summary
+    from shiftaudit.monitor.record import open_record
     from shiftaudit.store.workspace import Workspace
 
     if last < first:
         raise typer.BadParameter("The period ends before it begins.", param_hint="--to")
-    result = summarise(Archive(Workspace.open(workspace).root), first.date(), last.date())
+    result = summarise(open_record(Workspace.open(workspace)), first.date(), last.date())
     write_summary(result, out)
     if as_json:
         print_json(result.model_dump(mode="json"))

@@ -1,12 +1,13 @@
 """The ad hoc audit of one folder against another."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from shiftaudit.cli.findings import FailOption, exit_on_shift, show
-from shiftaudit.cli.terminal import ColumnOption, JsonOption, progress_bars
+from shiftaudit.cli.terminal import ColumnOption, JsonOption, ProductOption, progress_bars
 
 Files = list[Path] | None
 
@@ -33,6 +34,7 @@ def compare(
     workspace: Annotated[
         Path | None, typer.Option("--workspace", "-w", help="Use this workspace's plan and store.")
     ] = None,
+    product: ProductOption = None,
     fail_on_shift: FailOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -41,6 +43,8 @@ def compare(
         raise typer.BadParameter("Give REFERENCE and TARGET, or TARGET and -w with a validation set.")
     if scores and model:
         raise typer.BadParameter("Give --scores or --model, not both.")
+    if threshold is not None and not math.isfinite(threshold):
+        raise typer.BadParameter("It must be a number, such as 0.35.", param_hint="--threshold")
     if not 0 < alpha < 1:
         raise typer.BadParameter("It must lie between 0 and 1, such as 0.05.", param_hint="--alpha")
 
@@ -60,6 +64,7 @@ def compare(
         site=site,
         encoder=Encoder.named(encoder) if encoder else None,
         columns=parse_mapping(column or ()),
+        product=product,
         threshold=threshold,
         method=method,
         alpha=alpha,

@@ -12,6 +12,7 @@ import typer
 from shiftaudit.cli.terminal import (
     ColumnOption,
     JsonOption,
+    ProductOption,
     WorkspaceOption,
     complain,
     notice,
@@ -52,7 +53,7 @@ def ingest(
     as_json: JsonOption = False,
 ) -> None:
     """Read, embed and score the images that are new, and account for every file."""
-    from shiftaudit.ingest.ingest import SourcesReport, ingest_folder, ingest_sources, planned_model
+    from shiftaudit.ingest.ingest import SourcesReport, ingest_folder, ingest_sources
     from shiftaudit.store import Workspace
 
     if site and not folder:
@@ -60,8 +61,7 @@ def ingest(
     opened = Workspace.open(workspace)
     with progress_bars() as progress:
         if folder:
-            model = planned_model(opened)
-            found = ingest_folder(opened, opened.store, folder, site=site, model=model, progress=progress)
+            found = ingest_folder(opened, folder, site=site, progress=progress)
             report = SourcesReport(found, [], [])
         else:
             report = ingest_sources(opened, progress=progress)
@@ -89,21 +89,22 @@ def import_table(
     file: Annotated[Path, typer.Argument(help="A CSV, TSV, xlsx or Parquet file, or a folder of them.")],
     column: ColumnOption = None,
     site: Annotated[str | None, typer.Option(help="Match only images ingested under this site.")] = None,
+    product: ProductOption = None,
     workspace: WorkspaceOption = Path(),
     as_json: JsonOption = False,
 ) -> None:
     """Take in a table of scores, labels or attributes, before or after its images."""
     from shiftaudit.ingest.importing import Request, import_tables, table_files
-    from shiftaudit.models import describe_model
     from shiftaudit.results.tables import Kind, parse_mapping
     from shiftaudit.store import Workspace
+    from shiftaudit.store.compaction import tidy_up
 
     opened = Workspace.open(workspace)
-    model = describe_model(opened.plan.model.path) if opened.plan.model.path else None
-    requests = [Request(Kind(kind), path, site) for path in table_files(file)]
+    requests = [Request(Kind(kind), path, site, product, by_name=path == file) for path in table_files(file)]
     if not requests:
         raise ShiftAuditError("The folder holds no CSV, TSV, xlsx or Parquet file; name a table.", str(file))
-    imported, problems = import_tables(opened, requests, columns=parse_mapping(column or ()), model=model)
+    imported, problems = import_tables(opened, requests, columns=parse_mapping(column or ()))
+    tidy_up(opened.store)
     repeated = len(requests) - len(imported) - len(problems)
     if as_json:
         print_json({"tables": list(map(_summary, imported)), "already_imported": repeated})
@@ -170,28 +171,30 @@ def locate(
 def _summary(table: "Imported") -> dict[str, Any]:
     met = table.matching
     return {
+        "number": table.number,
         "kind": met.kind,
         "matched": met.matched,
         "unmatched": len(met.unmatched),
         "ambiguous": len(met.ambiguous),
         "conflicting": len(met.conflicting),
         "images": met.images,
-        "images_without": len(table.images_without),
+        "images_without": table.without.images,
         "notices": table.notices,
     }
 
 
 def _finish(tables: Sequence["Imported"], problems: Sequence[ShiftAuditError], as_json: bool) -> None:
     for table in tables:
-        met, without = table.matching, table.images_without
+        met, without = table.matching, table.without
         if not as_json:
             say(f"{table.path.name}: {met.matched:,} rows of {met.kind} matched {met.images:,} images.")
         for message in table.notices:
             notice(message)
         if table.withheld:
             notice(f"Columns not stored: {', '.join(table.withheld)}.")
-        if without:
-            notice(f"{len(without):,} images have no {met.kind} row (such as case {', '.join(without[:3])}).")
+        if without.images:
+            examples = ", ".join(without.examples)
+            notice(f"{without.images:,} images have no {met.kind} row (such as case {examples}).")
     for problem in problems:
         complain(f"{problem} ({problem.private})" if problem.private else problem)
     if problems:

@@ -10,6 +10,7 @@ from shiftaudit.cli.terminal import (
     ColumnOption,
     JsonOption,
     PlanOption,
+    ProductOption,
     note_lost_files,
     notice,
     print_json,
@@ -46,6 +47,7 @@ def evaluate(
     alpha: Annotated[float, typer.Option(help="The chance of a false alarm in one comparison.")] = 0.05,
     seed: Annotated[int, typer.Option(help="The same seed gives the same draws.")] = 0,
     workspace: PlanOption = None,
+    product: ProductOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Resample known shifts from your own labelled images, to learn how many images an audit needs."""
@@ -54,6 +56,7 @@ def evaluate(
     from shiftaudit.plan import Encoder
     from shiftaudit.results.tables import parse_mapping
     from shiftaudit.store import Workspace
+    from shiftaudit.store.products import choose, products
     from shiftaudit.study import evaluation_files, evaluation_pages
     from shiftaudit.study.evaluating import Design, evaluate_folder
     from shiftaudit.study.evaluation import answer
@@ -63,7 +66,8 @@ def evaluate(
     if not all(size.isdecimal() and not size.startswith("0") for size in _words(sizes)):
         raise typer.BadParameter("Write --sizes as whole numbers with no thousands marks: 250,500,1000.")
     opened = Workspace.open(workspace) if workspace else Workspace.personal()
-    if not scores and not (model := model or opened.plan.model.path):
+    chosen = choose(products(opened.plan, opened.store.journal()), product)
+    if not scores and not (model := model or chosen.settings.path):
         raise typer.BadParameter("Give the model's scores with --scores, or the model with --model.")
     design = Design(
         sizes=[int(size) for size in _words(sizes)],
@@ -86,6 +90,7 @@ def evaluate(
             folder,
             tables,
             design,
+            chosen,
             model=describe_model(model) if model else None,
             columns=parse_mapping(column or ()),
             progress=progress,

@@ -20,10 +20,12 @@ def show(report: "Report", folder: Path, *, as_json: bool = False, **more: Any) 
         print_json(content | {"report": folder} | more)
         return
     rows: list[tuple[str, ...]] = [
-        (e.scope, e.name + (f" ({e.label})" if e.label else ""), e.verdict, e.level, _gist(e))
-        for e in report.findings
+        (e.scope, _named(e.name, e.product, e.label), e.verdict, e.level, _gist(e)) for e in report.findings
     ]
-    rows += [("event", e.name, e.kind.replace("_", " "), e.level, e.detail) for e in report.events]
+    rows += [
+        ("event", _named(e.name, e.product), e.kind.replace("_", " "), e.level, e.detail)
+        for e in report.events
+    ]
     print_table(("Scope", "Name", "Verdict", "Status", "Detail"), rows, report.week or "")
     rejected = [count for count in report.files if count.outcome in ("skipped", "broken")]
     for message in [*(f"{c.source}: {c.files:,} {c.outcome}. {c.reason}" for c in rejected), *report.notices]:
@@ -32,8 +34,16 @@ def show(report: "Report", folder: Path, *, as_json: bool = False, **more: Any) 
 
 
 def exit_on_shift(report: "Report") -> None:
-    if any(entry.level in ("alarm", "ongoing") for entry in report.findings):
+    levels = {entry.level for entry in report.findings} | {event.level for event in report.events}
+    if levels & {"alarm", "ongoing"}:
         raise typer.Exit(SHIFT_FOUND)
+
+
+def _named(name: str, product: str | None, label: str | None = None) -> str:
+    from shiftaudit.report.wording import product_name
+
+    aside = ", ".join(filter(None, [product_name(product), label]))
+    return f"{name} ({aside})" if aside else name
 
 
 def _gist(entry: "Entry") -> str:

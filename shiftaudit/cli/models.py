@@ -26,7 +26,7 @@ def check_gpu(
     from shiftaudit.study import gpu_check
 
     plan = Workspace.open(workspace).plan if workspace else Plan()
-    paths = {str(path): path for path in model or filter(None, [plan.model.path])}
+    paths = {str(path): path for path in model or filter(None, (p.path for p in plan.monitored.values()))}
     models = {name: describe_model(path) for name, path in paths.items()}
     check = gpu_check.check_gpu(folder, plan, models, device=device, most=images)
     if as_json:

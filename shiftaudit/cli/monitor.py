@@ -9,7 +9,9 @@ import typer
 
 from shiftaudit.cli.findings import FailOption, exit_on_shift, show
 from shiftaudit.cli.terminal import (
+    ByOption,
     JsonOption,
+    ReasonOption,
     WorkspaceOption,
     complain,
     notice,
@@ -26,8 +28,8 @@ baseline = typer.Typer(help="Freeze what each scanner is compared with.", no_arg
 def set_baseline(
     first: Annotated[datetime, typer.Option("--from", formats=["%Y-%m-%d"], help="The period's first day.")],
     last: Annotated[datetime, typer.Option("--to", formats=["%Y-%m-%d"], help="The period's last day.")],
-    by: Annotated[str, typer.Option(help="Who decides.")],
-    reason: Annotated[str, typer.Option(help="Why. Summaries quote it, so name no patient.")],
+    by: ByOption,
+    reason: ReasonOption,
     scanner: Annotated[
         list[str] | None, typer.Option(help="A scanner's name, or part of it. Repeatable. Default: all.")
     ] = None,
@@ -35,7 +37,7 @@ def set_baseline(
     as_json: JsonOption = False,
 ) -> None:
     """Set or replace baselines, as a recorded decision, and back-test each on its own weeks."""
-    from shiftaudit.monitor.baselines import set_baselines
+    from shiftaudit.monitor.freezing import set_baselines
     from shiftaudit.store import Workspace
 
     opened = Workspace.open(workspace)
@@ -59,7 +61,9 @@ def set_baseline(
         print_table(("Scanner", "Images", "Patients", "Labelled", "Back-test"), rows)
     if any(decision.alarms for decision in decisions):
         notice("A baseline whose own weeks raise alarms hides real shifts; consider a steadier period.")
-    if not opened.plan.validation and not all(d.labelled or d.refusal for d in decisions):
+    if not any(p.validation for p in opened.plan.monitored.values()) and not all(
+        d.labelled or d.refusal for d in decisions
+    ):
         notice("Without labels, a shift is found but not named. Add a [validation] set to the plan.")
 
 
@@ -78,6 +82,8 @@ def audit(
 
     with progress_bars() as progress:
         run = monitoring.audit(Workspace.open(workspace), week, progress=progress)
+    for mistake in run.mistakes:
+        notice(mistake)
     if run.latest is None:
         notice("No week after the baseline is over and has images. --week audits one that is not over.")
         if as_json:
@@ -92,29 +98,38 @@ def audit(
 
 
 def status(workspace: WorkspaceOption = Path(), as_json: JsonOption = False) -> None:
-    """Show what a workspace holds. Exit with 1 if its scheduled runs are stale."""
+    """Show what a workspace holds. Exit with 1 if monitoring has stopped, or its runs are late or failing."""
     from shiftaudit.monitor import status as checking
     from shiftaudit.store import Workspace
 
     found = checking.status(Workspace.open(workspace))
     runs = {"ingest": found.ingest, "audit": found.audit}
     if as_json:
-        print_json(asdict(found) | {"stale": found.stale})
+        print_json(asdict(found) | {"stale": found.stale, "healthy": found.healthy})
     else:
         say(f"Images: {found.images:,}. Reports: {found.reports:,}.")
         for job, run in runs.items():
             say(f"Last {job}: " + (f"{run.time:%Y-%m-%d %H:%M} UTC" if run.time else "never"))
         if found.latest:
             say(f"{found.latest['id']} ({found.latest['level']}): {found.latest['headline']}")
+        for alarm in found.alarms:
+            say(f"Open alarm: {alarm}")
         if found.baselines:
             rows = [
                 (b["scanner"], f"{b['first_day']} to {b['last_day']}", b["by"], _back_test(b))
                 for b in found.baselines
             ]
             print_table(("Scanner", "Baseline", "Set by", "Back-test"), rows)
-    for job in (job for job, run in runs.items() if run.stale):
-        complain(f"The {job} is overdue; check that `shiftaudit serve` is running and its runs succeed.")
-    if found.stale:
+    for message in found.notices:
+        notice(message)
+    for message in found.off:
+        complain(message)
+    for job, run in runs.items():
+        if run.failure:
+            complain(f"The last {job} failed. {run.failure.problem}")
+        if run.stale:
+            complain(f"The {job} is overdue; check that `shiftaudit serve` is running and its runs succeed.")
+    if not found.healthy:
         raise typer.Exit(1)
 
 

@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 
 WorkspaceOption = Annotated[Path, typer.Option("--workspace", "-w", help="The workspace folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+ProductOption = Annotated[
+    str | None, typer.Option("--product", help="Which product of the plan. Not needed with only one.")
+]
+ByOption = Annotated[str, typer.Option("--by", help="Who decides.")]
+ReasonOption = Annotated[str, typer.Option("--reason", help="Why. The ledger keeps it, so name no patient.")]
 ColumnOption = Annotated[
     list[str] | None,
     typer.Option("--column", help='Map a table\'s column to ours, as in "AI result=score". Repeatable.'),

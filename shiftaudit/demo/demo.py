@@ -12,7 +12,7 @@ from shiftaudit.calendar import monday, sunday, this_week
 from shiftaudit.demo.phantoms import phantom, write_model
 from shiftaudit.imaging.writing import write_dicom
 from shiftaudit.ingest.ingest import Progress, ingest_sources, quietly
-from shiftaudit.monitor.baselines import set_baselines
+from shiftaudit.monitor.freezing import set_baselines
 from shiftaudit.monitor.monitoring import audit
 from shiftaudit.report.model import Report
 from shiftaudit.store import Workspace

@@ -6,33 +6,22 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from shiftaudit.archive.losses import require_whole
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.accounting import Accounting
-from shiftaudit.ingest.importing import Imported, import_tables, listed_tables
-from shiftaudit.ingest.runs import note_run
+from shiftaudit.ingest.importing import Imported, import_tables, planned_tables
+from shiftaudit.ingest.products import planned_models
+from shiftaudit.ingest.runs import note_problems, note_run
 from shiftaudit.ingest.shards import Job, Shard, Waiting, embed_shard, read_shard, score_shard, store_shard
 from shiftaudit.ingest.sources.folder import find_files
-from shiftaudit.models import TaskModel, describe_encoder, describe_model
+from shiftaudit.models import TaskModel, describe_encoder
+from shiftaudit.plan import Feed
 from shiftaudit.results.tables.cells import tidy
 from shiftaudit.store import Store, Workspace
+from shiftaudit.store.compaction import compact, tidy_up
+from shiftaudit.store.journal import ActKind
 from shiftaudit.store.schema import Outcome
-from shiftaudit.store.seen import last_attempts
-
-__all__ = [
-    "Accounting",
-    "Progress",
-    "Run",
-    "Shard",
-    "embed_shard",
-    "ingest_folder",
-    "ingest_sources",
-    "plan_ingest",
-    "planned_model",
-    "read_shard",
-    "run_locally",
-    "score_shard",
-    "store_shard",
-]
+from shiftaudit.store.seen import Attempt, last_attempts
 
 Progress = Callable[[str, int, int], None]
 """Told the step, the files done and the files to do."""
@@ -43,12 +32,26 @@ Run = Callable[[Sequence[Shard]], Iterable[Accounting]]
 FEWEST_IN_SHARD, MOST_IN_SHARD = 32, 256
 PIXELS_IN_SHARD = 32_000_000
 _WHOLE_BATCHES = 32  # A part-filled batch costs as much as a full one.
-_OWN_FOLDERS = ("store", "adhoc", "locks", "reports", "prefect", "frozen", "runs", "back-tests", "notified")
+_SHARDS_BETWEEN_COMPACTIONS = 64
+WITHDRAWN = "Its ingest was withdrawn. Name the folder to `shiftaudit ingest` to take it in again."
+_OWN_FOLDERS = (
+    "store",
+    "adhoc",
+    "locks",
+    "reports",
+    "states",
+    "prefect",
+    "frozen",
+    "runs",
+    "back-tests",
+    "notified",
+)
 """Left out where the workspace lies inside a source, or each run would find the last one's files."""
 
 
 @dataclass(frozen=True, repr=False)
 class IngestPlan:
+    job: Job
     shards: list[Shard]
     settled: Accounting
     """The files that need no work. A skipped file or a duplicate keeps that outcome, with its reason."""
@@ -68,48 +71,57 @@ def quietly(step: str, done: int, total: int) -> None:
     """The progress of a run that nobody watches."""
 
 
-def planned_model(workspace: Workspace) -> TaskModel | None:
-    return describe_model(workspace.plan.model.path) if workspace.plan.model.path else None
-
-
 def plan_ingest(
-    workspace: Workspace, store: Store, folder: Path, site: str | None = None, model: TaskModel | None = None
+    workspace: Workspace,
+    store: Store,
+    folder: Path,
+    site: str | None = None,
+    models: Sequence[TaskModel] = (),
+    *,
+    scheduled: bool = False,
 ) -> IngestPlan:
-    """Sort a folder's files into those that are settled and shards of those that are not."""
+    """Sort a folder's files into those that are settled and shards of those that are not.
+
+    A `scheduled` run leaves out the files of an ingest that was withdrawn.
+    """
     folder = Path(folder).expanduser().resolve()
     listing = find_files(folder)
-    job = Job(store, folder, tidy(site or "") or None, describe_encoder(workspace.plan.encoder, model), model)
+    encoder = describe_encoder(workspace.plan.encoder, next(iter(models), None))
+    job = Job(workspace, store, folder, tidy(site or "") or None, encoder, models)
     own_folders = tuple(f"{workspace.root / name}{os.sep}" for name in _OWN_FOLDERS)
     stamps = {
         file.path: store.key.hash("stamp", *file, folder, job.site)
         for file in listing.files
         if not file.path.startswith(own_folders)
     }
-    attempts, rules = last_attempts(store, list(stamps.values()), *job.makers), job.rules
-    # The history keeps an image that was eligible when it came. A comparison follows today's rules.
-    lasting = store.root == workspace.store.root
+    attempts, rules = last_attempts(store, list(stamps.values()), job.makers), job.rules
 
     settled, waiting = Accounting(unreadable=listing.unreadable), []
     for path, stamp in stamps.items():
         last = attempts.get(stamp)
-        if last is None or last.outcome == Outcome.BROKEN:
-            waiting.append(Waiting(path, stamp, last.reason if last else None))
-        elif last.outcome == Outcome.SKIPPED and last.rules == rules:
-            settled.entries.append((path, last.outcome, last.reason))
-        elif last.complete and (lasting or last.rules == rules):
-            copy = last.outcome == Outcome.DUPLICATE
-            settled.entries.append(
-                (path, last.outcome, last.reason) if copy else (path, Outcome.ALREADY_SEEN, "")
-            )
+        if last and (outcome := _as_before(last, rules, scheduled=scheduled)):
+            settled.entries.append((path, *outcome))
         else:
-            waiting.append(Waiting(path, stamp, None))
+            broken = last and last.outcome == Outcome.BROKEN and not last.withdrawn
+            waiting.append(Waiting(path, stamp, last.reason if last and broken else None))
 
     # Several shards even of a small folder, so that reading overlaps inference.
     size = min(max(len(waiting) // 8, FEWEST_IN_SHARD), MOST_IN_SHARD)
     size = max(1, min(size, PIXELS_IN_SHARD // sum(rows * columns for rows, columns in job.sizes)))
     size = size // _WHOLE_BATCHES * _WHOLE_BATCHES or size
     shards = [Shard(job, waiting[start : start + size]) for start in range(0, len(waiting), size)]
-    return IngestPlan(shards, settled, stamps)
+    return IngestPlan(job, shards, settled, stamps)
+
+
+def _as_before(last: Attempt, rules: int, *, scheduled: bool) -> tuple[Outcome, str] | None:
+    """The outcome of a file that need not be read again."""
+    if last.withdrawn:
+        return (Outcome.SKIPPED, WITHDRAWN) if scheduled else None
+    if last.outcome == Outcome.BROKEN or (last.image is not None and not last.complete):
+        return None
+    if last.outcome == Outcome.SKIPPED:
+        return (last.outcome, last.reason) if last.rules == rules else None
+    return (last.outcome, last.reason) if last.outcome == Outcome.DUPLICATE else (Outcome.ALREADY_SEEN, "")
 
 
 def run_locally(shards: Sequence[Shard]) -> Iterator[Accounting]:
@@ -126,44 +138,63 @@ def carry_out(plan: IngestPlan, progress: Progress, run: Run, step: str = "Readi
     accounting = Accounting(plan.settled.entries, plan.settled.unreadable)
     if plan.shards:
         progress(step, len(accounting), len(plan.stamps))
-        for stored in run(plan.shards):
+        for done, stored in enumerate(run(plan.shards), 1):
             accounting += stored
             progress(step, len(accounting), len(plan.stamps))
+            if done % _SHARDS_BETWEEN_COMPACTIONS == 0 or done == len(plan.shards):
+                compact(plan.job.store)
     return accounting
 
 
 def ingest_folder(
     workspace: Workspace,
-    store: Store,
     folder: Path,
     *,
     site: str | None = None,
-    model: TaskModel | None = None,
     progress: Progress = quietly,
     run: Run = run_locally,
 ) -> Accounting:
-    accounting = carry_out(plan_ingest(workspace, store, folder, site, model), progress, run)
+    """Take one folder into the history."""
+    require_whole(workspace)
+    work = plan_ingest(workspace, workspace.store, folder, site, planned_models(workspace))
+    accounting = carry_out(work, progress, run)
     note_run(workspace, "ingest")
+    tidy_up(workspace.store)
     return accounting
 
 
 def ingest_sources(
     workspace: Workspace, *, progress: Progress = quietly, run: Run = run_locally
 ) -> SourcesReport:
-    """Take every source of the plan, and then their tables, into the history."""
+    """Take every source of the plan, and then their tables, into the history, and compact it."""
     if not workspace.plan.sources:
         raise ShiftAuditError(
             "The plan has no sources; name a folder, or add [[sources]] to shiftaudit.toml."
         )
-    model, accounting, problems, requests = planned_model(workspace), Accounting(), [], []
-    for number, source in enumerate(workspace.plan.sources, 1):
+    require_whole(workspace)
+    models, accounting, problems = planned_models(workspace), Accounting(), []
+    for number, feed in enumerate(workspace.plan.sources, 1):
         try:
-            work = plan_ingest(workspace, workspace.store, source.folder, source.site, model)
+            work = plan_ingest(workspace, workspace.store, feed.folder, feed.site, models, scheduled=True)
+            _require_files(feed, work)
             accounting += carry_out(work, progress, run)
         except ShiftAuditError as error:
             problems.append(ShiftAuditError(f"Source {number}: {error}", error.private))
-        requests += listed_tables(source, source.site)
-    imported, refused = import_tables(workspace, requests, model=model)
+    imported, refused = import_tables(workspace, planned_tables(workspace.plan))
     if not problems:
         note_run(workspace, "ingest")
+    note_problems(workspace, "ingest", problems + refused)
+    tidy_up(workspace.store)
     return SourcesReport(accounting, imported, problems + refused)
+
+
+def _require_files(feed: Feed, work: IngestPlan) -> None:
+    """A share that is not mounted looks like an empty folder."""
+    store = work.job.store
+    folders = (act.detail["folder"] for act in store.journal().standing(ActKind.INGEST))
+    if not work.stamps and not feed.may_be_empty and store.key.hash("folder", work.job.folder) in folders:
+        raise ShiftAuditError(
+            "The folder is empty, though it has held images; check that its share is mounted. "
+            "If it is cleared on purpose, set may_be_empty = true.",
+            str(feed.folder),
+        )

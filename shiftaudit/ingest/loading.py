@@ -4,24 +4,27 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+import numpy as np
 import pyarrow as pa
 
 from shiftaudit import plan
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.accounting import Accounting
-from shiftaudit.ingest.importing import check_labels, listed_tables, naming, parse
+from shiftaudit.ingest.importing import Gap, check_labels, listed_tables, naming
 from shiftaudit.ingest.ingest import Progress, Run, carry_out, plan_ingest, quietly, run_locally
+from shiftaudit.ingest.products import scored_by
 from shiftaudit.ingest.shards import COPY
-from shiftaudit.models import TaskModel, describe_encoder
-from shiftaudit.results.tables import Kind, Table
+from shiftaudit.models import TaskModel
+from shiftaudit.results.tables import Kind, Table, read_table
+from shiftaudit.results.tables.classes import Classes
 from shiftaudit.results.tables.grids import load
-from shiftaudit.store import Cases, Snapshot, Workspace
+from shiftaudit.store import Cases, Product, Selection, Snapshot, Workspace
 from shiftaudit.store.database import hashes
-from shiftaudit.store.imports import hashed_rows, images_without, matching
-from shiftaudit.store.joins import Pending
+from shiftaudit.store.eligibility import exclusion
+from shiftaudit.store.imports import matching, prepare
+from shiftaudit.store.products import Findings
 from shiftaudit.store.schema import Outcome
 
-INELIGIBLE = "Not eligible by the values in an attributes table."
 _NO_TABLES = plan.Tables()
 
 
@@ -31,6 +34,7 @@ class Loaded:
     accounting: Accounting
     paths: list[Path]
     """The file of each case."""
+    classes: Classes
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,27 +44,10 @@ class _Given:
     part: int | None
 
 
-def load_folder(
-    workspace: Workspace,
-    folder: Path,
-    *,
-    site: str | None = None,
-    tables: plan.Tables = _NO_TABLES,
-    model: TaskModel | None = None,
-    columns: Mapping[str, str] | None = None,
-    progress: Progress = quietly,
-    run: Run = run_locally,
-) -> tuple[Cases, Accounting]:
-    source = plan.Source(folder=folder, site=site)
-    [loaded] = load_folders(
-        workspace, [source], tables=tables, model=model, columns=columns, progress=progress, run=run
-    )
-    return loaded.cases, loaded.accounting
-
-
 def load_folders(
     workspace: Workspace,
     sources: Sequence[plan.Source],
+    product: Product,
     *,
     tables: plan.Tables = _NO_TABLES,
     model: TaskModel | None = None,
@@ -78,13 +65,13 @@ def load_folders(
         (None, tables),
         *enumerate(sources),
     ]:  # Before the images: a bad table fails at once.
-        for kind, path, _ in listed_tables(listed):
+        for kind, path, *_ in listed_tables(listed):
             with naming(path):
-                given.append(_Given(path, parse(kind, load(path), columns), part))
+                given.append(_Given(path, read_table(load(path), kind, columns), part))
 
-    accounts, stamps = [], []
+    product, accounts, stamps = scored_by(product, model), [], []
     for part, source in enumerate(sources):
-        work = plan_ingest(workspace, store, source.folder, source.site, model)
+        work = plan_ingest(workspace, store, source.folder, source.site, [model] if model else [])
         accounts.append(carry_out(work, progress, run, f"Reading folder {part + 1} of {len(sources)}"))
         rejected = {
             path for path, outcome, _ in accounts[-1].entries if outcome in (Outcome.SKIPPED, Outcome.BROKEN)
@@ -92,28 +79,31 @@ def load_folders(
         stamps.append({stamp: path for path, stamp in work.stamps.items() if path not in rejected})
     parts = pa.array([part for part, files in enumerate(stamps) for _ in files], pa.int32())
     only = pa.table({"stamp": hashes([stamp for files in stamps for stamp in files]), "part": parts})
-    makers = describe_encoder(workspace.plan.encoder, model).id, model.id if model else None
 
     def snapshot_with(tables: Sequence[_Given]) -> Snapshot:
-        pending = [Pending(hashed_rows(store.key, one.table), one.part) for one in tables]
-        return Snapshot(store, *makers, pending=pending, only=only)
+        pending = [prepare(store.key, one.table, product)._replace(part=one.part) for one in tables]
+        return Snapshot(store, pending=pending, only=only)
 
     if any(one.table.key_column == "file" for one in given):
         with snapshot_with(given) as trial:
             given = [_by_name_if_lost(trial, one, number) for number, one in enumerate(given)]
     with snapshot_with(given) as snapshot:
-        notices = tuple(_check_tables(snapshot, given, sources, model)) if all(stamps) else ()
-        cases, origins = snapshot.cases(), snapshot.origins()
-        held = snapshot.rows("SELECT DISTINCT part, stamp, image FROM readable WHERE part NOT NULL")
+        selection = Selection(snapshot, product, work.job.encoder.id)
+        notices = tuple(_check_tables(selection, given, len(sources))) if all(stamps) else ()
+        cases, places = selection.cases(), snapshot.catalogue.take(selection.admitted())
+        classes = selection.classes
+        held = snapshot.rows(f"""
+            SELECT DISTINCT part, stamp, image, {exclusion([product.settings.eligibility])}
+            FROM (SELECT part, stamp, image FROM received) JOIN catalogue USING (part, image)""")
     cases = replace(cases, notices=(*notices, *cases.notices))
 
     loaded = []
     for part, accounting in enumerate(accounts):
-        mine = origins["part"].to_numpy() == part
-        images = origins["image"].filter(mine).to_pylist()
-        image_in = {stamps[part][stamp]: image for its_part, stamp, image in held if its_part == part}
-        recounted, files = _recount(accounting, image_in, set(images))
-        loaded.append(Loaded(cases.take(mine), recounted, [Path(files[image]) for image in images]))
+        mine = places["part"].to_numpy() == part
+        image_in = {stamps[part][stamp]: rest for its_part, stamp, *rest in held if its_part == part}
+        recounted, files = _recount(accounting, image_in)
+        paths = [Path(files[image]) for image in places["image"].filter(mine).to_pylist()]
+        loaded.append(Loaded(cases.take(mine), recounted, paths, classes))
     return loaded
 
 
@@ -127,12 +117,15 @@ def _by_name_if_lost(snapshot: Snapshot, given: _Given, number: int) -> _Given:
     return replace(given, table=replace(table, keys=names, notices=(*table.notices, notice)))
 
 
-def _check_tables(
-    snapshot: Snapshot, given: Sequence[_Given], sources: Sequence[plan.Source], model: TaskModel | None
-) -> Iterator[str]:
+def _check_tables(selection: Selection, given: Sequence[_Given], folders: int) -> Iterator[str]:
+    snapshot = selection.snapshot
     meetings = [matching(snapshot, one.table, number) for number, one in enumerate(given)]
-    for one, met in zip(given, meetings, strict=True):
+    for number, (one, met) in enumerate(zip(given, meetings, strict=True)):
         with naming(one.path):
+            earlier = Findings.of(selection.product, snapshot.imports[:number])
+            earlier.require_fit(
+                snapshot.imports[number], multi_label=selection.classes.multi_label, scale=False
+            )
             if met.ambiguous and one.table.key_column == "file":
                 raise ShiftAuditError(
                     f"{len(met.ambiguous):,} rows of the {met.kind} table, such as row {met.ambiguous[0]}, "
@@ -144,33 +137,37 @@ def _check_tables(
                     "check that it describes these folders, and that no leading zeros were lost.",
                     f"first key: {one.table.keys[0]}",
                 )
-            check_labels(snapshot, one.table)
+            check_labels(selection, one.table)
         yield from (*one.table.notices, *met.notices)
     for kind in dict.fromkeys(met.kind for met in meetings):
-        if kind == Kind.SCORES and model:
+        if kind == Kind.SCORES and selection.product.model:
             yield "A model was given, so its scores were used and not the table's."
             continue
-        for part in range(len(sources)):
-            [(total,)] = snapshot.rows("SELECT count(*) FROM described WHERE part = ?", part)
-            cases = images_without(snapshot, kind, part)
-            if cases and not (kind == Kind.LABELS and len(cases) == total):  # A target is seldom labelled.
+        for part in range(folders):
+            slots = selection.admitted(np.flatnonzero(snapshot.catalogue["part"].to_numpy() == part))
+            gap = Gap.of(selection, kind, slots)
+            if gap.images and not (
+                kind == Kind.LABELS and gap.images == len(slots)
+            ):  # A target is seldom labelled.
                 yield (
-                    f"{len(cases):,} of the {total:,} images in folder {part + 1} have no {kind} row "
-                    f"(such as case {', '.join(cases[:3])})."
+                    f"{gap.images:,} of the {len(slots):,} images in folder {part + 1} have no {kind} row "
+                    f"(such as case {', '.join(gap.examples)})."
                 )
 
 
-def _recount(
-    accounting: Accounting, image_in: Mapping[str, int], eligible: set[int]
-) -> tuple[Accounting, dict[int, str]]:
-    """Count duplicates within this folder alone, whatever else was once compared. Name each image's file."""
-    new = {image_in[path] for path, _ in accounting.files(Outcome.INGESTED)}
+def _recount(accounting: Accounting, image_in: Mapping[str, Sequence]) -> tuple[Accounting, dict[int, str]]:
+    """Count duplicates within this folder alone, whatever else was once compared. Name each image's file.
+
+    `image_in` has each file's image, and the reason for which it is not eligible.
+    """
+    new = {image_in[path][0] for path, _ in accounting.files(Outcome.INGESTED) if path in image_in}
     entries, files = [], dict[int, str]()
     for path, outcome, reason in sorted(accounting.entries):
-        if (image := image_in.get(path)) is None:
+        image, ineligible = image_in.get(path, (None, None))
+        if image is None:
             entries.append((path, outcome, reason))
-        elif image not in eligible:
-            entries.append((path, Outcome.SKIPPED, INELIGIBLE))
+        elif ineligible:
+            entries.append((path, Outcome.SKIPPED, ineligible))
         elif files.setdefault(image, path) != path:
             entries.append((path, Outcome.DUPLICATE, COPY))
         else:

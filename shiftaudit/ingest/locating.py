@@ -9,12 +9,10 @@ from pathlib import Path
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import Header, Reading, read_files, read_header
 from shiftaudit.ingest.sources.folder import find_files
-from shiftaudit.plan import Eligibility
 from shiftaudit.store import Workspace
 from shiftaudit.store.database import connect, define_view, reading
-from shiftaudit.store.schema import CASE_LENGTH
-
-_EVERYTHING = Eligibility(for_processing=True, synthetic=True)
+from shiftaudit.store.eligibility import EVERYTHING
+from shiftaudit.store.schema import CASE_LENGTH, SCHEMAS, Relation
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,21 +24,22 @@ class Located:
     header: Header
 
 
+def case_id(typed: str) -> str:
+    if not re.fullmatch(f"[0-9a-f]{{{CASE_LENGTH}}}", case := typed.strip(" ,").lower()):
+        raise ShiftAuditError(f"A case id is {CASE_LENGTH} letters and digits; copy it from a report.", case)
+    return case
+
+
 def locate(workspace: Workspace, cases: Sequence[str], folder: Path) -> list[Located]:
     """A case id comes from the pixels. Stored UID hashes spare decoding the files that cannot be it."""
-    wanted = {case.strip(" ,").lower() for case in cases}
-    for case in wanted:
-        if not re.fullmatch(f"[0-9a-f]{{{CASE_LENGTH}}}", case):
-            raise ShiftAuditError(
-                f"A case id is {CASE_LENGTH} letters and digits; copy it from a report.", case
-            )
+    wanted = set(map(case_id, cases))
     paths = [file.path for file in find_files(folder).files]
     stored = _stored_uids(workspace, wanted)
     if {case for case, _ in stored} == wanted:
         uids = {uid for _, uid in stored}
         paths = [path for path in paths if _may_be(workspace, path, uids)]
     plan = workspace.plan
-    results = read_files(paths, (), _EVERYTHING, plan.time_zone, workers=plan.compute.workers)
+    results = read_files(paths, (), EVERYTHING, plan.time_zone, workers=plan.compute.workers)
     return [
         Located(result.digest[:CASE_LENGTH], Path(path), result.header)
         for path, result in zip(paths, results, strict=True)
@@ -51,9 +50,12 @@ def locate(workspace: Workspace, cases: Sequence[str], folder: Path) -> list[Loc
 def _stored_uids(workspace: Workspace, cases: set[str]) -> list[tuple[str, int | None]]:
     found = []
     for store in (workspace.store, workspace.adhoc):
-        with connect(store.root) as database, reading():
-            define_view(database, "stored", store.files, 1, store.files.last())
-            query = "SELECT DISTINCT left(digest, ?) AS id, sop_instance_uid FROM stored WHERE id IN ?"
+        with store.reading() as manifest, connect(store.root) as database, reading():
+            paths = [segment.path(store.root) for segment in manifest.of(Relation.IMAGES)]
+            define_view(database, "stored", paths, SCHEMAS[Relation.IMAGES])
+            query = (
+                "SELECT DISTINCT left(digest, ?) AS case_id, sop_instance_uid FROM stored WHERE case_id IN ?"
+            )
             found += database.execute(query, [CASE_LENGTH, list(cases)]).fetchall()
     return found
 

@@ -4,8 +4,9 @@ What passes between them holds paths, identifiers and pixels. So those classes p
 no dataclasses, which a workflow engine would walk.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,36 +17,58 @@ import pyarrow as pa
 from shiftaudit.imaging import READER_VERSION, Reading, Rejection, read_files
 from shiftaudit.ingest.accounting import Accounting
 from shiftaudit.models import Encoder, TaskModel
-from shiftaudit.store import Store
+from shiftaudit.plan import Eligibility
+from shiftaudit.store import Store, Workspace
+from shiftaudit.store.eligibility import EVERYTHING, exclusions
+from shiftaudit.store.erasure import ERASED, Tombstones
+from shiftaudit.store.journal import ActKind
 from shiftaudit.store.records import image_columns, image_id
-from shiftaudit.store.schema import FILES, Outcome
+from shiftaudit.store.schema import SCHEMAS, Outcome, Relation, first_id
 from shiftaudit.store.seen import Known, known_images
+from shiftaudit.store.store import Commit
 
-COPY = "The same UID and pixels as another file."
+COPY = "The same pixels as another file. If that one was ingested wrongly, withdraw its ingest."
 AGAIN = "Read again, since the file's time, the site, the plan or a network changed."
+
+Outputs = Mapping[str, Mapping[int, np.ndarray]]
+"""By a network's id, what it made of each image."""
 
 
 @dataclass(frozen=True, repr=False)
 class Job:
     """What all the shards of one folder have in common."""
 
+    workspace: Workspace
     store: Store
     folder: Path
     site: str | None
     encoder: Encoder
-    model: TaskModel | None
+    models: Sequence[TaskModel]
+    run: str = field(default_factory=lambda: secrets.token_hex(8))
+    """Lets shards that are stored by different processes join one act."""
 
     @property
-    def makers(self) -> tuple[str, str | None]:
-        return self.encoder.id, self.model.id if self.model else None
+    def networks(self) -> list[Encoder | TaskModel]:
+        return [self.encoder, *self.models]
+
+    @property
+    def makers(self) -> set[str]:
+        return {network.id for network in self.networks}
 
     @property
     def sizes(self) -> set[tuple[int, int]]:
-        return {network.size for network in (self.encoder, self.model) if network}
+        return {network.size for network in self.networks}
+
+    @property
+    def eligibility(self) -> list[Eligibility]:
+        """It decides only how a file is counted. A comparison counts its files when it reads the store."""
+        return self.store.plan.rules if self.store == self.workspace.store else [EVERYTHING]
 
     @property
     def rules(self) -> int:
-        return self.store.key.hash("rules", self.store.plan.eligibility.model_dump_json(), READER_VERSION)
+        return self.store.key.hash(
+            "rules", *(rules.model_dump_json() for rules in self.eligibility), READER_VERSION
+        )
 
 
 class Waiting(NamedTuple):
@@ -67,99 +90,75 @@ class Shard:
 
 
 class Decoded:
-    """A shard's pixels, which are never written to disk, and which of its images each network lacks."""
+    """A shard's pixels, which are never written to disk."""
 
     def __init__(self, shard: Shard, results: list[Reading | Rejection]) -> None:
         self.shard, self.results = shard, results
         store = shard.job.store
-        readings = {image_id(store.key, result): result for result in results if isinstance(result, Reading)}
-        self.images = list(readings)
-        known = known_images(store, self.images, *shard.job.makers)
-        self.to_embed = {
-            i: reading for i, reading in readings.items() if not (i in known and known[i].embedded)
-        }
-        self.to_score = {
-            i: reading for i, reading in readings.items() if not (i in known and known[i].scored)
-        }
+        self.readings = {image_id(store.key, r.digest): r for r in results if isinstance(r, Reading)}
+        self._known = known_images(store, list(self.readings))
 
     def __repr__(self) -> str:
         return f"Decoded({len(self.results)} files)"
 
+    def due(self, network: Encoder | TaskModel) -> list[int]:
+        """The images on which this network has not been run."""
+        return [image for image in self.readings if network.id not in self._known.get(image, Known()).makers]
+
 
 def read_shard(shard: Shard) -> Decoded:
-    """Decode each file once, at the sizes of both networks."""
+    """Decode each file once, at the sizes of all the networks."""
     plan, paths = shard.job.store.plan, [file.path for file in shard.files]
-    results = read_files(
-        paths, shard.job.sizes, plan.eligibility, plan.time_zone, workers=plan.compute.workers
+    return Decoded(
+        shard, read_files(paths, shard.job.sizes, EVERYTHING, plan.time_zone, workers=plan.compute.workers)
     )
-    return Decoded(shard, results)
 
 
-def embed_shard(decoded: Decoded) -> np.ndarray:
-    """One row for each image that the store has no embedding for."""
+def embed_shard(decoded: Decoded) -> Outputs:
     encoder = decoded.shard.job.encoder
-    return _apply(encoder.embed, encoder.size, decoded.to_embed, decoded.shard.job).astype(np.float16)
+    return {encoder.id: _apply(encoder, decoded)}
 
 
-def score_shard(decoded: Decoded) -> np.ndarray:
-    """One row for each image that the store has no scores for, and none if there is no model."""
-    model = decoded.shard.job.model
-    return _apply(model.score, model.size, decoded.to_score, decoded.shard.job) if model else np.empty((0, 0))
+def score_shard(decoded: Decoded) -> Outputs:
+    return {model.id: _apply(model, decoded) for model in decoded.shard.job.models}
 
 
-def store_shard(decoded: Decoded, features: np.ndarray, scores: np.ndarray) -> Accounting:
-    """Write one Parquet file, whole or not at all. Any number of processes may do so at once."""
-    job = decoded.shard.job
-    encoder_id, model_id = job.makers
-    embedded = dict(zip(decoded.to_embed, features, strict=True))
-    scored = dict(zip(decoded.to_score, scores, strict=True)) if job.model else {}
-    rows = [_row(job, *pair) for pair in zip(decoded.shard.files, decoded.results, strict=True)]
+def store_shard(decoded: Decoded, features: Outputs, scores: Outputs) -> Accounting:
+    """Store the shard whole or not at all. Any number of processes may do so at once."""
+    job, files = decoded.shard.job, decoded.shard.files
+    rows = [_row(job, *pair) for pair in zip(files, decoded.results, strict=True)]
 
-    # Under the lock, since another process may have stored the same image since it was read.
-    with job.store.files.lock():
-        known = known_images(job.store, decoded.images, encoder_id, model_id)
-        for row in rows:
-            if (image := row.get("image")) is None:
-                continue
-            before = known.get(image, Known([], embedded=False, scored=False))
-            if not before.originals:
-                row |= {"outcome": Outcome.INGESTED, "reason": ""}
-            elif row["file"] in before.originals:
-                row |= {"outcome": Outcome.ALREADY_SEEN, "reason": AGAIN}
-            else:
-                row |= {"outcome": Outcome.DUPLICATE, "reason": COPY}
-            if not before.embedded:
-                row |= {"encoder": encoder_id, "embedding": embedded[image]}
-            if job.model and not before.scored:
-                row |= {"model": model_id, "scores": scored[image]}
-                row |= {"classes": job.model.classes, "multi_label": job.model.multi_label}
-            known[image] = Known(before.originals or [row["file"]], embedded=True, scored=True)
+    # Under the lock, since another process may have stored an image or erased its patient meanwhile.
+    with job.store.writing() as commit:
+        tombstones = Tombstones.of(job.workspace)
+        for place, row in enumerate(rows):
+            if "image" in row and tombstones.cover(
+                row["image"], row["patient"], row["site"] or row["institution"]
+            ):
+                rows[place] = {
+                    "site": job.site,
+                    "stamp": row["stamp"],
+                    "outcome": Outcome.SKIPPED,
+                    "reason": ERASED,
+                }
+        known = known_images(job.store, list(decoded.readings))
+        _decide_outcomes(job, [row for row in rows if "image" in row], known)
         # A file that is as broken as it was last night is no news.
-        news = [
-            row
-            for row, file in zip(rows, decoded.shard.files, strict=True)
-            if row["reason"] != file.broken_by
-        ]
-        same = {
-            "time": datetime.now(UTC).replace(tzinfo=None),
-            "rules": job.rules,
-            "reader": str(READER_VERSION),
-        }
-        if news:
-            placed = [row | same | {"position": position} for position, row in enumerate(news)]
-            job.store.files.append(pa.Table.from_pylist(placed, FILES))
-    outcomes = zip(decoded.shard.files, rows, strict=True)
-    return Accounting((file.path, row["outcome"], row["reason"]) for file, row in outcomes)
+        if news := [row for row, file in zip(rows, files, strict=True) if row["reason"] != file.broken_by]:
+            _commit(commit, job, news, known, {**features, **scores})
+    return Accounting(
+        (file.path, row["outcome"], row["reason"]) for file, row in zip(files, rows, strict=True)
+    )
 
 
-def _apply(
-    network: Callable[[list[np.ndarray], str], np.ndarray],
-    size: tuple[int, int],
-    readings: dict[int, Reading],
-    job: Job,
-) -> np.ndarray:
-    images = [reading.images[size] for reading in readings.values()]
-    return network(images, job.store.plan.compute.device) if images else np.empty((0, 0))
+def _apply(network: Encoder | TaskModel, decoded: Decoded) -> dict[int, np.ndarray]:
+    images, device = decoded.due(network), decoded.shard.job.store.plan.compute.device
+    if not images:
+        return {}
+    inputs = [decoded.readings[image].images[network.size] for image in images]
+    if isinstance(network, Encoder):
+        return dict(zip(images, network.embed(inputs, device).astype(np.float16), strict=True))
+    return dict(zip(images, network.score(inputs, device), strict=True))
 
 
 def _row(job: Job, file: Waiting, result: Reading | Rejection) -> dict[str, Any]:
@@ -168,3 +167,54 @@ def _row(job: Job, file: Waiting, result: Reading | Rejection) -> dict[str, Any]
     if isinstance(result, Rejection):
         return row | {"outcome": Outcome(result.outcome), "reason": result.reason}
     return row | image_columns(key, result, job.folder, file.path)
+
+
+def _decide_outcomes(job: Job, rows: Sequence[dict[str, Any]], known: Mapping[int, Known]) -> None:
+    originals = {image: before.originals for image, before in known.items()}
+    reasons = exclusions(pa.Table.from_pylist(rows, SCHEMAS[Relation.IMAGES]), job.eligibility)
+    for row, ineligible in zip(rows, reasons, strict=True):
+        if ineligible:
+            row |= {"outcome": Outcome.SKIPPED, "reason": ineligible}
+        elif not originals.get(row["image"]):
+            row |= {"outcome": Outcome.INGESTED, "reason": ""}
+            originals[row["image"]] = [row["file"]]
+        elif row["file"] in originals[row["image"]]:
+            row |= {"outcome": Outcome.ALREADY_SEEN, "reason": AGAIN}
+        else:
+            row |= {"outcome": Outcome.DUPLICATE, "reason": COPY}
+
+
+def _commit(
+    commit: Commit, job: Job, rows: Sequence[dict[str, Any]], known: Mapping[int, Known], outputs: Outputs
+) -> None:
+    same = {"act": _act(commit, job), "time": datetime.now(UTC).replace(tzinfo=None), "rules": job.rules}
+    commit.manifest.files += 1
+    start = first_id(commit.manifest.files)
+
+    def add(relation: Relation, rows: Sequence[dict[str, Any]]) -> None:
+        numbered = [row | same | {"id": start + place} for place, row in enumerate(rows)]
+        commit.add(relation, pa.Table.from_pylist(numbered, SCHEMAS[relation]))
+
+    def made(network: Encoder | TaskModel, column: str, **about: object) -> list[dict[str, Any]]:
+        return [
+            {"image": image, "reader": str(READER_VERSION), column: values, **about}
+            for image, values in outputs[network.id].items()
+            if image in kept and network.id not in known.get(image, Known()).makers
+        ]
+
+    kept = {row.get("image") for row in rows}
+    add(Relation.RECEIPTS, [row | {"site": row["site"] or row.get("institution")} for row in rows])
+    add(Relation.IMAGES, [row for row in rows if "image" in row])
+    add(Relation.EMBEDDINGS, made(job.encoder, "embedding", encoder=job.encoder.id))
+    add(
+        Relation.SCORES, [row for m in job.models for row in made(m, "scores", model=m.id, classes=m.classes)]
+    )
+
+
+def _act(commit: Commit, job: Job) -> int:
+    """An ingest that stores nothing leaves no act."""
+    for act in reversed(job.store.journal(commit.manifest).acts):
+        if act.detail.get("run") == job.run:
+            return act.number
+    folder = job.store.key.hash("folder", job.folder)
+    return commit.record(ActKind.INGEST, {"site": job.site, "folder": folder, "run": job.run})

@@ -1,96 +1,121 @@
 """A workspace's monitoring history as it stood at one moment, which a report can name and reopen."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
-from shiftaudit.archive.archive import Archive
-from shiftaudit.audit.provenance import plan_settings, sha256_of
-from shiftaudit.calendar import monday, parse_week, sunday
+import numpy as np
+
+from shiftaudit.audit.provenance import plan_settings
+from shiftaudit.audit.thresholds import require_usable_threshold
+from shiftaudit.calendar import monday, sunday
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.ingest.ingest import Progress, planned_model, quietly
+from shiftaudit.ingest.ingest import Progress, quietly
 from shiftaudit.ingest.loading import load_folders
+from shiftaudit.ingest.products import model_of, planned_models, planned_products
 from shiftaudit.models import describe_encoder
+from shiftaudit.monitor.baselines import Baseline
+from shiftaudit.monitor.state import Sources
 from shiftaudit.plan import Plan
-from shiftaudit.store import Cases, ScannerWeek, Workspace
+from shiftaudit.store import Cases, Product, Scanner, Selection, Snapshot, Workspace
 from shiftaudit.store.frozen import freeze, thaw
-
-
-@dataclass(frozen=True)
-class Sources:
-    """All that is needed to see the same rows again."""
-
-    as_of: str | None
-    plan: dict[str, Any]
-    encoder: str
-    encoder_name: str
-    model: str | None
-    validation: str | None
-
-    @property
-    def context(self) -> str:
-        return sha256_of([self.plan, self.encoder, self.model, self.validation])
+from shiftaudit.store.journal import ActKind
 
 
 class History:
+    """Use in a `with` statement."""
+
     def __init__(self, workspace: Workspace, sources: Sources) -> None:
         self.workspace = replace(workspace, plan=Plan.model_validate(sources.plan))
-        self.snapshot = self.workspace.store.snapshot(sources.encoder, sources.model, sources.as_of)
-        self.sources = replace(sources, as_of=self.snapshot.as_of)
+        self._held = ExitStack()
+        self.snapshot = self._held.enter_context(Snapshot(self.workspace.store, sources.as_of))
+        self.sources = sources.model_copy(update={"as_of": str(self.snapshot.moment)})
+        self.products = {product.id: product for product in sources.products}
+        self.selections = {p.id: Selection(self.snapshot, p, sources.encoder) for p in sources.products}
+        self._validation: dict[str, Cases] = {}
 
     @classmethod
     def now(cls, workspace: Workspace, progress: Progress = quietly) -> Self:
-        plan, model, validation = workspace.plan, planned_model(workspace), None
-        encoder = describe_encoder(plan.encoder, model)
-        if plan.validation:
-            [loaded] = load_folders(workspace, [plan.validation], model=model, progress=progress)
-            if loaded.cases.labels is None:
-                raise ShiftAuditError(
-                    "The validation set has no labelled image; check [validation] in the plan."
-                )
-            validation = freeze(workspace.root, loaded.cases)
-        return cls(
-            workspace,
-            Sources(
-                None, plan_settings(plan), encoder.id, encoder.name, model.id if model else None, validation
-            ),
+        products = planned_products(workspace)
+        encoder = describe_encoder(workspace.plan.encoder, next(iter(planned_models(workspace)), None))
+        sources = Sources(
+            plan=plan_settings(workspace.plan),
+            products=[p.model_copy(update={"settings": p.settings.without_paths()}) for p in products],
+            encoder=encoder.id,
+            encoder_name=encoder.name,
+            validation={
+                p.id: _frozen_validation(workspace, p, progress) for p in products if p.settings.validation
+            },
+            baselines=[act.number for act in workspace.store.journal().standing(ActKind.BASELINE)],
         )
+        with ExitStack() as held:
+            held.push(history := cls(workspace, sources))
+            for selection in history.selections.values():
+                require_usable_threshold(selection.product, selection.classes)
+            held.pop_all()
+        return history
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.snapshot.close()
+        self._held.close()
 
     @cached_property
-    def validation(self) -> Cases | None:
-        return thaw(self.workspace.root, self.sources.validation) if self.sources.validation else None
+    def baselines(self) -> list[Baseline]:
+        """Oldest decision first."""
+        acts = (act for act in self.workspace.store.journal().acts if act.number in self.sources.baselines)
+        return [Baseline.from_act(act, self.snapshot) for act in acts]
 
     @cached_property
-    def scanner_weeks(self) -> dict[tuple[str, int], ScannerWeek]:
-        return {(row.scanner, parse_week(row.week)): row for row in self.snapshot.weeks()}
+    def scanners(self) -> dict[str, Scanner]:
+        """By id, in order of name. One that has a baseline is here even if all its images were withdrawn."""
+        known = {
+            baseline.scanner.id: baseline.scanner for baseline in self.baselines
+        } | self.snapshot.scanners
+        return dict(sorted(known.items(), key=lambda pair: pair[1].name))
 
     @cached_property
-    def weeks(self) -> dict[int, list[ScannerWeek]]:
-        weeks: dict[int, list[ScannerWeek]] = {}
-        for (_, week), row in self.scanner_weeks.items():
-            weeks.setdefault(week, []).append(row)
+    def weeks(self) -> dict[int, dict[str, int]]:
+        """For each week, each scanner's count of images, whether or not they are eligible."""
+        weeks: dict[int, dict[str, int]] = {}
+        for (scanner, week), tally in next(iter(self.selections.values())).weeks.items():
+            weeks.setdefault(week, {})[scanner] = tally.images
         return weeks
 
-    @cached_property
-    def sites(self) -> dict[str, str]:
-        """Each scanner's site."""
-        return {row.scanner: row.site for row in self.scanner_weeks.values()}
+    def taken(self, scanner: Scanner, week: int, *, since: int | None = None) -> np.ndarray:
+        """The slots of a scanner's images in a week, or in the weeks from `since` to it."""
+        return self.snapshot.taken(scanner, monday(since or week), sunday(week))
 
-    def cases(self, scanner: str, week: int, *, since: int | None = None) -> Cases:
-        return self.snapshot.cases(scanner=scanner, first_day=monday(since or week), last_day=sunday(week))
+    def admitted(self, slots: np.ndarray) -> np.ndarray:
+        """Those that any product admits."""
+        return np.unique(
+            np.concatenate([selection.admitted(slots) for selection in self.selections.values()])
+        )
 
-    def record_plan(self, archive: Archive) -> None:
-        """The ledger gains an entry only if something changed."""
-        sources = self.sources
-        settings = sources.plan | {
-            "encoder": sources.encoder,
-            "task_model": sources.model,
-            "validation": sources.validation,
-        }
-        archive.record("plan", {"sha256": sources.context, "settings": settings})
+    def validation(self, product: str) -> Cases | None:
+        if product in self.sources.validation and product not in self._validation:
+            cases = thaw(self.workspace.root, self.sources.validation[product])
+            self._validation[product] = cases.with_findings(self.selections[product].classes.names)
+        return self._validation.get(product)
+
+    def current_id(self, scanner: str, baseline: str | None) -> str:
+        """Today's id of a scanner that has since been merged, or whose site was corrected."""
+        return next(self._same_as(scanner, baseline), scanner)
+
+    def _same_as(self, scanner: str, baseline: str | None) -> Iterator[str]:
+        yield from (one.id for one in self.snapshot.scanners.values() if scanner in one.origins.values())
+        yield from (one.scanner.id for one in self.baselines if one.id == baseline)
+
+
+def _frozen_validation(workspace: Workspace, product: Product, progress: Progress) -> str:
+    assert product.settings.validation
+    sources = [product.settings.validation]
+    [loaded] = load_folders(workspace, sources, product, model=model_of(product), progress=progress)
+    if loaded.cases.labels is None:
+        raise ShiftAuditError(
+            "The validation set has no labelled image that is eligible; check [validation] and [eligibility]."
+        )
+    return freeze(workspace.root, loaded.cases)

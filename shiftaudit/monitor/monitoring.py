@@ -1,24 +1,30 @@
 """The weekly audit: work out which reports are outstanding, make them, and seal them."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from shiftaudit.archive.archive import Archive, Archived
+from shiftaudit.archive.archive import Archive, Archived, in_force
 from shiftaudit.audit.jobs import Map, in_turn
 from shiftaudit.calendar import parse_week, this_week, week_name, week_of
+from shiftaudit.durable import lock_file, write_whole
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.ingest import Progress, quietly
-from shiftaudit.ingest.runs import note_run
+from shiftaudit.ingest.runs import note_problems, note_run
 from shiftaudit.monitor.addenda import addendum, label_inputs
-from shiftaudit.monitor.baselines import Baseline
 from shiftaudit.monitor.history import History
-from shiftaudit.monitor.weekly import FleetWeek, State
+from shiftaudit.monitor.notices import plan_mistakes
+from shiftaudit.monitor.record import deciding
+from shiftaudit.monitor.reporting import Written, report_week
+from shiftaudit.monitor.state import Marks, Period, State
+from shiftaudit.monitor.weekly import Earlier, FleetWeek
 from shiftaudit.store import Workspace
+from shiftaudit.store.journal import ActKind
 
 # A fleet-wide silence is reported for this long. After that the feed has ended, or the data are historical.
 _SILENT_WEEKS, _RECENT_WEEKS = 4, 8
-_NEVER = datetime.fromtimestamp(0, UTC).isoformat()
+_NEVER = datetime.fromtimestamp(0, UTC)
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,12 @@ class AuditRun:
     """The ids of the reports that this run added."""
     latest: Archived | None
     """The report in force for the week asked for, or else for the last week."""
+    mistakes: list[str]
+    """In the plan. They are for the operator's terminal only."""
+
+
+class NoBaseline(ShiftAuditError):
+    """Nothing can be audited yet, which is no failure for a scheduled run."""
 
 
 def audit(
@@ -34,36 +46,53 @@ def audit(
 ) -> AuditRun:
     """Audit every outstanding week up to `week`, by default up to the last that is over.
 
-    A week is outstanding if it has no report, or its images or scores changed since. A change of plan,
-    network or baseline tables applies from the last report on, and leaves earlier ones as they were.
+    A week is outstanding if it has no report, or its data or its baselines' changed since. A change of plan
+    or network applies from the last report on, and to earlier weeks only where it admits more images.
     """
-    archive, asked = Archive(workspace.root), None if week is None else parse_week(week)
-    with workspace.lock("audit"):
-        if not archive.entries("baseline"):
+    asked = None if week is None else parse_week(week)
+    with deciding(workspace) as archive:
+        before = len(archive.reports())
+        if not before and not any(workspace.store.journal().standing(ActKind.BASELINE)):
             raise NoBaseline("No scanner has a baseline yet; set one with `shiftaudit baseline set`.")
-        with History.now(workspace, progress) as history:
-            history.record_plan(archive)
-            before = len(archive.reports())
-            decisions = [Baseline.from_ledger(entry, history) for entry in archive.entries("baseline")]
-            due = _weeks_due(history, decisions, asked)
-            _catch_up(history, archive, decisions, due, progress, map_jobs)
+        try:
+            history = History.now(workspace, progress)
+        except ShiftAuditError as error:
+            note_problems(workspace, "audit", [error])
+            raise
+        with history:
+            due = _weeks_due(history, list(in_force(archive.reports())), asked)
+            record_plan(archive, history)
+            _record_amendments(archive, history)
+            _catch_up(history, archive, due, progress, map_jobs)
+            mistakes = list(plan_mistakes(history.snapshot))
         reports = archive.reports()
-    note_run(workspace, "audit")
+        note_run(workspace, "audit")
+        note_problems(workspace, "audit", [])
     return AuditRun(
-        [report.id for report in reports[before:]], latest_by_week(reports).get(max(due, default=0))
+        [report.id for report in reports[before:]], in_force(reports).get(max(due, default=0)), mistakes
     )
 
 
-class NoBaseline(ShiftAuditError):
-    """Nothing can be audited yet, which is no failure for a scheduled run."""
+def record_plan(archive: Archive, history: History) -> None:
+    """The ledger gains an entry only if something changed. What an alias stands for may name a person."""
+    settings = history.sources.settings
+    public = settings | {"aliases": sorted(set(settings["aliases"].values()))}
+    archive.record("plan", {"sha256": history.sources.sha256, "settings": public})
 
 
-def latest_by_week(reports: Sequence[Archived], kind: str = "weekly") -> dict[int, Archived]:
-    return {parse_week(report.week): report for report in reports if report.kind == kind}
+def _record_amendments(archive: Archive, history: History) -> None:
+    """Only a correction or the rules of eligibility change a baseline's images, and then on the record."""
+    recorded = {entry.content["baseline"]: entry.content["sha256"] for entry in archive.entries("amendment")}
+    for baseline in {baseline.scanner.id: baseline for baseline in history.baselines}.values():
+        sha256 = baseline.sha256(history.selections.values())
+        if sha256 != recorded.get(baseline.id, baseline.id):
+            images = len(history.admitted(baseline.slots))
+            about = {"scanner": baseline.scanner.name, "baseline": baseline.id}
+            archive.record("amendment", about | {"sha256": sha256, "images": images})
 
 
-def _weeks_due(history: History, decisions: Sequence[Baseline], asked: int | None) -> list[int]:
-    first = min(week_of(baseline.last_day) for baseline in decisions) + 1
+def _weeks_due(history: History, reported: Sequence[int], asked: int | None) -> list[int]:
+    first = min([*reported, *(week_of(baseline.last_day) + 1 for baseline in history.baselines)])
     if asked is not None and asked < first:
         raise ShiftAuditError(
             f"That week is not after any baseline; the first that is, is {week_name(first)}."
@@ -71,39 +100,70 @@ def _weeks_due(history: History, decisions: Sequence[Baseline], asked: int | Non
     now = this_week(history.workspace.plan.time_zone)
     if asked is not None and asked > now and asked not in history.weeks:
         raise ShiftAuditError(f"That week has not begun; this one is {week_name(now)}.")
-    last = now - 1 if asked is None else asked
+    last = max([now - 1, *reported]) if asked is None else asked
     active = {week for week in history.weeks if week <= last}
     due = active | {week + later for week in active for later in range(1, _SILENT_WEEKS + 1)}
     if asked is None and max(active, default=0) < last - _RECENT_WEEKS:
-        last = max(active, default=0)
-    return sorted(week for week in due | {asked or 0} if first <= week <= last)
+        last = max([*active, *reported], default=0)
+    return sorted(week for week in due | {asked or 0, *reported} if first <= week <= last)
 
 
-def _catch_up(
-    history: History,
-    archive: Archive,
-    decisions: list[Baseline],
-    due: list[int],
-    progress: Progress,
-    map_jobs: Map,
-) -> None:
-    reports = archive.reports()
-    weekly, addenda = latest_by_week(reports), latest_by_week(reports, "addendum")
-    states: dict[int, State] = {week: report.state for week, report in weekly.items()}
-    now = datetime.now(UTC).isoformat()
+def _catch_up(history: History, archive: Archive, due: list[int], progress: Progress, map_jobs: Map) -> None:
+    reports, checked = archive.reports(), _Checked(history.workspace)
+    weekly, addenda = in_force(reports), in_force(reports, "addendum")
+    earlier = {week: Earlier.of(report) for week, report in weekly.items()}
+    now = datetime.now(UTC)
+
+    def seal(written: Written) -> Archived:
+        report, standing, state = written
+        name = archive.add(report, str(state.sources.as_of), standing, state)
+        checked.note(sealed := next(one for one in archive.reports() if one.id == name), state.marks)
+        return sealed
+
     for week in due:
-        fleet, state = FleetWeek(history, week, decisions, states), states.get(week, {})
-        is_last = week == due[-1]
-        if state.get("inputs") != fleet.inputs or (is_last and state.get("context") != fleet.context):
-            # Each stored file is accounted for once: in the newest report at the time.
-            accounted = max((s["files"][1] for s in states.values()), default=None)
-            start, end = state.get("files", (accounted, accounted or _NEVER))
-            newest = is_last and week >= max(states, default=week)
-            archive.add(*fleet.audit((start, now if newest else end), progress, map_jobs))
-            weekly = latest_by_week(archive.reports())
-            states[week] = weekly[week].state
+        fleet, is_last = FleetWeek(history, week, earlier), week == due[-1]
+        last = checked.marks(weekly[week], earlier[week].state) if week in weekly else Marks()
+        if _outstanding(last, fleet.marks, is_last=is_last):
+            files = _files(earlier, week, now if is_last and week >= max(earlier, default=week) else None)
+            weekly[week] = seal(report_week(fleet, fleet.audit(progress, map_jobs), files))
+            earlier[week] = Earlier.of(weekly[week])
         labels = label_inputs(fleet)
-        if labels and (week not in addenda or addenda[week].state["inputs"] != labels):
-            report, state = addendum(fleet, archive.read(weekly[week].id), map_jobs)
-            if report.findings:
-                archive.add(report, state)
+        if labels and (
+            week not in addenda or checked.marks(addenda[week], State.of(addenda[week])).inputs != labels
+        ):
+            previous = addenda.get(max((other for other in addenda if other < week), default=0))
+            written = addendum(
+                fleet, archive.read(weekly[week].id), previous.standing if previous else None, map_jobs
+            )
+            if written.report.findings:
+                addenda[week] = seal(written)
+
+
+def _outstanding(last: Marks, now: Marks, *, is_last: bool) -> bool:
+    returned = any(now.admitted.get(product, 0) > images for product, images in last.admitted.items())
+    return returned or last.inputs != now.inputs or (is_last and last.context != now.context)
+
+
+def _files(earlier: dict[int, Earlier], week: int, until: datetime | None) -> Period:
+    """Each stored file is accounted for once: in the newest report at the time."""
+    accounted = max((one.state.files.end for one in earlier.values() if one.state.files), default=None)
+    files = (week in earlier and earlier[week].state.files) or Period(
+        start=accounted, end=accounted or _NEVER
+    )
+    return Period(start=files.start, end=until or files.end)
+
+
+class _Checked:
+    """A cache: the marks under which each report was last computed again, and came out the same."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._path = workspace.root / "runs" / "checked.json"
+        self._marks = json.loads(self._path.read_bytes()) if self._path.exists() else {}
+
+    def marks(self, report: Archived, state: State) -> Marks:
+        return Marks(**self._marks[report.hash]) if report.hash in self._marks else state.marks
+
+    def note(self, report: Archived, marks: Marks) -> None:
+        self._marks[report.hash] = marks.model_dump()
+        with lock_file(self._path.with_name("writer.lock")):
+            write_whole(self._path, json.dumps(self._marks).encode())

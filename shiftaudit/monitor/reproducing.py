@@ -1,23 +1,29 @@
 """Recompute a report from the store alone, and say where the result differs."""
 
 import math
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
 
-from shiftaudit.archive.archive import Archive
+from shiftaudit import plan
+from shiftaudit.archive.archive import in_force
 from shiftaudit.audit.compare import Options, findings
+from shiftaudit.audit.provenance import package_versions
 from shiftaudit.calendar import parse_week
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.monitor.addenda import addendum
-from shiftaudit.monitor.baselines import Baseline
-from shiftaudit.monitor.history import History, Sources
-from shiftaudit.monitor.weekly import FleetWeek
+from shiftaudit.monitor.history import History
+from shiftaudit.monitor.record import open_record
+from shiftaudit.monitor.reporting import report_week
+from shiftaudit.monitor.state import State
+from shiftaudit.monitor.weekly import Earlier, FleetWeek
 from shiftaudit.report.model import Report
 from shiftaudit.report.render import read_report
 from shiftaudit.stats.identification import Method
-from shiftaudit.store import Workspace
+from shiftaudit.store import Product, Workspace
 from shiftaudit.store.frozen import thaw
+from shiftaudit.store.journal import ActKind
 
 _NUMBERS = {"findings", "events", "volumes", "files"}
 
@@ -26,13 +32,27 @@ def find_report(workspace: Workspace, name: str) -> Report:
     """A report by its folder, or by its id in the workspace's archive."""
     path = Path(name)
     folder = path.parent if path.is_file() else path
-    return read_report(folder) if folder.is_dir() else Archive(workspace.root).read(name)
+    return read_report(folder) if folder.is_dir() else open_record(workspace).read(name)
 
 
 def reproduce(workspace: Workspace, report: Report) -> list[str]:
     """The places where a fresh computation differs from the report. Empty if it matches."""
     again = _comparison(workspace, report) if report.kind == "comparison" else _archived(workspace, report)
-    return list(_differences("", report.model_dump(include=_NUMBERS), again.model_dump(include=_NUMBERS)))
+    stated = report.model_dump(include=_NUMBERS, exclude_unset=True)  # An earlier release had fewer fields.
+    return list(_differences("", stated, again.model_dump(include=_NUMBERS)))
+
+
+def excuses(workspace: Workspace, report: Report) -> list[str]:
+    """What has happened since a report was made that may keep it from being reproduced."""
+    acts = workspace.store.journal().standing(ActKind.ERASURE, ActKind.LOSS)
+    found = [
+        f"The {act.kind} of {act.time:%Y-%m-%d} (number {act.number} in the history) has removed data since."
+        for act in acts
+        if act.time > report.created
+    ]
+    if (release := report.provenance.packages.get("shiftaudit")) != package_versions()["shiftaudit"]:
+        found.append(f"The report was made by release {release}, which may compute otherwise.")
+    return found
 
 
 def _comparison(workspace: Workspace, report: Report) -> Report:
@@ -40,30 +60,34 @@ def _comparison(workspace: Workspace, report: Report) -> Report:
     reference, target = (
         thaw(workspace.root, sha256) for sha256 in (made.baselines["Reference"], made.manifest)
     )
-    options = Options(cast(Method, made.method), made.alpha, made.seed, made.threshold)
+    name = report.findings[0].product
+    product = Product(
+        id=name, name=name, settings=plan.Product(**made.settings or {"threshold": made.threshold})
+    )
+    options = Options(cast(Method, made.method), made.alpha, made.seed, product)
     return report.model_copy(update={"findings": findings(reference, target, options)})
 
 
 def _archived(workspace: Workspace, report: Report) -> Report:
     """Only what the ledger held before the report can have gone into it."""
-    archive = Archive(workspace.root)
-    entries = archive.entries()
-    own = next((e for e in entries if e.kind == "report" and e.content["id"] == report.id), None)
-    if own is None:
+    archive = open_record(workspace)
+    reports = archive.reports()
+    place = next((place for place, one in enumerate(reports) if one.id == report.id), None)
+    if place is None:
         raise ShiftAuditError("That report is not in this workspace's ledger; name its workspace with -w.")
-    earlier, state = entries[: own.number - 1], own.content["state"]
-    weekly = [e.content for e in earlier if e.kind == "report" and e.content["kind"] == "weekly"]
-    with History(workspace, Sources(**state["sources"])) as history:
-        decisions = [Baseline.from_ledger(entry, history) for entry in earlier if entry.kind == "baseline"]
-        states = {parse_week(content["week"]): content["state"] for content in weekly}
-        fleet = FleetWeek(history, parse_week(own.content["week"]), decisions, states)
-        if report.kind == "addendum":
-            return addendum(fleet, archive.read(str(report.provenance.addendum_to)))[0]
-        return fleet.audit(state["files"])[0]
+    state, earlier = (
+        State.of(reports[place]),
+        {w: Earlier.of(r) for w, r in in_force(reports[:place]).items()},
+    )
+    with History(workspace, state.sources) as history:
+        fleet = FleetWeek(history, parse_week(reports[place].week), earlier)
+        if state.files is None:
+            return addendum(fleet, archive.read(str(report.provenance.addendum_to)), None).report
+        return report_week(fleet, fleet.audit(), state.files).report
 
 
 def _differences(place: str, old: Any, new: Any) -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
+    if isinstance(old, dict) and isinstance(new, dict) and old.keys() <= new.keys():
         for key in old:
             yield from _differences(f"{place}.{key}".lstrip("."), old[key], new[key])
     elif isinstance(old, list | tuple) and isinstance(new, list | tuple) and len(old) == len(new):
@@ -77,6 +101,7 @@ def _same(place: str, old: Any, new: Any) -> bool:
     """Another processor may round differently. A map is a drawing, whose axes may even flip."""
     if isinstance(old, float) and isinstance(new, float):
         if place.endswith("p_value"):
-            return math.isclose(math.log(old), math.log(new), rel_tol=1e-2, abs_tol=1e-2)
+            logs = (math.log(max(p, sys.float_info.min)) for p in (old, new))
+            return math.isclose(*logs, rel_tol=1e-2, abs_tol=1e-2)
         return ".map." in place or math.isclose(old, new, rel_tol=1e-3, abs_tol=1e-3)
     return bool(old == new)

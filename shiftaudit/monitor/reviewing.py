@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from shiftaudit.audit.cohorts import scale_of, to_cohort
+from shiftaudit.audit.cohorts import labels_of, scale_of, to_cohort
+from shiftaudit.audit.thresholds import threshold_for
 from shiftaudit.calendar import parse_week
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.locating import Located, locate
 from shiftaudit.monitor.history import History
 from shiftaudit.stats.review import review_sample
 from shiftaudit.store import Workspace
+from shiftaudit.store.products import choose
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,17 +21,31 @@ class Drawn:
 
 
 def draw_for_review(
-    workspace: Workspace, week: str, folder: Path, size: int, *, stratified: bool = True, seed: int = 0
+    workspace: Workspace,
+    week: str,
+    folder: Path,
+    size: int,
+    *,
+    product: str | None = None,
+    stratified: bool = True,
+    seed: int = 0,
 ) -> list[Drawn]:
     """Up to `size` cases from each scanner that has images in `folder`."""
     number, weights = parse_week(week), dict[str, float]()
     with History.now(workspace) as history:
-        for row in history.weeks.get(number, ()):
-            cases = history.cases(row.scanner, number)
-            cohort = to_cohort(cases)
-            threshold = scale_of(cohort).threshold(workspace.plan.model.threshold)
-            rows, drawn = review_sample(cohort, size, threshold=threshold, stratified=stratified, rng=seed)
-            weights |= dict(zip(cases.case[rows], drawn.tolist(), strict=True))
+        selection = history.selections[choose(history.sources.products, product).id]
+        for scanner in history.weeks.get(number, ()):
+            if len(
+                cases := selection.cases(history.taken(history.scanners[scanner], number), features=False)
+            ):
+                cohort = to_cohort(cases)
+                threshold = scale_of(cohort).threshold(
+                    threshold_for(selection.product, cases, labels_of(cases)[0])
+                )
+                rows, drawn = review_sample(
+                    cohort, size, threshold=threshold, stratified=stratified, rng=seed
+                )
+                weights |= dict(zip(cases.case[rows], drawn.tolist(), strict=True))
     found = {one.case: one for one in locate(workspace, list(weights), folder)} if weights else {}
     if not found:
         raise ShiftAuditError("The folder holds no ingested image from that week; check both.", str(folder))

@@ -1,21 +1,34 @@
-"""A workspace at a glance. Quick: it reads the ledger and one column of the store."""
+"""A workspace at a glance. Quick: it reads the ledger, the last standing and a little of the store."""
 
 from dataclasses import dataclass
+from datetime import date, datetime
 from typing import Any
 
-from shiftaudit.archive.archive import Archive
+from shiftaudit.archive.archive import Archived, in_force
+from shiftaudit.archive.standing import SWITCHED_OFF, Episode
 from shiftaudit.ingest.runs import LastRun, last_run
-from shiftaudit.store import Workspace
+from shiftaudit.monitor.notices import plan_mistakes, unaudited_images
+from shiftaudit.monitor.record import open_record
+from shiftaudit.monitor.retirements import Retirements
+from shiftaudit.store import Snapshot, Workspace
+from shiftaudit.store.eligibility import unknown_terms
+from shiftaudit.store.journal import ActKind
+from shiftaudit.store.products import products
 
 
 @dataclass(frozen=True)
 class Status:
     images: int
     baselines: list[dict[str, Any]]
-    """The latest decision for each scanner."""
+    """The latest decision for each scanner that is not retired."""
     reports: int
     latest: dict[str, str] | None
     """The id, level and headline of the last week's report."""
+    alarms: list[str]
+    """Those that are open."""
+    off: list[str]
+    """What was being monitored, and no longer is."""
+    notices: list[str]
     ingest: LastRun
     audit: LastRun
 
@@ -23,17 +36,92 @@ class Status:
     def stale(self) -> bool:
         return self.ingest.stale or self.audit.stale
 
+    @property
+    def healthy(self) -> bool:
+        """Whether the monitoring itself works, whatever it has found."""
+        return not (self.stale or self.off or self.ingest.failure or self.audit.failure)
+
 
 def status(workspace: Workspace) -> Status:
-    entries = Archive(workspace.root).entries()
-    decisions = [entry for entry in entries if entry.kind == "baseline"]
-    reports = [entry.content for entry in entries if entry.kind == "report"]
-    last = max(reversed([r for r in reports if r["kind"] == "weekly"]), key=lambda r: r["week"], default=None)
-    return Status(
-        images=workspace.store.count_images(),
-        baselines=list({entry.content["scanner"]: entry.content for entry in decisions}.values()),
-        reports=len(reports),
-        latest=last and {"id": last["id"], **last["outcome"]},
-        ingest=last_run(workspace, "ingest"),
-        audit=last_run(workspace, "audit", decisions[0].time if decisions else None),
+    archive, plan = open_record(workspace), workspace.plan
+    reports, outcomes = (
+        archive.reports(),
+        {e.content["id"]: e.content["outcome"] for e in archive.entries("report")},
+    )
+    last = next(reversed(in_force(reports).values()), None)
+    with Snapshot(workspace.store) as snapshot:
+        journal, days = snapshot.journal, snapshot.days(plan.rules)
+        retired = Retirements.of(journal)
+        decisions = list(journal.standing(ActKind.BASELINE))
+        names = {
+            key: scanner.name for scanner in snapshot.scanners.values() for key in scanner.origins.values()
+        }
+        latest = {names.get(act.detail["scanner_id"], act.detail["scanner"]): act.detail for act in decisions}
+        first = min((date.fromisoformat(act.detail["first_day"]) for act in decisions), default=None)
+        episodes = [
+            e for e in _open_episodes(reports) if not retired.ever([e.topic.subject], e.topic.product)
+        ]
+        return Status(
+            images=sum(days.values()),
+            baselines=[
+                d | {"scanner": n} for n, d in latest.items() if not retired.ever([d["scanner_id"]], None)
+            ],
+            reports=len(reports),
+            latest={"id": last.id, **outcomes[last.id]} if last else None,
+            alarms=[f"{episode.raised}, {episode.line}" for episode in episodes],
+            off=list(
+                dict.fromkeys(
+                    [
+                        *(e.line for e in episodes if e.topic.kind in SWITCHED_OFF),
+                        *(_stopped_since(last, snapshot, retired) if last else ()),
+                    ]
+                )
+            ),
+            notices=[
+                *unaudited_images(days, first, datetime.now(plan.time_zone).date()),
+                *dict.fromkeys(notice for rules in plan.rules for notice in unknown_terms(rules)),
+                *plan_mistakes(snapshot),
+                *_unaudited_corrections(snapshot, last_run(workspace, "audit").time if last else None),
+            ],
+            ingest=last_run(workspace, "ingest"),
+            audit=last_run(workspace, "audit", decisions[0].time if decisions else None),
+        )
+
+
+def _open_episodes(reports: list[Archived]) -> list[Episode]:
+    newest = (list(in_force(reports, kind).values())[-1:] for kind in ("weekly", "addendum"))
+    return [episode for last in newest for report in last for episode in report.standing.episodes]
+
+
+def _stopped_since(last: Archived, snapshot: Snapshot, retired: Retirements) -> list[str]:
+    """What the plan has switched off since the last report, which the next audit will raise."""
+    planned, stopped = {p.id: p for p in products(snapshot.store.plan, snapshot.journal)}, []
+    for key, name in last.standing.products.items():
+        if key not in planned and not retired.ever([], key):
+            stopped.append(f"The product {name} is no longer in the plan, and has not been retired.")
+    for key, product in planned.items():
+        admitted = snapshot.origins_admitted(product.settings.eligibility)
+        for scanner in snapshot.scanners.values():
+            was = last.standing.scanners.get(scanner.id)
+            if (
+                was
+                and key in was.levels
+                and not admitted & scanner.origins.keys()
+                and not retired.ever([scanner.id], key)
+            ):
+                stopped.append(
+                    f"The rules of eligibility of {product.name} admit no image from {scanner.name}."
+                )
+    return stopped
+
+
+def _unaudited_corrections(snapshot: Snapshot, audited: datetime | None) -> list[str]:
+    kinds = ActKind.WITHDRAWAL, ActKind.RETIREMENT, ActKind.ERASURE, ActKind.LOSS
+    due = audited and any(
+        act.time.replace(microsecond=0) > audited for act in snapshot.journal.standing(*kinds)
+    )
+    return (
+        ["The reports predate a correction; `shiftaudit audit` supersedes those that it changes."]
+        if due
+        else []
     )

@@ -12,7 +12,10 @@ _MOST_CLASSES = 6
 def evidence(report: Report, entry: Entry) -> list[Block]:
     own_baseline = report.kind != "comparison" and not entry.new_scanner
     sides = ("Baseline" if own_baseline else "Reference", "Target" if report.kind == "comparison" else "Now")
-    rows = (_snapshots(entry, report.threshold, sides), _trends(entry))
+    rows = (
+        _snapshots(entry, report.threshold if entry.threshold is None else entry.threshold, sides),
+        _trends(entry),
+    )
     if entry.label and wording.level(entry) == "clear":
         # Charts for every quiet label of every scanner would bury the rest.
         rows = ([], [])

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 
+from shiftaudit import calendar
+
 ABSENT = "\u2013"
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _LONGEST_NAME = 160
@@ -69,17 +71,13 @@ def moment(value: datetime) -> str:
 
 
 def monday(week: str) -> date:
-    return date.fromisoformat(f"{week}-1")
-
-
-def week_of(value: date) -> str:
-    year, week, _ = value.isocalendar()
-    return f"{year:04}-W{week:02}"
+    return calendar.monday(calendar.parse_week(week))
 
 
 def weeks_between(first: date, last: date) -> list[str]:
     """The week of `first`, and of every seventh day after it up to `last`."""
-    return [week_of(first + timedelta(weeks=step)) for step in range((last - first).days // 7 + 1)]
+    start = calendar.week_of(first)
+    return [calendar.week_name(start + step) for step in range((last - first).days // 7 + 1)]
 
 
 def week_days(week: str) -> str:

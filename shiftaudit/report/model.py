@@ -1,9 +1,11 @@
 """The one model of the findings, from which the JSON, HTML and PDF forms are all made."""
 
 from datetime import date, datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
+
+from shiftaudit.plan import SOLE_PRODUCT
 
 VerdictName = Literal[
     "none", "prevalence", "covariate", "mixed", "outputs", "undetermined", "insufficient_data"
@@ -11,6 +13,17 @@ VerdictName = Literal[
 Level = Literal["alarm", "ongoing", "watch", "clear", "waiting"]
 """`alarm` opens an episode and `ongoing` continues it. `watch` is weak or negligible evidence.
 `waiting` is too little data, or no baseline."""
+EventKind = Literal[
+    "silent_scanner",
+    "new_scanner",
+    "software_upgrade",
+    "new_model_version",
+    "new_encoder",
+    "broken_files",
+    "missing_scores",
+    "new_finding",
+    "not_assessed",
+]
 
 
 class Record(BaseModel):
@@ -149,12 +162,15 @@ class Entry(Record):
     scope: Literal["overall", "site", "scanner"]
     name: str
     site: str | None = None
+    product: str = SOLE_PRODUCT
     label: str | None = None
     """Which of a multi-label model's findings this is about."""
     verdict: VerdictName
     level: Level
     rule: str
     """How the tests became the verdict."""
+    threshold: float | None = None
+    """The operating threshold, on the 0 to 1 scale."""
     compared_with: str = ""
     new_scanner: bool = False
     negligible: bool = False
@@ -180,17 +196,11 @@ class Entry(Record):
 class Event(Record):
     """Something that happened to a scanner or to the data feed, other than a shift."""
 
-    kind: Literal[
-        "silent_scanner",
-        "new_scanner",
-        "software_upgrade",
-        "new_model_version",
-        "new_encoder",
-        "broken_files",
-        "missing_scores",
-    ]
+    kind: EventKind
     name: str
     """The scanner or site."""
+    product: str | None = None
+    """Absent where it bears on every product."""
     level: Level
     detail: str
 
@@ -227,19 +237,21 @@ class Provenance(Record):
     seed: int
     threshold: float = 0.5
     """The operating threshold as it was given."""
+    settings: dict[str, Any] = {}
+    """In a comparison, the product's settings."""
     supersedes: str | None = None
     addendum_to: str | None = None
 
 
 class Report(Record):
-    schema_version: Literal[1] = 1
+    schema_version: Literal[1, 2] = 2
     kind: Literal["comparison", "weekly", "addendum"]
     id: str | None = None
     """The report's name in the archive, which fills it in."""
     created: datetime
     week: str | None = None
     threshold: float
-    """The operating threshold, on the 0 to 1 scale."""
+    """The first finding's operating threshold, on the 0 to 1 scale."""
     findings: list[Entry]
     events: list[Event] = []
     volumes: list[Volume] = []

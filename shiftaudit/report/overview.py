@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from shiftaudit.plan import SOLE_PRODUCT
 from shiftaudit.report import answers, charts, wording
 from shiftaudit.report import formats as f
 from shiftaudit.report.document import (
@@ -143,7 +144,7 @@ def _label_level(observed: Observed | None) -> Level:
 def _event(event: Event) -> Item:
     title, action = wording.EVENTS[event.kind]
     facts = [("Detail", f.sentence(event.detail)), ("What to do", action)]
-    return Item(event.level, f.name(event.name), title, facts, "event")
+    return Item(event.level, wording.event_place(event), title, facts, "event")
 
 
 def _items(report: Report) -> list[Item]:
@@ -225,7 +226,7 @@ def _tally(report: Report) -> str:
 
 def _grid_row(findings: list[tuple[Link, Entry]], weeks: list[str]) -> GridRow:
     link, worst = findings[0]
-    name, site = wording.place(worst.model_copy(update={"label": None}))
+    name, site = wording.place(worst.model_copy(update={"label": None, "product": SOLE_PRODUCT}))
     history = sorted(
         (w for _, entry in findings for w in entry.trend), key=lambda w: -wording.rank(wording.level(w))
     )

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from shiftaudit.plan import SOLE_PRODUCT
 from shiftaudit.report import formats
 from shiftaudit.report.document import Badge
-from shiftaudit.report.model import Entry, Level, VerdictName, Week
+from shiftaudit.report.model import Entry, Event, Level, VerdictName, Week
 
 LEVELS: dict[Level, str] = {
     "alarm": "Alarm",
@@ -97,6 +98,18 @@ EVENTS = {
         "More images than usual have no score",
         "Check that the model is running and that its scores are imported.",
     ),
+    "new_finding": (
+        "The product reports a new finding",
+        "Confirm that the update was approved, then set new baselines so that the finding is monitored.",
+    ),
+    "not_assessed": (
+        "Monitoring has stopped",
+        "Correct the plan or the baseline. If it was meant to stop, record that with `shiftaudit retire`.",
+    ),
+}
+EPISODES = {
+    "scanner_mix": "The mix of scanners changed",
+    "concept": "Scores and diagnoses no longer agree as before (concept shift)",
 }
 ORIGINS = {
     "population": "The patients differ.",
@@ -192,8 +205,18 @@ def place(entry: Entry) -> tuple[str, str]:
     """The entry's name, and what else tells it from the others."""
     title = "All images" if entry.scope == "overall" else formats.name(entry.name)
     site = entry.site if entry.scope == "scanner" and entry.site and entry.site not in entry.name else None
-    asides = ["whole site" if entry.scope == "site" else site, entry.label]
+    asides = ["whole site" if entry.scope == "site" else site, product_name(entry.product), entry.label]
     return title, ", ".join(formats.name(aside) for aside in asides if aside)
+
+
+def product_name(name: str | None) -> str | None:
+    """The only product of a plan that gives it no name goes without saying."""
+    return None if name == SOLE_PRODUCT else name
+
+
+def event_place(event: Event) -> str:
+    product = product_name(event.product)
+    return formats.name(event.name) + (f" ({product})" if product else "")
 
 
 def where(entry: Entry) -> str:

@@ -12,9 +12,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import shiftaudit
+from shiftaudit.durable import write_whole
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.store import Workspace
-from shiftaudit.store.durable import write_whole
 
 LOOPBACK, POOL = "127.0.0.1", "shiftaudit"
 AUTH, URL = "PREFECT_API_AUTH_STRING", "PREFECT_API_URL"

@@ -1,16 +1,19 @@
-"""Turn the picked rows of a snapshot into Cases."""
+"""Turn some of a snapshot's images into Cases."""
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from shiftaudit.results.tables import Kind
 from shiftaudit.results.tables.classes import Classes
 from shiftaudit.store.cases import Cases
-from shiftaudit.store.details import Details
+from shiftaudit.store.schema import CASE_LENGTH, Relation
+from shiftaudit.store.snapshot import Snapshot
 
 Cells = list[tuple[int, dict[str, Any]]]
 """The row of Cases that each table row describes, and its cells, oldest import first."""
@@ -18,56 +21,73 @@ Cells = list[tuple[int, dict[str, Any]]]
 _IDENTITY = frozenset({"site", "scanner", "scanner_model", "patient", "date"})
 
 
+class Picked(NamedTuple):
+    slots: np.ndarray
+    embeddings: np.ndarray
+    model_scores: np.ndarray
+    """Ids, or 0 where there is none."""
+    told: dict[Kind, tuple[np.ndarray, np.ndarray]]
+    """The row of Cases that each table row describes, and the table row's id, oldest import first."""
+    doubtful: int
+
+
 def to_cases(
-    picked: pa.Table,
-    told: Sequence[tuple[str, int, str]],
-    details: Details,
-    classes: Classes,
-    model_id: str | None,
+    snapshot: Snapshot, picked: Picked, classes: Classes, model_id: str | None, *, features: bool
 ) -> Cases:
-    count, addresses = len(picked), picked["address"].to_numpy()
-    cells: dict[str, Cells] = {"attributes": [], "labels": [], "scores": [], "doubtful": []}
-    for (kind, row, _), values in zip(told, _parse(text.encode() for *_, text in told), strict=True):
-        cells[kind].append((row, values))
+    count, listed = len(picked.slots), snapshot.catalogue.take(picked.slots)
+    images = snapshot.fetch(Relation.IMAGES, listed["id"].to_numpy())
+    rows = {kind: snapshot.fetch(Relation.ROWS, ids) for kind, (_, ids) in picked.told.items()}
+    cells = {
+        kind: list(zip(places.tolist(), _parse(rows[kind]["cells"]), strict=True))
+        for kind, (places, _) in picked.told.items()
+    }
 
-    attributes = _parse(details.fetch("attributes", addresses))
-    for row, values in cells["attributes"]:
+    attributes = _parse(images["attributes"])
+    for row, values in cells[Kind.ATTRIBUTES]:
         attributes[row] |= {name: value for name, value in values.items() if name not in _IDENTITY}
-    features = _vectors(details, "embedding", picked["embedding_address"], np.float16)
+    embeddings = _vectors(snapshot, Relation.EMBEDDINGS, picked.embeddings) if features else None
+    source = np.full(count, "", object)
     if model_id:
-        scores = _vectors(details, "scores", picked["score_address"], np.float32)
-        source = np.where(_present(scores, count), model_id, "").astype(object)
+        scores = _vectors(snapshot, Relation.SCORES, picked.model_scores)
+        source[_present(scores, count)] = model_id
     else:
-        scores, source = _table_scores(cells["scores"], classes, count)
-    labels, weights = _labels(cells["labels"], classes, count)
-
-    def text(column: str) -> np.ndarray:
-        return picked[column].to_numpy().astype(object)
+        scores = _table_scores(rows[Kind.SCORES], picked.told[Kind.SCORES][0], classes, count)
+        for row, values in cells[Kind.SCORES]:
+            source[row] = values.get("model_version", "")
+    labels, weights = _labels(cells[Kind.LABELS], classes, count)
+    scanners, places = list(snapshot.scanners.values()), snapshot.scanner[picked.slots]
 
     return Cases(
-        case=text("case_id"),
-        digest=np.array([digest.decode() for digest in details.fetch("digest", addresses)], object),
-        patient=picked["patient"].combine_chunks().dictionary_encode().indices.to_numpy().astype(np.int64),
-        site=text("site"),
-        scanner=text("scanner"),
-        scanner_model=text("scanner_model"),
-        day=picked["day"].to_numpy().astype("datetime64[D]"),
+        case=_text(pc.utf8_slice_codeunits(images["digest"], 0, CASE_LENGTH)),
+        digest=_text(images["digest"]),
+        patient=listed["patient"].to_numpy().astype(np.int64),
+        site=np.array([scanner.site for scanner in scanners], object)[places],
+        scanner=np.array([scanner.name for scanner in scanners], object)[places],
+        scanner_model=_text(listed["scanner_model"]),
+        day=snapshot.day[picked.slots],
         attributes=_columns(attributes),
-        properties=_columns(_parse(details.fetch("properties", addresses))),
-        features=features,
-        embedded=_present(features, count),
+        properties=_columns(_parse(images["properties"])),
+        features=embeddings,
+        embedded=_present(embeddings, count),
         scores=None if scores is None else scores.astype(float),
         score_source=source,
         labels=labels,
         label_weights=weights,
         classes=classes.names,
         multi_label=classes.multi_label,
-        notices=(*_notices(picked, cells, classes), *(classes.notices if cells["labels"] else ())),
+        notices=(
+            *_notices(listed, images, picked.doubtful),
+            *(classes.notices if cells[Kind.LABELS] else ()),
+        ),
     )
 
 
-def _parse(documents: Iterable[bytes]) -> list[dict[str, Any]]:
-    return json.loads(b"[" + b",".join(documents) + b"]")
+def _text(column: pa.ChunkedArray) -> np.ndarray:
+    return column.to_numpy().astype(object)
+
+
+def _parse(documents: pa.ChunkedArray) -> list[dict[str, Any]]:
+    return json.loads(f"[{','.join(documents.to_numpy())}]")
 
 
 def _present(matrix: np.ndarray | None, count: int) -> np.ndarray:
@@ -86,31 +106,32 @@ def _columns(rows: list[dict[str, Any]]) -> dict[str, np.ndarray]:
     return columns
 
 
-def _vectors(details: Details, column: str, addresses: pa.ChunkedArray, dtype: type) -> np.ndarray | None:
-    known = addresses.is_valid().to_numpy()
+def _vectors(snapshot: Snapshot, relation: Relation, ids: np.ndarray) -> np.ndarray | None:
+    known = ids > 0
     if not known.any():
         return None
-    stored: np.ndarray = np.frombuffer(
-        b"".join(details.fetch(column, addresses.drop_null().to_numpy())), dtype
-    )
+    stored = pc.list_flatten(snapshot.fetch(relation, ids[known]).column(0)).cast(pa.float32()).to_numpy()
     matrix = np.full((len(known), len(stored) // known.sum()), np.nan, np.float32)
     matrix[known] = stored.reshape(known.sum(), -1)
     matrix[~_present(matrix, len(known))] = np.nan
     return matrix
 
 
-def _table_scores(cells: Cells, classes: Classes, count: int) -> tuple[np.ndarray | None, np.ndarray]:
-    source = np.full(count, "", object)
-    if not cells:
-        return None, source
-    given = np.full((count, len(classes.score_columns)), np.nan)
-    for row, values in cells:
-        given[row] = [values.get(column, np.nan) for column in classes.score_columns]
-        source[row] = values.get("model_version", "")
-    given[~_present(given, count)] = np.nan
-    if given.shape[1] == 1:
-        given = np.hstack([1 - given if classes.unit_scale else -given, given])
-    return given, source
+def _table_scores(rows: pa.Table, places: np.ndarray, classes: Classes, count: int) -> np.ndarray | None:
+    """For each image and column, the newest row that has the column counts."""
+    if not len(rows):
+        return None
+    width = len(classes.score_columns)
+    names = pa.array(classes.score_columns, pa.string())
+    columns = pc.index_in(pc.list_flatten(rows["classes"]), names).fill_null(width).to_numpy()
+    cells = np.repeat(places, pc.list_value_length(rows["classes"]).to_numpy()) * (width + 1) + columns
+    cells, newest = np.unique(cells[::-1], return_index=True)
+    given = np.full((count, width + 1), np.nan)
+    given.flat[cells] = pc.list_flatten(rows["scores"]).to_numpy()[::-1][newest]
+    given = given[:, :width]
+    if not classes.multi_label:
+        given[~_present(given, count)] = np.nan
+    return np.hstack([1 - given if classes.unit_scale else -given, given]) if width == 1 else given
 
 
 def _labels(cells: Cells, classes: Classes, count: int) -> tuple[np.ndarray | None, np.ndarray | None]:
@@ -127,19 +148,15 @@ def _labels(cells: Cells, classes: Classes, count: int) -> tuple[np.ndarray | No
     return (labels, weights if weighted else None) if (labels >= 0).any() else (None, None)
 
 
-def _notices(picked: pa.Table, cells: dict[str, Cells], classes: Classes) -> Iterable[str]:
-    if count := picked["no_patient"].to_numpy().sum():
+def _notices(listed: pa.Table, images: pa.Table, doubtful: int) -> Iterator[str]:
+    if count := listed["no_patient"].to_numpy().sum():
         yield (
             f"{count:,} images have no patient id, or a placeholder that many studies share. "
             "Each study, or else each image, counts as a patient."
         )
-    if count := picked["reused_uid"].to_numpy().sum():
+    if count := listed["reused_uid"].to_numpy().sum():
         yield f"{count:,} images share a SOP Instance UID with an image of other pixels. All were kept."
-    flags = Counter(flag for raised in picked["flags"].drop_null().to_pylist() for flag in raised.split("|"))
-    for flag, count in sorted(flags.items()):
-        yield f"{count:,} of {len(picked):,} images are flagged: {flag}."
-    wanted = set(classes.score_columns)
-    if count := sum(not wanted <= values.keys() for values in dict(cells["scores"]).values()):
-        yield f"{count:,} images count as unscored: the newest scores table has other classes."
-    if count := len(dict(cells["doubtful"])):
-        yield f"{count:,} images have table rows that conflict or fit other images too, and were not used."
+    for flag, count in sorted(Counter(pc.list_flatten(images["flags"]).to_pylist()).items()):
+        yield f"{count:,} of {len(listed):,} images are flagged: {flag}."
+    if doubtful:
+        yield f"{doubtful:,} images have table rows that conflict or fit other images too, and were not used."

@@ -14,7 +14,7 @@ class Cases:
     """Short opaque ids, which `shiftaudit locate` turns back into files."""
     digest: np.ndarray
     patient: np.ndarray
-    """Integer codes by first appearance. The study stands in for a missing patient, then the image."""
+    """Codes, alike throughout a snapshot. The study stands in for a missing patient, then the image."""
     site: np.ndarray
     scanner: np.ndarray
     scanner_model: np.ndarray
@@ -43,6 +43,19 @@ class Cases:
 
     def __repr__(self) -> str:
         return f"Cases({len(self)} images)"
+
+    def with_findings(self, findings: tuple[str, ...]) -> Self:
+        """A multi-label product's columns in this order. One that these cases lack is missing in all."""
+        if not self.multi_label or findings == self.classes:
+            return self
+        places = [self.classes.index(name) if name in self.classes else -1 for name in findings]
+
+        def arranged(table: np.ndarray | None, missing: float) -> np.ndarray | None:
+            return None if table is None else np.column_stack([table, np.full(len(self), missing)])[:, places]
+
+        return replace(
+            self, classes=findings, scores=arranged(self.scores, np.nan), labels=arranged(self.labels, -1)
+        )
 
     def take(self, rows: np.ndarray | slice) -> Self:
         """The rows at these indices, or under this mask. Patient codes stay as they are."""

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.store.durable import Series
 
 
 def connect(store: Path) -> duckdb.DuckDBPyConnection:
@@ -21,7 +21,7 @@ def connect(store: Path) -> duckdb.DuckDBPyConnection:
             "python_enable_replacements": False,
             "enable_external_file_cache": False,
             "preserve_insertion_order": False,
-            "memory_limit": "600MB",
+            "memory_limit": "500MB",
             "threads": min(pa.cpu_count() + 1, 4),  # Each thread needs its share of the memory.
             "temp_directory": str(store.with_name(f"tmp-{uuid.uuid4().hex}")),
         }
@@ -33,21 +33,21 @@ def connect(store: Path) -> duckdb.DuckDBPyConnection:
 
 
 def define_view(
-    database: duckdb.DuckDBPyConnection, name: str, series: Series, first: int, last: int
+    database: duckdb.DuckDBPyConnection, name: str, paths: Sequence[Path], schema: pa.Schema | None = None
 ) -> None:
-    """Make `name` a view of these batches."""
-    patterns = [glob.escape(str(path)) for path in series.paths(first, last)]
-    if patterns:
+    """Make `name` a view of these files. With no file, it is empty and has this schema."""
+    if paths or schema is None:
         with reading():
+            patterns = [glob.escape(str(path)) for path in paths]
             database.read_parquet(patterns, hive_partitioning=False).create_view(name)
     else:  # DuckDB reads half floats from Parquet, as floats, but not from Arrow.
         halves, floats = pa.list_(pa.float16()), pa.list_(pa.float32())
-        fields = [field.with_type(floats) if field.type == halves else field for field in series.schema]
+        fields = [field.with_type(floats) if field.type == halves else field for field in schema]
         database.register(f"no_{name}", pa.schema(fields).empty_table())
         database.execute(f"CREATE OR REPLACE VIEW {name} AS FROM no_{name}")
 
 
-def hashes(values: Sequence[int | None]) -> pa.Array:
+def hashes(values: Sequence[int | None] | np.ndarray) -> pa.Array:
     return pa.array(values, pa.uint64())
 
 

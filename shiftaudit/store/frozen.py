@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 
@@ -10,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from shiftaudit.durable import lock_file, write_whole
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.store.cases import Cases
-from shiftaudit.store.durable import lock_file, write_whole
 
 _GROUPS = ("attributes", "properties")
+_POINTER = ".erased"
 
 
 def freeze(root: Path, cases: Cases) -> str:
@@ -23,19 +25,32 @@ def freeze(root: Path, cases: Cases) -> str:
     columns |= {f"{group}.{name}": v for group in _GROUPS for name, v in getattr(cases, group).items()}
     about = json.dumps({"classes": cases.classes, "multi_label": cases.multi_label})
     table = pa.table({name: _to_arrow(values) for name, values in columns.items()}, metadata={"cases": about})
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd")
-    content = sink.getvalue()
-    path = _path(root, hashlib.sha256(content).hexdigest())
-    with lock_file(path.with_name("writer.lock")):
-        if not path.exists():
-            write_whole(path, content)
-    return path.stem
+    return _keep(root, table)
+
+
+def erase_from_frozen(root: Path, erased: Callable[[str], bool]) -> None:
+    """Rewrite each set without the images whose digests these are. A pointer is left under its old hash."""
+    for path in list((root / "frozen").glob("*.parquet")):
+        table = pq.read_table(pa.BufferReader(path.read_bytes()))
+        kept = [not erased(digest) for digest in table["digest"].to_pylist()]
+        if not all(kept):
+            successor = _keep(root, table.filter(kept))
+            with lock_file(path.with_name("writer.lock")):
+                write_whole(path.with_suffix(_POINTER), successor.encode())
+                path.unlink()
+
+
+def lost_to_erasure(root: Path, sha256: str) -> bool:
+    return _path(root, sha256).with_suffix(_POINTER).exists()
 
 
 def thaw(root: Path, sha256: str) -> Cases:
+    if not re.fullmatch("[0-9a-f]{64}", sha256):
+        sha256 = "0" * 64
+    if lost_to_erasure(root, sha256):
+        return thaw(root, _path(root, sha256).with_suffix(_POINTER).read_text())
     path = _path(root, sha256)
-    content = path.read_bytes() if re.fullmatch("[0-9a-f]{64}", sha256) and path.exists() else b""
+    content = path.read_bytes() if path.exists() else b""
     if hashlib.sha256(content).hexdigest() != sha256:
         raise ShiftAuditError(
             "The report's data are missing from this workspace, or damaged; name the right one with -w.",
@@ -50,6 +65,17 @@ def thaw(root: Path, sha256: str) -> Cases:
             n.removeprefix(f"{group}."): v for n, v in columns.items() if n.startswith(f"{group}.")
         }
     return Cases(**values | {"classes": tuple(about["classes"]), "notices": ()})
+
+
+def _keep(root: Path, table: pa.Table) -> str:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    content = sink.getvalue()
+    path = _path(root, hashlib.sha256(content).hexdigest())
+    with lock_file(path.with_name("writer.lock")):
+        if not path.exists():
+            write_whole(path, content)
+    return path.stem
 
 
 def _path(root: Path, sha256: str) -> Path:

@@ -6,7 +6,9 @@ from typing import Any
 import duckdb
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.store.joins import Moment, join
+from shiftaudit.store.eligibility import exclusion
+from shiftaudit.store.products import products
+from shiftaudit.store.snapshot import Snapshot
 from shiftaudit.store.store import Store
 
 VIEWS = ("images", "attributes", "scores", "labels", "embeddings", "files")
@@ -14,8 +16,11 @@ VIEWS = ("images", "attributes", "scores", "labels", "embeddings", "files")
 
 def run_query(store: Store, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
     """Return the column names and the rows."""
-    with join(store, Moment.now(store)) as database:
-        database.execute((files("shiftaudit.store") / "views.sql").read_text(encoding="utf-8"))
+    with Snapshot(store) as snapshot:
+        database, names = snapshot.database, {p.id: p.name for p in products(store.plan, snapshot.journal)}
+        database.execute("SET VARIABLE products = map(?::TEXT[], ?::TEXT[])", [[*names], [*names.values()]])
+        views = (files("shiftaudit.store") / "views.sql").read_text(encoding="utf-8")
+        database.execute(views.format(exclusion=exclusion(store.plan.rules)))
         try:
             statements = database.extract_statements(sql)
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:

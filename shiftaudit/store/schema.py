@@ -1,10 +1,13 @@
-"""The format on disk. docs/store.md explains each column; a change here needs a new FORMAT."""
+"""The format on disk. docs/store.md explains each column; a change here needs a new FORMAT.
+
+Every row has an `id` that it keeps for life, wherever compaction puts it. Ids rise in the order written.
+"""
 
 from enum import StrEnum
 
 import pyarrow as pa
 
-FORMAT = 1
+FORMAT = 2
 CASE_LENGTH = 12
 """A case id is the start of the pixel digest, so it is the same in every workspace."""
 
@@ -17,63 +20,106 @@ class Outcome(StrEnum):
     BROKEN = "broken"
 
 
+class Relation(StrEnum):
+    RECEIPTS = "receipts"
+    IMAGES = "images"
+    EMBEDDINGS = "embeddings"
+    SCORES = "scores"
+    ROWS = "rows"
+    ACTS = "acts"
+
+
+def first_id(batch: int) -> int:
+    """A batch is one commit. Its rows' ids count up from this one."""
+    return batch << 32
+
+
 HASH = pa.uint64()
+_ROW = {"id": pa.int64(), "act": pa.int32()}
 
-FILES = pa.schema(
-    {
-        "batch": pa.int32(),
-        "position": pa.int32(),
-        "time": pa.timestamp("us"),
-        "site": pa.string(),
-        "file": HASH,
-        "stamp": HASH,
-        "rules": HASH,
-        "outcome": pa.string(),
-        "reason": pa.string(),
-        "reader": pa.string(),
-        # The rest is null unless the file held an eligible image.
-        "image": HASH,
-        "digest": pa.string(),
-        "tie_break": pa.uint16(),
-        "folder": HASH,
-        "names": pa.list_(HASH),
-        "depth": pa.int16(),
-        "sop_instance_uid": HASH,
-        "study_instance_uid": HASH,
-        "accession_number": HASH,
-        "patient": HASH,
-        "institution": pa.string(),
-        "scanner_model": pa.string(),
-        "device": pa.string(),
-        "day": pa.date32(),
-        "modality": pa.string(),
-        "view": pa.string(),
-        "body_part": pa.string(),
-        "age": pa.float64(),
-        "attributes": pa.string(),
-        "properties": pa.string(),
-        "flags": pa.list_(pa.string()),
-        "encoder": pa.string(),
-        "embedding": pa.list_(pa.float16()),
-        "model": pa.string(),
-        "classes": pa.list_(pa.string()),
-        "multi_label": pa.bool_(),
-        "scores": pa.list_(pa.float32()),
-    }
-)
-
-TABLES = pa.schema(
-    {
-        "batch": pa.int32(),
-        "line": pa.int32(),
-        "time": pa.timestamp("us"),
-        "site": pa.string(),
-        "origin": HASH,
-        "content": HASH,
-        "kind": pa.string(),
-        "key_column": pa.string(),
-        "key": HASH,
-        "tails": pa.list_(HASH),
-        "cells": pa.string(),
-    }
-)
+SCHEMAS = {
+    Relation.RECEIPTS: pa.schema(
+        _ROW
+        | {
+            "time": pa.timestamp("us"),
+            "site": pa.string(),
+            "file": HASH,
+            "stamp": HASH,
+            "rules": HASH,
+            "outcome": pa.string(),
+            "reason": pa.string(),
+            "image": HASH,
+        }
+    ),
+    Relation.IMAGES: pa.schema(
+        _ROW
+        | {
+            "image": HASH,
+            "digest": pa.string(),
+            "tie_break": pa.uint16(),
+            "site": pa.string(),
+            "file": HASH,
+            "stamp": HASH,
+            "folder": HASH,
+            "names": pa.list_(HASH),
+            "depth": pa.int16(),
+            "sop_instance_uid": HASH,
+            "series_instance_uid": HASH,
+            "study_instance_uid": HASH,
+            "accession_number": HASH,
+            "patient": HASH,
+            "institution": pa.string(),
+            "scanner_model": pa.string(),
+            "device": pa.string(),
+            "day": pa.date32(),
+            "modality": pa.string(),
+            "view": pa.string(),
+            "body_part": pa.string(),
+            "age": pa.float64(),
+            "lossy": pa.bool_(),
+            "flags": pa.list_(pa.string()),
+            "attributes": pa.string(),
+            "properties": pa.string(),
+        }
+    ),
+    Relation.EMBEDDINGS: pa.schema(
+        _ROW
+        | {"image": HASH, "reader": pa.string(), "encoder": pa.string(), "embedding": pa.list_(pa.float16())}
+    ),
+    Relation.SCORES: pa.schema(
+        _ROW
+        | {
+            "image": HASH,
+            "reader": pa.string(),
+            "model": pa.string(),
+            "classes": pa.list_(pa.string()),
+            "scores": pa.list_(pa.float32()),
+        }
+    ),
+    Relation.ROWS: pa.schema(
+        _ROW
+        | {
+            "line": pa.int32(),
+            "kind": pa.string(),
+            "product": pa.string(),
+            "site": pa.string(),
+            "key_column": pa.string(),
+            "key": HASH,
+            "tails": pa.list_(HASH),
+            "mark": HASH,
+            "classes": pa.list_(pa.string()),
+            "scores": pa.list_(pa.float64()),
+            "cells": pa.string(),
+        }
+    ),
+    Relation.ACTS: pa.schema(
+        {
+            "id": pa.int64(),
+            "batch": pa.int32(),
+            "time": pa.timestamp("us", "UTC"),
+            "kind": pa.string(),
+            "detail": pa.string(),
+            "members": pa.list_(HASH),
+        }
+    ),
+}

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,15 +11,10 @@ import pyarrow as pa
 
 from shiftaudit.imaging import READER_VERSION
 from shiftaudit.store.database import connect, define_view, hashes, reading
-from shiftaudit.store.durable import Series
-from shiftaudit.store.schema import FILES, Outcome
+from shiftaudit.store.schema import SCHEMAS, Outcome, Relation, first_id
 from shiftaudit.store.store import Store
 
-_KNOWN = """
-    SELECT image, list(file) FILTER (outcome = 'ingested') AS originals,
-        count(*) FILTER (encoder = $encoder AND reader = $reader) > 0 AS embedded,
-        $model IS NULL OR count(*) FILTER (model = $model AND reader = $reader) > 0 AS scored
-    FROM seen WHERE image IN ({images}) GROUP BY image"""
+_STANDING = "act NOT IN (FROM withdrawn)"
 
 
 class Attempt(NamedTuple):
@@ -28,69 +23,86 @@ class Attempt(NamedTuple):
     outcome: Outcome
     reason: str
     rules: int
+    image: int | None
+    withdrawn: bool
     complete: bool
-    """Whether its image has the embedding and the scores that were asked about."""
+    """Whether every network that was asked about has been run on its image."""
 
 
 class Known(NamedTuple):
-    originals: list[int]
-    embedded: bool
-    scored: bool
+    originals: Sequence[int] = ()
+    """The files from which the image was ingested."""
+    makers: Collection[str] = ()
+    """The encoders and models that have been run on it."""
 
 
-def last_attempts(store: Store, stamps: Sequence[int], encoder: str, model: str | None) -> dict[int, Attempt]:
+def last_attempts(store: Store, stamps: Sequence[int], makers: Collection[str]) -> dict[int, Attempt]:
     query = f"""
         WITH last AS MATERIALIZED (
-            FROM seen WHERE stamp IN (FROM asked)
-            QUALIFY row_number() OVER (PARTITION BY stamp ORDER BY batch DESC) = 1
+            FROM receipts WHERE stamp IN (FROM asked)
+            QUALIFY row_number() OVER (PARTITION BY stamp ORDER BY {_STANDING} DESC, id DESC) = 1
+        ), done AS (
+            SELECT image FROM made WHERE image IN (SELECT image FROM last) AND maker IN ? AND {_STANDING}
+            GROUP BY image HAVING count(DISTINCT maker) = ?
         )
-        SELECT stamp, outcome, reason, rules, coalesce(embedded AND scored, false)
-        FROM last LEFT JOIN ({_KNOWN.format(images="SELECT image FROM last")}) USING (image)"""
-    rows = _index(store.files.folder, os.getpid()).ask(query, stamps, encoder, model)
+        SELECT stamp, outcome, reason, rules, image, NOT {_STANDING}, coalesce(image IN (FROM done), false)
+        FROM last"""
+    rows = _index(store.root, os.getpid()).ask(store, query, stamps, list(makers), len(makers))
     return {stamp: Attempt(Outcome(outcome), *rest) for stamp, outcome, *rest in rows}
 
 
-def known_images(store: Store, images: Sequence[int], encoder: str, model: str | None) -> dict[int, Known]:
-    rows = _index(store.files.folder, os.getpid()).ask(
-        _KNOWN.format(images="FROM asked"), images, encoder, model
-    )
-    return {image: Known(*rest) for image, *rest in rows}
+def known_images(store: Store, images: Sequence[int]) -> dict[int, Known]:
+    asked = f"image IN (FROM asked) AND {_STANDING}"
+    query = f"""
+        SELECT image, coalesce(files, []), coalesce(makers, [])
+        FROM (
+            SELECT image, list(file) AS files FROM receipts
+            WHERE outcome = 'ingested' AND {asked} GROUP BY ALL
+        )
+        FULL JOIN (SELECT image, list(maker) AS makers FROM made WHERE {asked} GROUP BY ALL) USING (image)"""
+    return {image: Known(*rest) for image, *rest in _index(store.root, os.getpid()).ask(store, query, images)}
 
 
 class _Index:
     """A few columns of every row. It catches up with other writers before each answer."""
 
-    def __init__(self, series: Series) -> None:
-        self._series, self._turn = series, threading.Lock()
-        self._database = connect(series.folder.parent)
-        self._last, self._written = 0, 0
+    def __init__(self, root: Path) -> None:
+        self._database, self._turn = connect(root), threading.Lock()
+        self._epoch, self._files = "", 0
 
     def ask(
-        self, query: str, values: Sequence[int], encoder: str, model: str | None
+        self, store: Store, query: str, values: Sequence[int], *parameters: object
     ) -> list[tuple[Any, ...]]:
         with self._turn, reading():
-            self._catch_up()
+            self._catch_up(store)
             self._database.register("asked", pa.table({"value": hashes(values)}))
-            makers = {"encoder": encoder, "model": model, "reader": str(READER_VERSION)}
-            return self._database.execute(query, makers).fetchall()
+            return self._database.execute(query, parameters).fetchall()
 
-    def _catch_up(self) -> None:
-        last = self._series.last()
-        if self._time_of(self._last) != self._written:  # The store was deleted or restored meanwhile.
-            self._last = 0
-        if self._last == 0 or last > self._last:
-            define_view(self._database, "fresh", self._series, self._last + 1, last)
-            into = "INSERT INTO seen" if self._last else "CREATE OR REPLACE TABLE seen AS"
-            columns = "batch, file, stamp, rules, outcome, reason, image, reader, encoder, model"
-            self._database.execute(f"{into} SELECT {columns} FROM fresh")
-            self._last, self._written = last, self._time_of(last)
-
-    def _time_of(self, batch: int) -> int:
-        path = self._series.path(batch)
-        return path.stat().st_mtime_ns if path.exists() else 0
+    def _catch_up(self, store: Store) -> None:
+        with store.reading() as manifest:
+            afresh = manifest.epoch != self._epoch or manifest.files < self._files
+            if not afresh and manifest.files == self._files:
+                return
+            start = 0 if afresh else first_id(self._files + 1)
+            self._epoch = ""  # Until it is whole again.
+            for relation in (Relation.RECEIPTS, Relation.EMBEDDINGS, Relation.SCORES):
+                paths = [
+                    segment.path(store.root) for segment in manifest.of(relation) if segment.last >= start
+                ]
+                define_view(self._database, f"fresh_{relation}", paths, SCHEMAS[relation])
+            into = "CREATE OR REPLACE TABLE {} AS" if afresh else "INSERT INTO {}"
+            made = f"WHERE id >= {start} AND reader = '{READER_VERSION}'"
+            self._database.execute(f"""
+                {into.format("receipts")}
+                    SELECT * EXCLUDE (time, site) FROM fresh_receipts WHERE id >= {start};
+                {into.format("made")} SELECT act, image, encoder AS maker FROM fresh_embeddings {made}
+                    UNION ALL SELECT act, image, model FROM fresh_scores {made}""")
+            withdrawn = pa.array(list(store.journal(manifest).withdrawn), pa.int32())
+            self._database.register("withdrawn", pa.table({"act": withdrawn}))
+            self._epoch, self._files = manifest.epoch, manifest.files
 
 
 @lru_cache(maxsize=4)
-def _index(folder: Path, process: int) -> _Index:
+def _index(root: Path, process: int) -> _Index:
     """One for each process, since a connection does not survive a fork."""
-    return _Index(Series(folder, FILES))
+    return _Index(root)

@@ -1,49 +1,38 @@
-"""A store as it was at one moment, joined once and then asked scanner by scanner."""
+"""A store as it was at one moment, joined once and then asked many times."""
 
-import json
 import threading
 from collections.abc import Sequence
+from contextlib import ExitStack
 from datetime import UTC, date, datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 
-from shiftaudit.results.tables.classes import Classes, line_up
-from shiftaudit.store import arrays
-from shiftaudit.store.cases import Cases
-from shiftaudit.store.database import reading
+from shiftaudit.plan import Eligibility
+from shiftaudit.store.database import define_view, reading
 from shiftaudit.store.details import Details
-from shiftaudit.store.joins import Moment, Pending, join
+from shiftaudit.store.eligibility import exclusion
+from shiftaudit.store.joins import RESULTS, Moment, Pending, join, joined_before, numbered, open_relations
+from shiftaudit.store.products import imports
+from shiftaudit.store.scanners import Origin, Scanner, name_scanners
+from shiftaudit.store.schema import Relation, first_id
+from shiftaudit.store.store import Store
 
-if TYPE_CHECKING:
-    from shiftaudit.store.store import Store
-
-_ORDER = "ORDER BY case_id, tie_break, part, site, scanner, day, image"
-_PER_IMAGE = """
-    SELECT d.*, embedding_address NOT NULL AS embedded, coalesce(labelled, false) AS labelled, told, taught,
-        if(getvariable('model') IS NULL, coalesce(tabled, false), score_address NOT NULL) AS scored
-    FROM described d LEFT JOIN (
-        SELECT part, image, bool_or(kind = 'labels') AS labelled, bool_or(kind = 'scores') AS tabled,
-            sum(md5_number_lower(concat(batch, cells))) FILTER (kind <> 'labels') AS told,
-            sum(md5_number_lower(concat(batch, cells))) FILTER (kind = 'labels') AS taught
-        FROM applied GROUP BY ALL
-    ) USING (part, image)
-"""
-
-
-class ScannerWeek(NamedTuple):
-    site: str
-    scanner: str
-    week: str
-    """The ISO week of acquisition, such as 2026-W14."""
-    images: int
-    embedded: int
-    scored: int
-    labelled: int
-    fingerprint: int
-    """Changes when the week's images, or its tables of scores or attributes, do."""
-    label_fingerprint: int
+_BULKY = {
+    Relation.IMAGES: ("digest", "attributes", "properties", "flags"),
+    Relation.EMBEDDINGS: ("embedding",),
+    Relation.SCORES: ("scores",),
+    Relation.ROWS: ("classes", "scores", "cells"),
+}
+_MAKERS = {Relation.EMBEDDINGS: "encoder", Relation.SCORES: "model"}
+# A file counts once for each outcome, when that was first stored.
+_OUTCOMES = """
+    CREATE VIEW outcomes AS
+    SELECT min(time) AS time, renamed(coalesce(site, 'Unknown site')) AS site, outcome, reason
+    FROM stored_receipts r ANTI JOIN withdrawn_acts USING (act) WHERE outcome <> 'already_seen'
+    GROUP BY stamp, r.site, outcome, reason"""
 
 
 class FileCount(NamedTuple):
@@ -54,148 +43,181 @@ class FileCount(NamedTuple):
 
 
 class Snapshot:
-    """Use in a `with` statement. `as_of` is the short string that opens the same rows again."""
+    """Use in a `with` statement. `str(moment)` is the short text that opens the same rows again.
+
+    `pending` tables are joined as if they had been imported. `only` narrows the images to some files.
+    `joined_afresh` makes every relation of joins.sql available, and not just its results.
+    """
 
     def __init__(
         self,
-        store: "Store",
-        encoder_id: str | None,
-        model_id: str | None,
+        store: Store,
         as_of: str | None = None,
         *,
         pending: Sequence[Pending] = (),
         only: pa.Table | None = None,
-        model_classes: tuple[Sequence[str], bool] | None = None,
+        joined_afresh: bool = False,
     ) -> None:
-        """`model_classes` are the model's classes and `multi_label`, for when it has scored nothing yet."""
-        self._model_classes = model_classes
-        self.moment = Moment.parse(as_of) if as_of else Moment.now(store)
-        self.as_of = str(self.moment)
-        self._model_id, self._multi_label = model_id, store.plan.model.multi_label
-        self._database = join(
-            store, self.moment, encoder_id=encoder_id, model_id=model_id, pending=pending, only=only
-        )
-        self._details = Details(store.files)
-        self._turn = threading.RLock()
+        self.store, self._turn = store, threading.RLock()
+        self._details: dict[Relation, Details] = {}
+        self._made: dict[tuple[Relation, str | None], np.ndarray] = {}
+        with ExitStack() as held:
+            self._manifest = held.enter_context(store.reading())
+            now = Moment.of(self._manifest)
+            self.moment = Moment.parse(as_of) if as_of else now
+            self.journal = store.journal(self._manifest).until(self.moment.tables)
+            self.imports = [*imports(self.journal), *(one.about for one in pending)]
+            self._pending = numbered(pending, self.moment.tables)
+            self.database = held.enter_context(
+                open_relations(store, self._manifest, self.moment, self.journal, self._pending, only)
+            )
+            plain = self.moment == now and not pending and only is None and not joined_afresh
+            if folder := plain and joined_before(store, self._manifest):
+                for name in RESULTS:
+                    define_view(self.database, name, [folder / name])
+            else:
+                join(self.database)
+            self.origins = [Origin(*row) for row in self.rows("SELECT origin, site, unit FROM origins")]
+            self.scanners = name_scanners(self.origins, store.plan.aliases, store.key)
+            self.database.register("scanners", _by_origin(list(self.scanners.values())))
+            self.database.execute(
+                f"CREATE VIEW applied AS FROM matches WHERE status = 'matched'; {_OUTCOMES}"
+            )
+            self._held = held.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        self._held.close()
 
-    def close(self) -> None:
-        self._database.close()
-        self._details.close()
+    def origins_admitted(self, rules: Eligibility) -> set[int]:
+        """Those with any image that the rules admit."""
+        return {
+            n
+            for (n,) in self.rows(f"SELECT DISTINCT origin FROM catalogue WHERE {exclusion([rules])} IS NULL")
+        }
 
-    def count_images(self) -> int:
-        return self.rows("SELECT count(*) FROM described")[0][0]
-
-    def count_undated(self) -> int:
-        return self.rows("SELECT count(*) FROM described WHERE day IS NULL")[0][0]
-
-    def weeks(self) -> list[ScannerWeek]:
-        """Each week in which a scanner took images, in order of site, scanner and week."""
-        rows = self.rows(f"""
-            SELECT site, scanner, strftime(monday, '%G-W%V'), * EXCLUDE (site, scanner, monday) FROM (
-                SELECT site, scanner, date_trunc('week', day) AS monday, count(*),
-                    count(*) FILTER (embedded), count(*) FILTER (scored), count(*) FILTER (labelled),
-                    bit_xor(md5_number_lower(concat_ws(',', image, told))),
-                    coalesce(bit_xor(md5_number_lower(image || ',' || taught)), 0)
-                FROM ({_PER_IMAGE}) WHERE day NOT NULL GROUP BY ALL
-            ) ORDER BY ALL""")
-        return [ScannerWeek(*row) for row in rows]
+    def days(self, rules: Sequence[Eligibility]) -> dict[date | None, int]:
+        """How many of each day's images any of these sets of rules admits."""
+        return dict(
+            self.rows(f"SELECT day, count(*) FROM catalogue WHERE {exclusion(rules)} IS NULL GROUP BY day")
+        )
 
     def file_counts(self, start: datetime | None = None, end: datetime | None = None) -> list[FileCount]:
         """Files by when they were stored, from `start` up to but not including `end`."""
         bounds = [time and time.astimezone(UTC).replace(tzinfo=None) for time in (start, end)]
-        query = """
-            SELECT site, outcome, reason, count(*) FROM outcome_times
+        query = f"""
+            SELECT site, outcome, reason, sum(files)::BIGINT FROM {self._outcome_times}
             WHERE coalesce(time >= ?, true) AND coalesce(time < ?, true) GROUP BY ALL ORDER BY ALL"""
-        self.rows("CREATE TABLE IF NOT EXISTS outcome_times AS FROM outcomes")
         return [FileCount(*row) for row in self.rows(query, *bounds)]
 
+    @cached_property
     def catalogue(self) -> pa.Table:
-        """One light row per image."""
-        columns = 'case_id AS "case", site, scanner, scanner_model, day, embedded, scored, labelled'
-        return self._table(f"SELECT {columns} FROM ({_PER_IMAGE}) {_ORDER}")
+        """One light row for each image. A row's place in it is the image's slot."""
+        rows = self.table("""
+            SELECT id, image, part, origin, day, patient, no_patient, reused_uid, scanner_model
+            FROM catalogue ORDER BY slot""")
+        codes = rows["patient"].combine_chunks().dictionary_encode().indices
+        return rows.drop_columns("patient").append_column("patient", codes).combine_chunks()
 
-    def cases(
-        self,
-        *,
-        site: str | None = None,
-        scanner: str | None = None,
-        first_day: date | None = None,
-        last_day: date | None = None,
-        stored_by: int | None = None,
-    ) -> Cases:
-        """The images that meet every condition given. Both days count; either leaves undated images out.
+    def taken(
+        self, scanner: Scanner | None = None, first_day: date | None = None, last_day: date | None = None
+    ) -> np.ndarray:
+        """The slots of the images that meet every condition. Both days count, and leave out the undated."""
+        slots = (
+            np.arange(len(self.catalogue))
+            if scanner is None
+            else self._by_scanner.get(scanner.id, np.empty(0, int))
+        )
+        if first_day:
+            slots = slots[self.day[slots] >= np.datetime64(first_day)]
+        return slots[self.day[slots] <= np.datetime64(last_day)] if last_day else slots
 
-        `stored_by` is the `files` of an earlier moment, and leaves out images that came after it.
-        """
-        asked: dict[str, object] = {
-            "site = ?": site,
-            "scanner = ?": scanner,
-            "day >= ?": first_day,
-            "day <= ?": last_day,
-        }
-        asked["address >> 32 <= ?"] = stored_by
-        conditions = {condition: value for condition, value in asked.items() if value is not None}
-        with self._turn:
-            self.rows(
-                f"""CREATE OR REPLACE TABLE picked AS SELECT *, row_number() OVER ({_ORDER}) - 1 AS number
-                FROM catalogue WHERE {" AND ".join(conditions) or "true"}""",
-                *conditions.values(),
-            )
-            told = self.rows(
-                """SELECT if(status = 'matched', kind, 'doubtful'), number, cells
-                FROM matches JOIN picked USING (part, image) ORDER BY batch"""
-            )
-            picked = self._table("FROM picked ORDER BY number")
-            return arrays.to_cases(picked, told, self._details, self.classes, self._model_id)
+    def holding(self, images: np.ndarray) -> np.ndarray:
+        """The slots of those of these images that still count."""
+        ids, slots = self._by_image
+        places = np.searchsorted(ids, images)
+        inside = places < len(ids)
+        return np.sort(slots[places[inside][ids[places[inside]] == images[inside]]])
 
-    def case_ids(self, first_day: date, last_day: date) -> list[str]:
-        query = "SELECT case_id FROM described WHERE day BETWEEN ? AND ? ORDER BY case_id"
-        return [case for (case,) in self.rows(query, first_day, last_day)]
+    def images(self, slots: np.ndarray) -> np.ndarray:
+        """The lasting ids of the images in these slots."""
+        return self.catalogue["image"].to_numpy()[slots]
 
-    def scanner_of(self, case: str) -> str | None:
-        """The scanner's name today, which an alias may have changed."""
-        return self.rows("SELECT min(scanner) FROM described WHERE case_id = ?", case)[0][0]
-
-    def origins(self) -> pa.Table:
-        """The `part` and `image` of each row of `cases()`."""
-        return self._table(f"SELECT part, image FROM described {_ORDER}")
+    def digests(self, slots: np.ndarray) -> list[str]:
+        return self.fetch(Relation.IMAGES, self.catalogue["id"].to_numpy()[slots])["digest"].to_pylist()
 
     @cached_property
-    def classes(self) -> Classes:
-        """Settled over the whole snapshot, so that every scanner's columns mean the same."""
-        labels = "FROM (SELECT DISTINCT cells FROM applied WHERE kind = 'labels')"
-        words = [word for (word,) in self.rows(f"SELECT DISTINCT cells ->> 'label' {labels}") if word]
-        columns = [name for (name,) in self.rows(f"SELECT DISTINCT unnest(json_keys(cells)) {labels}")]
-        if self._model_id:
-            made = "SELECT classes, multi_label FROM stored_files WHERE model = ? LIMIT 1"
-            names, multi_label = self._model_classes or next(
-                iter(self.rows(made, self._model_id)), ((), False)
-            )
-            return line_up(words, columns, model_classes=names, multi_label=multi_label)
-        scores = "FROM applied WHERE kind = 'scores'"
-        newest = self.rows(f"SELECT arg_max(cells, batch) {scores}")[0][0]
-        scored = [name for name in json.loads(newest or "{}") if name.startswith("score")]
-        beyond = len(scored) == 1 and self.rows(
-            f"""SELECT 1 FROM (
-                SELECT arg_max((cells ->> ?)::DOUBLE, batch) AS score {scores} GROUP BY part, image
-            ) WHERE score NOT BETWEEN 0 AND 1 LIMIT 1""",
-            scored[0],
-        )
-        return line_up(
-            words, columns, score_columns=scored, multi_label=self._multi_label, unit_scale=not beyond
-        )
+    def day(self) -> np.ndarray:
+        """By slot, NaT where undated."""
+        return self.catalogue["day"].to_numpy().astype("datetime64[D]")
+
+    @cached_property
+    def scanner(self) -> np.ndarray:
+        """By slot, the scanner's place in `scanners`."""
+        places = np.zeros(len(self.origins) + 1, np.int32)
+        for place, scanner in enumerate(self.scanners.values()):
+            places[list(scanner.origins)] = place
+        return places[self.catalogue["origin"].to_numpy()]
+
+    def made_by(self, relation: Relation, maker: str | None) -> np.ndarray:
+        """By slot, the id of an encoder's embedding or a model's scores, or 0 where there is none."""
+        if (relation, maker) not in self._made:
+            # What a withdrawn ingest computed still serves for a copy that came later.
+            query = f"""
+                SELECT slot, coalesce(min(made.id) FILTER (withdrawn_acts.act IS NULL), min(made.id)) AS id
+                FROM stored_{relation} made JOIN catalogue USING (image) LEFT JOIN withdrawn_acts USING (act)
+                WHERE {_MAKERS[relation]} = ? AND reader = ? GROUP BY slot"""
+            found = self.table(query, maker, self.moment.reader)
+            self._made[relation, maker] = ids = np.zeros(len(self.catalogue), np.int64)
+            ids[found["slot"].to_numpy()] = found["id"].to_numpy()
+        return self._made[relation, maker]
+
+    def fetch(self, relation: Relation, ids: np.ndarray) -> pa.Table:
+        """The bulky columns of the rows with these ids, which must be in order if any is pending."""
+        with self._turn:
+            if relation not in self._details:
+                details = Details(self.store.root, relation, self._manifest.of(relation), _BULKY[relation])
+                self._details[relation] = details
+                self._held.callback(details.close)
+            if relation is not Relation.ROWS or self._pending is None:
+                return self._details[relation].fetch(ids)
+            stored = ids < first_id(self.moment.tables + 1)
+            places = np.searchsorted(self._pending["id"].to_numpy(), ids[~stored])
+            pending = self._pending.select(_BULKY[relation]).take(places)
+            return pa.concat_tables([self._details[relation].fetch(ids[stored]), pending])
 
     def rows(self, query: str, *parameters: object) -> list[tuple[Any, ...]]:
-        """Ask the relations of joins.sql."""
+        """Ask `catalogue`, `matches`, `applied`, `scanners` and the relations of `open_relations`."""
         with self._turn, reading():
-            return self._database.execute(query, parameters).fetchall()
+            return self.database.execute(query, parameters).fetchall()
 
-    def _table(self, query: str) -> pa.Table:
+    def table(self, query: str, *parameters: object) -> pa.Table:
         with self._turn, reading():
-            return self._database.sql(query).to_arrow_table()
+            return self.database.sql(query, params=parameters).to_arrow_table()
+
+    @cached_property
+    def _by_scanner(self) -> dict[str, np.ndarray]:
+        return {scanner: np.flatnonzero(self.scanner == place) for place, scanner in enumerate(self.scanners)}
+
+    @cached_property
+    def _by_image(self) -> tuple[np.ndarray, np.ndarray]:
+        images = self.catalogue["image"].to_numpy()
+        order = np.argsort(images)
+        return images[order], order
+
+    @cached_property
+    def _outcome_times(self) -> str:
+        self.rows("CREATE TABLE outcome_times AS SELECT *, count(*) AS files FROM outcomes GROUP BY ALL")
+        return "outcome_times"
+
+
+def _by_origin(scanners: Sequence[Scanner]) -> pa.Table:
+    schema = pa.schema({"origin": "int32", "scanner_id": "string", "scanner": "string", "site": "string"})
+    rows = [
+        {"origin": origin, "scanner_id": scanner.id, "scanner": scanner.name, "site": scanner.site}
+        for scanner in scanners
+        for origin in scanner.origins
+    ]
+    return pa.Table.from_pylist(rows, schema)

@@ -1,18 +1,31 @@
-"""One store: what happened to each file, and the rows of imported tables."""
+"""One store: a folder of Parquet files that any number of processes may read and add to at once."""
 
+import json
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import Timeout
 
+from shiftaudit.durable import lock_file
 from shiftaudit.plan import Plan
-from shiftaudit.store.cases import Cases
-from shiftaudit.store.database import connect, define_view, reading
-from shiftaudit.store.durable import Series
+from shiftaudit.store.database import reading
 from shiftaudit.store.hashing import Key
-from shiftaudit.store.schema import FILES, TABLES
-from shiftaudit.store.snapshot import Snapshot
+from shiftaudit.store.journal import ActKind, Journal
+from shiftaudit.store.manifest import MANIFEST, Manifest, Segment, lost_files, unlisted
+from shiftaudit.store.schema import SCHEMAS, Relation
+
+SETTLED = "settled"
+"""The folder that keeps the results of the newest join. It is a cache."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,36 +34,119 @@ class Store:
     key: Key
     plan: Plan
 
-    @property
-    def files(self) -> Series:
-        return Series(self.root / "files", FILES)
+    @contextmanager
+    def reading(self) -> Iterator[Manifest]:
+        """The store as it is now. None of the manifest's files is deleted while the block runs."""
+        self.root.mkdir(mode=0o700, exist_ok=True)
+        lease = self.root / "readers" / f"{secrets.token_hex(8)}.lock"
+        try:
+            with lock_file(lease):
+                manifest = Manifest.read(self.root)
+                if damaged := manifest.damaged(self.root):
+                    names = ", ".join(f"{segment.relation}/{segment.name}" for segment in damaged[:3])
+                    raise lost_files(f"a file is missing or cut short ({names})", self.root)
+                yield manifest
+        finally:
+            lease.unlink(missing_ok=True)
 
-    @property
-    def tables(self) -> Series:
-        return Series(self.root / "tables", TABLES)
+    @contextmanager
+    def writing(self) -> Iterator["Commit"]:
+        """All that the block adds takes effect together, or not at all."""
+        with lock_file(self.root / "writer.lock"):
+            manifest = Manifest.read(self.root)
+            if not (self.root / MANIFEST).exists():  # Or a kill would leave files that look orphaned.
+                manifest.write(self.root)
+            before = repr(manifest)
+            yield Commit(self.root, manifest)
+            if repr(manifest) != before:
+                manifest.write(self.root)
 
-    def count_images(self) -> int:
-        with connect(self.root) as database, reading():
-            define_view(database, "stored_files", self.files, 1, self.files.last())
-            return database.execute("SELECT count(DISTINCT image) FROM stored_files").fetchall()[0][0]
+    def journal(self, manifest: Manifest | None = None) -> Journal:
+        if manifest is not None:
+            return _journal(self.root, tuple(manifest.of(Relation.ACTS)))
+        with self.reading() as now:
+            return self.journal(now)
 
-    def snapshot(self, encoder_id: str | None, model_id: str | None, as_of: str | None = None) -> Snapshot:
-        """Join images and tables once, to be asked many times. Without a model, scores come from tables."""
-        return Snapshot(self, encoder_id, model_id, as_of)
+    def sweep(self, *, wait: bool = False) -> None:
+        """Delete the files that the manifest no longer lists, unless a reader may still need them."""
+        if wait:  # Readers that come later have today's manifest.
+            self._outlast_readers(blocking=True)
+        with self.writing() as commit:
+            if wait or self._outlast_readers(blocking=False):
+                for path in list(unlisted(self.root, commit.manifest)):
+                    path.unlink()
+                for folder in (self.root / SETTLED).glob("*"):
+                    if not folder.name.startswith(commit.manifest.contents):
+                        shutil.rmtree(folder, ignore_errors=True)
 
-    def catalogue(self, encoder_id: str | None, model_id: str | None, as_of: str | None = None) -> pa.Table:
-        with self.snapshot(encoder_id, model_id, as_of) as snapshot:
-            return snapshot.catalogue()
+    def _outlast_readers(self, *, blocking: bool) -> bool:
+        for lease in list((self.root / "readers").glob("*.lock")):
+            try:
+                with lock_file(lease).acquire(blocking=blocking):
+                    pass
+            except Timeout:
+                return False
+            lease.unlink(missing_ok=True)
+        return True
 
-    def cases(
+
+@dataclass(frozen=True)
+class Commit:
+    root: Path
+    manifest: Manifest
+
+    def add(self, relation: Relation, rows: pa.Table) -> None:
+        if len(rows):
+            self.manifest.segments.append(Segment.write(self.root, relation, rows))
+
+    def replace(self, segments: Sequence[Segment], rows: pa.Table) -> None:
+        self.add(Relation(segments[0].relation), rows)
+        self.manifest.segments = [segment for segment in self.manifest.segments if segment not in segments]
+
+    def record(
         self,
-        encoder_id: str | None,
-        model_id: str | None,
-        *,
-        scanner: str | None = None,
-        first_day: date | None = None,
-        last_day: date | None = None,
-        as_of: str | None = None,
-    ) -> Cases:
-        with self.snapshot(encoder_id, model_id, as_of) as snapshot:
-            return snapshot.cases(scanner=scanner, first_day=first_day, last_day=last_day)
+        kind: ActKind,
+        detail: Mapping[str, Any],
+        members: Sequence[int] | np.ndarray = (),
+        time: datetime | None = None,
+    ) -> int:
+        """Add an act to the journal, and return its number."""
+        manifest = self.manifest
+        manifest.acts += 1
+        manifest.tables += kind is not ActKind.INGEST
+        if kind in (ActKind.WITHDRAWAL, ActKind.ERASURE, ActKind.LOSS):
+            manifest.renew()
+        row = act_row(manifest.acts, manifest.tables, time or datetime.now(UTC), kind, detail, members)
+        self.add(Relation.ACTS, pa.Table.from_pylist([row], SCHEMAS[Relation.ACTS]))
+        return manifest.acts
+
+
+def act_row(
+    number: int,
+    batch: int,
+    time: datetime,
+    kind: ActKind,
+    detail: Mapping[str, Any],
+    members: Sequence[int] | np.ndarray = (),
+) -> dict[str, Any]:
+    return {
+        "id": number,
+        "batch": batch,
+        "time": time,
+        "kind": kind.value,
+        "detail": json.dumps(detail, default=str),
+        "members": np.array(members, np.uint64),
+    }
+
+
+def read_segments(root: Path, relation: Relation, segments: Sequence[Segment]) -> pa.Table:
+    tables = [SCHEMAS[relation].empty_table()]
+    for segment in segments:
+        with reading(), pq.ParquetFile(segment.path(root), page_checksum_verification=True) as file:
+            tables.append(file.read().cast(SCHEMAS[relation]))
+    return pa.concat_tables(tables)
+
+
+@lru_cache(maxsize=4)
+def _journal(root: Path, segments: tuple[Segment, ...]) -> Journal:
+    return Journal.of(read_segments(root, Relation.ACTS, segments))

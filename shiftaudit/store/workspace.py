@@ -11,9 +11,9 @@ from typing import Self
 from filelock import FileLock
 from platformdirs import user_data_path
 
+from shiftaudit.durable import lock_file, write_whole
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.plan import Plan
-from shiftaudit.store.durable import lock_file, write_whole
 from shiftaudit.store.hashing import Key
 from shiftaudit.store.schema import FORMAT
 from shiftaudit.store.store import Store
@@ -36,10 +36,17 @@ class Workspace:
         return cls.open(root)
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> Self:
+    def open(cls, path: str | os.PathLike[str], plan: Plan | None = None) -> Self:
+        """A workspace of an older format is migrated. `plan` stands in for the workspace's own."""
         root = Path(path).expanduser().resolve()
         key = _checked_key(root)
-        return cls(root, Plan.from_toml(root / PLAN), key)
+        workspace = cls(root, Plan.from_toml(root / PLAN) if plan is None else plan, key)
+        for store in (workspace.store, workspace.adhoc):
+            if (store.root / "files").exists() or (store.root / "tables").exists():
+                from shiftaudit.store.migration import migrate
+
+                migrate(store)
+        return workspace
 
     @classmethod
     def personal(cls) -> Self:
@@ -72,15 +79,14 @@ def _furnish(root: Path) -> bool:
     with lock_file(root / "locks" / "create.lock"):
         if (root / MARK).exists():
             return False
-        if any(root.glob("*/files/00000001.parquet")) and not (root / KEY).exists():
+        if any(root.glob("*/*/*.parquet")) and not (root / KEY).exists():
             raise _lost_key(root)
         root.chmod(0o700)
         if not (root / KEY).exists():
             write_whole(root / KEY, secrets.token_hex(32).encode() + b"\n")
         if not (root / PLAN).exists():
             write_whole(root / PLAN, (files("shiftaudit.store") / PLAN).read_bytes())
-        mark = {"format": FORMAT, "key_check": _check(_read_key(root))}
-        write_whole(root / MARK, json.dumps(mark).encode() + b"\n")
+        _mark(root, _read_key(root))
     return True
 
 
@@ -102,7 +108,14 @@ def _checked_key(root: Path) -> Key:
     key = _read_key(root)
     if _check(key) != mark.get("key_check"):
         raise _lost_key(root)
+    if mark["format"] < FORMAT:  # First of all, so that an older release keeps out from here on.
+        with lock_file(root / "locks" / "create.lock"):
+            _mark(root, key)
     return key
+
+
+def _mark(root: Path, key: Key) -> None:
+    write_whole(root / MARK, json.dumps({"format": FORMAT, "key_check": _check(key)}).encode() + b"\n")
 
 
 def _read_key(root: Path) -> Key:

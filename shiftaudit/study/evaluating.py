@@ -11,14 +11,14 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import ATTRIBUTES
 from shiftaudit.ingest.accounting import Accounting
 from shiftaudit.ingest.ingest import Progress, quietly
-from shiftaudit.ingest.loading import load_folder
+from shiftaudit.ingest.loading import load_folders
 from shiftaudit.models import TaskModel, describe_encoder
 from shiftaudit.results.tables.cells import slug
 from shiftaudit.stats import Cohort
 from shiftaudit.stats.evaluation import check_design, evaluate
 from shiftaudit.stats.finding import MIN_PATIENTS
 from shiftaudit.stats.scenarios import Scenario, suggest
-from shiftaudit.store import Cases, Workspace
+from shiftaudit.store import Cases, Product, Workspace
 from shiftaudit.study.evaluation import MOST_ENCODERS, Evaluation
 
 USUAL_REFERENCE = 1000
@@ -48,6 +48,7 @@ def evaluate_folder(
     folder: Path,
     tables: plan.Tables,
     design: Design,
+    product: Product,
     *,
     model: TaskModel | None = None,
     columns: Mapping[str, str] | None = None,
@@ -57,13 +58,19 @@ def evaluate_folder(
     cohorts, loads = {}, []
     for name, settings in _named(design.encoders or [workspace.plan.encoder], model).items():
         theirs = replace(workspace, plan=workspace.plan.model_copy(update={"encoder": settings}))
-        loads.append(
-            load_folder(theirs, folder, tables=tables, model=model, columns=columns, progress=progress)
+        loads += load_folders(
+            theirs,
+            [plan.Source(folder=folder)],
+            product,
+            tables=tables,
+            model=model,
+            columns=columns,
+            progress=progress,
         )
-        cohorts[name] = _usable(loads[-1][0], design.finding)
+        cohorts[name] = _usable(loads[-1].cases, design.finding)
         if len(cohorts) == 1:  # Before the other encoders run, since it may refuse.
             scenarios = _scenarios(cohorts[name], design)
-    (cases, accounting), cohort = loads[0], next(iter(cohorts.values()))
+    cases, accounting, cohort = loads[0].cases, loads[0].accounting, next(iter(cohorts.values()))
 
     cells = {
         name: evaluate(

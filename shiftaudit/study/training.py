@@ -14,7 +14,8 @@ from shiftaudit.ingest.accounting import Accounting
 from shiftaudit.ingest.ingest import Progress, quietly
 from shiftaudit.ingest.loading import load_folders
 from shiftaudit.ingest.shards import Decoded, Shard, store_shard
-from shiftaudit.store import Cases, Workspace
+from shiftaudit.store import Cases, Product, Workspace
+from shiftaudit.store.eligibility import EVERYTHING
 
 MOST_PIXELS = 32_000_000_000
 """A byte each, in memory: 600,000 grey images at 224 px."""
@@ -51,7 +52,7 @@ def load_training_set(
 ) -> TrainingSet:
     """Read each file once. Duplicates, eligibility, patients and tables are settled as for an audit.
 
-    The joins run on a throwaway store of hashed rows, with blank embeddings. `start`, the network to be
+    The joins run on a throwaway store of hashed rows, with no embeddings. `start`, the network to be
     trained, stands in for the encoder, so that a mistake in its name is found before any file is read.
     """
     pixels: dict[Path, np.ndarray] = {}
@@ -66,7 +67,7 @@ def load_training_set(
             results = read_files(
                 paths,
                 [(size, size)],
-                settings.eligibility,
+                EVERYTHING,
                 settings.time_zone,
                 workers=settings.compute.workers,
             )
@@ -74,10 +75,10 @@ def load_training_set(
                 if isinstance(result, Reading):
                     pixels[Path(path)] = np.rint(255 * result.images.pop((size, size))).astype(np.uint8)
             decoded = Decoded(shard, results)
-            yield store_shard(decoded, np.zeros((len(decoded.to_embed), 1), np.float16), np.empty((0, 0)))
+            yield store_shard(decoded, {shard.job.encoder.id: {}}, {})
 
     with tempfile.TemporaryDirectory() as scratch:
         workspace = replace(Workspace.create(scratch), plan=settings.model_copy(update={"encoder": start}))
-        [loaded] = load_folders(workspace, [source], columns=columns, progress=progress, run=run)
-    cases = replace(loaded.cases, features=None, embedded=np.zeros(len(loaded.cases), bool))
-    return TrainingSet([pixels[path] for path in loaded.paths], cases, loaded.accounting)
+        product = Product(id="", name="", settings=plan.Product(eligibility=settings.eligibility))
+        [loaded] = load_folders(workspace, [source], product, columns=columns, progress=progress, run=run)
+    return TrainingSet([pixels[path] for path in loaded.paths], loaded.cases, loaded.accounting)

@@ -13,7 +13,7 @@ from tests.report import examples
 
 REPORT = examples.report([examples.entry("insufficient_data")])
 WRITES = {
-    "add": lambda root: Archive(root).add(REPORT, {}),
+    "add": lambda root: examples.seal(Archive(root), REPORT),
     "sign": lambda root: Archive(root).sign("2026-W10", "Safety lead", "reviewed", "No action"),
     "report": lambda root: write_report(REPORT, root / "out"),
 }

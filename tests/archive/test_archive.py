@@ -36,7 +36,6 @@ def test_reports_are_numbered_and_say_what_they_follow(root):
         "2026-W13-r2",
         "2026-W10-a1",
     ]
-    assert archive.reports()[3].state == {"run": 3}
     assert archive.read("2026-W13-r2").provenance.supersedes == "2026-W13"
     assert archive.read("2026-W10-a1").provenance.addendum_to == "2026-W10"
     assert archive.read("2026-W11").findings == examples.fleet(5, week="2026-W11", weeks=3).findings
@@ -50,9 +49,9 @@ def test_the_index_lists_reports_sign_offs_and_what_is_superseded(root):
 
 def test_repeating_a_write_adds_nothing(root):
     archive = Archive(root)
-    head, again = archive.head, examples.fleet(5, week="2026-W13", weeks=3)
+    head, again = archive.head, archive.read("2026-W13-r2")
     later = again.model_copy(update={"created": again.created + timedelta(days=1)})
-    assert archive.add(later, {"run": 3}) == "2026-W13-r2"
+    assert examples.seal(archive, later) == "2026-W13-r2"
     archive.record("baseline", BASELINE)
     archive.sign("2026-W11", "MARKER^NAME", "reviewed", "Ask physics")
     assert archive.head == head
@@ -81,7 +80,7 @@ def test_an_altered_report_is_neither_read_nor_signed(root):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(("../x", "a", "b", "c"), "no such report"), (("2026-W10", " ", "b", "c"), "`by`")],
+    [(("../x", "a", "b", "c"), "no such report"), (("2026-W10", " ", "b", "c"), "--by")],
 )
 def test_a_sign_off_needs_a_report_and_a_name(root, arguments, message):
     with pytest.raises(ShiftAuditError, match=message):
@@ -90,7 +89,7 @@ def test_a_sign_off_needs_a_report_and_a_name(root, arguments, message):
 
 def test_a_week_cannot_choose_a_path(tmp_path):
     with pytest.raises(ShiftAuditError, match="Only a report on a week"):
-        Archive(tmp_path).add(killer.REPORT.model_copy(update={"week": "../2026-W14"}), {})
+        Archive(tmp_path).add(killer.REPORT.model_copy(update={"week": "../2026-W14"}), "", None, None)
 
 
 def test_the_archive_is_for_its_owner_only(sealed_root):
@@ -133,7 +132,7 @@ def test_a_planted_folder_is_never_adopted(root):
     shutil.copytree(root / "reports/2026-W10", root / "reports/2026-W14")
     shutil.copytree(root / "reports/2026-W10", root / ".ledger-staging/report")
     with pytest.raises(ShiftAuditError, match="not in the ledger"):
-        Archive(root).add(killer.REPORT, {})
+        examples.seal(Archive(root), killer.REPORT)
     assert verify(root).faults == ["reports/2026-W14 is not in the ledger"]
 
 

@@ -64,5 +64,5 @@ def test_a_full_disk_leaves_no_part_of_a_report(tmp_path):
 def test_a_full_disk_leaves_the_archive_as_it_was(root):
     before = verify(root)
     with pytest.raises(OSError, match="too large"), full_disk():
-        Archive(root).add(examples.fleet(1), {})
+        examples.seal(Archive(root), examples.fleet(1))
     assert verify(root) == before

@@ -32,8 +32,8 @@ def test_gaps_are_counted(march):
 
 def test_an_episode_is_one_alarm(march):
     [alarm] = [alarm for alarm in march.alarms if alarm.where.startswith("DX-03")]
-    assert (alarm.first_week, alarm.last_week, alarm.earlier) == ("2026-W10", "2026-W13", True)
-    assert "Concept shift" in {alarm.what for alarm in march.alarms}
+    assert (alarm.first_week, alarm.last_week, alarm.earlier) == ("2026-W10", "2026-W13", False)
+    assert any("concept shift" in alarm.what for alarm in march.alarms)
 
 
 def test_decisions_behind_the_reports_are_listed_whenever_they_were_recorded(march):

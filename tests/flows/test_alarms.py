@@ -18,7 +18,7 @@ def workspace(tmp_path, monkeypatch):
 
 
 def add(workspace, report):
-    Archive(workspace.root).add(report, {"run": next(_runs)})
+    examples.seal(Archive(workspace.root), report.model_copy(update={"notices": [f"Run {next(_runs)}."]}))
 
 
 def seal(workspace, first, *levels):

@@ -30,7 +30,7 @@ from shiftaudit.monitor.baselines import set_baselines
 from shiftaudit.serve.prefect_home import AUTH, LONGEST_LOG_BYTES, URL
 from shiftaudit.serve.serving import serve
 from tasks.failures import Mishap
-from tests.exports import new_workspace, write_export
+from tests.exports import new_workspace, stored, write_export
 from tests.flows.hospital import BASELINE_WEEKS, MARKERS, Hospital
 from tests.flows.served import COMMAND, PATIENCE, Served, free_port, until, webhook
 
@@ -135,7 +135,7 @@ def test_the_nightly_flow_runs_four_tasks_a_shard_and_keeps_no_pixels(connected,
     monkeypatch.setattr(shards, "read_shard", watched)
     state = nightly_ingest(str(hospital.workspace.root), return_state=True)
     assert state.is_completed()
-    assert hospital.workspace.store.count_images() == 360
+    assert len(stored(hospital.workspace)) == 360
     assert len(most) > 6
     assert max(most) <= 3
 
@@ -200,7 +200,7 @@ def test_a_missing_source_fails_the_run_once_and_holds_up_no_other(connected, ho
     assert state.is_failed()
     assert "Source 1: " in state.message
     assert [run["run_count"] for run in connected.find("flow_runs", flow_runs=of_run(state))] == [1]
-    assert workspace.store.count_images() == 2
+    assert len(stored(workspace)) == 2
 
 
 def test_a_mishap_is_retried_and_named_without_its_text(connected, hospital, monkeypatch):

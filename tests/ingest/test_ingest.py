@@ -7,8 +7,19 @@ import pytest
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest import ingest as steps
+from shiftaudit.ingest.products import planned_models
 from shiftaudit.store import Workspace
-from tests.exports import TINY, ingest, makers, new_workspace, replan, stored, write_export, write_image
+from tests.exports import (
+    TINY,
+    ingest,
+    manifest,
+    new_workspace,
+    replan,
+    selected,
+    stored,
+    write_export,
+    write_image,
+)
 from tests.networks import write_tiny_model
 
 
@@ -32,7 +43,7 @@ def test_every_file_has_one_outcome_and_a_rerun_writes_nothing(workspace, tmp_pa
     assert counts(first) == {"ingested": 3, "duplicate": 1, "skipped": 1, "broken": 1}
     assert counts(second) == {"already_seen": 3, "duplicate": 1, "skipped": 1, "broken": 1}
     assert [path for path, _ in second.files("broken")] == [str(folder / "cut.dcm")]
-    assert (workspace.store.files.last(), workspace.store.count_images()) == (1, 3)
+    assert (manifest(workspace).files, len(stored(workspace))) == (1, 3)
 
 
 def test_changed_broken_and_newly_eligible_files_are_tried_again(workspace, tmp_path):
@@ -65,20 +76,19 @@ def test_a_new_model_adds_scores_without_embedding_again(workspace, tmp_path):
     before = stored(workspace)
     workspace = replan(workspace, f"[model]\npath = '{write_tiny_model(tmp_path / 'model')}'")
 
-    [shard] = steps.plan_ingest(
-        workspace, workspace.store, folder, "North", steps.planned_model(workspace)
-    ).shards
+    [model] = planned_models(workspace)
+    [shard] = steps.plan_ingest(workspace, workspace.store, folder, "North", [model]).shards
     decoded = steps.read_shard(pickle.loads(pickle.dumps(shard)))
     features = steps.embed_shard(decoded)
     steps.store_shard(decoded, features, steps.score_shard(decoded))
 
     after = stored(workspace)
-    assert len(features) == 0
+    assert not any(features.values())
     assert "export" not in f"{shard!r}{decoded!r}"
     np.testing.assert_array_equal(after.features, before.features)
     brightness = after.properties["brightness"]
     np.testing.assert_allclose(after.scores[:, 1], 1 / (1 + np.exp(4 - 8 * brightness)), atol=0.01)
-    assert (after.classes, set(after.score_source)) == (("normal", "disease"), {makers(workspace)[1]})
+    assert (after.classes, set(after.score_source)) == (("normal", "disease"), {model.id})
 
 
 def test_a_new_encoder_embeds_what_is_still_there_and_old_rows_stay(workspace, tmp_path):
@@ -111,8 +121,9 @@ def test_cases_depend_on_neither_file_order_shard_size_nor_key(tmp_path, monkeyp
     monkeypatch.setattr(steps, "MOST_IN_SHARD", 3)
     ingest(other, tmp_path / "b")
 
-    first, second = (w.store.cases(*makers(w)) for w in (one, other))
-    assert other.store.files.last() == 3
+    with selected(one) as ones, selected(other) as others:
+        first, second = ones.cases(), others.cases()
+    assert manifest(other).files == 3
     assert first.digest.tolist() == second.digest.tolist() == sorted(first.digest)
     assert first.patient.tolist() == second.patient.tolist()
     np.testing.assert_allclose(first.features, second.features, atol=1e-3)
@@ -126,8 +137,10 @@ def test_two_ingests_at_once_store_each_image_once(workspace, tmp_path, monkeypa
         runs = list(threads.map(lambda plan: steps.carry_out(plan, steps.quietly, steps.run_locally), plans))
 
     assert sum(run.counts["ingested"] for run in runs) == 8
-    with workspace.store.snapshot(*makers(workspace)) as snapshot:
-        assert [(count.outcome, count.files) for count in snapshot.file_counts()] == [("ingested", 8)]
+    with selected(workspace) as selection:
+        assert [(count.outcome, count.files) for count in selection.snapshot.file_counts()] == [
+            ("ingested", 8)
+        ]
 
 
 def test_a_full_disk_loses_nothing_after_a_rerun(workspace, tmp_path, monkeypatch):
@@ -136,7 +149,7 @@ def test_a_full_disk_loses_nothing_after_a_rerun(workspace, tmp_path, monkeypatc
 
     def fill_the_disk(step, done, total):
         if done == 2:
-            (workspace.store.files.folder / "draft.tmp").symlink_to("/dev/full")
+            (workspace.store.root / "embeddings" / "draft.tmp").symlink_to("/dev/full")
 
     with pytest.raises(OSError, match="No space"):
         ingest(workspace, folder, progress=fill_the_disk)

@@ -5,14 +5,24 @@ import numpy as np
 import pytest
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.ingest.loading import load_folder, load_folders
+from shiftaudit.ingest import loading
+from shiftaudit.ingest.products import planned_products
 from shiftaudit.plan import Source, Tables
-from tests.exports import by_age, new_workspace, replan, write_export, write_image
+from tests.exports import by_age, manifest, new_workspace, replan, write_export, write_image
 
 
 @pytest.fixture
 def workspace(tmp_path):
     return new_workspace(tmp_path / "workspace")
+
+
+def load_folders(workspace, sources, **options):
+    return loading.load_folders(workspace, sources, *planned_products(workspace), **options)
+
+
+def load_folder(workspace, folder, site=None, **options):
+    [loaded] = load_folders(workspace, [Source(folder=folder, site=site)], **options)
+    return loaded.cases, loaded.accounting
 
 
 def table(path, text):
@@ -32,7 +42,7 @@ def test_only_the_folders_present_images_are_loaded_and_the_history_is_untouched
     assert cases.embedded.all()
     assert set(cases.site) == {"North"}
     assert accounting.counts == {"ingested": 1, "already_seen": 1, "duplicate": 0, "skipped": 0, "broken": 0}
-    assert workspace.store.count_images() == 0
+    assert manifest(workspace).segments == []
 
 
 def test_one_table_covers_two_folders_unless_bare_names_are_in_both(workspace, tmp_path):

@@ -9,11 +9,11 @@ import resource
 import sys
 from datetime import timedelta
 
-from shiftaudit.archive.archive import Archive
 from shiftaudit.ingest.ingest import ingest_sources
 from shiftaudit.models import embedding  # noqa: F401
-from shiftaudit.monitor.baselines import set_baselines
+from shiftaudit.monitor.freezing import set_baselines
 from shiftaudit.monitor.monitoring import audit
+from shiftaudit.monitor.status import status
 from shiftaudit.store import Workspace
 from tests.clinic import FIRST_MONDAY
 
@@ -43,8 +43,7 @@ def finish(*processes):
 
 
 def opens(workspace, **_):
-    Workspace.open(workspace.root).store.count_images()
-    Archive(workspace.root).reports()
+    status(Workspace.open(workspace.root))
 
 
 def disturb(job, workspace, longest):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shiftaudit.archive.archive import Archive
 from shiftaudit.calendar import parse_week
-from shiftaudit.monitor.scanners import Carried
+from shiftaudit.monitor.state import State
 from shiftaudit.store.frozen import thaw
 from tests.clinic import run
 
@@ -23,8 +23,8 @@ def test_a_format_1_ledger_report_and_validation_set_open_whole(tmp_path):
     archive = Archive(root)
     assert [entry.kind for entry in archive.entries()] == ["plan", "baseline", "report", "sign-off"]
     assert [finding.verdict for finding in archive.read("2026-W12").findings] == ["covariate"] * 2
-    state = archive.reports()[0].state
-    [carried] = map(Carried.from_json, state["carried"].values())
-    assert carried.memories[0].onset == parse_week("2026-W12")
-    validation = thaw(root, state["sources"]["validation"])
+    state = State.of(archive.reports()[0])
+    [carried] = state.carried.values()
+    assert carried["model"].memories[""].onset == parse_week("2026-W12")
+    validation = thaw(root, state.sources.validation["model"])
     assert (len(validation.features), set(validation.labels)) == (40, {0, 1})

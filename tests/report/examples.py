@@ -3,7 +3,12 @@
 import random
 from datetime import UTC, date, datetime, timedelta
 
+from shiftaudit.archive.archive import in_force
 from shiftaudit.archive.seal import digest
+from shiftaudit.archive.standing import Standing
+from shiftaudit.calendar import parse_week, week_name
+from shiftaudit.monitor.migration import standing_in
+from shiftaudit.monitor.state import Marks
 from shiftaudit.report import formats, model
 
 VERDICTS = ["none", "prevalence", "covariate", "mixed", "outputs", "undetermined", "insufficient_data"]
@@ -57,7 +62,7 @@ def trend(verdict, level, week, weeks, rng):
         rate = rng.gauss(0.52 if shifted else 0.31, 0.025)
         history.append(
             model.Week(
-                week=formats.week_of(formats.monday(week) - timedelta(weeks=ago)),
+                week=week_name(parse_week(week) - ago),
                 images=250,
                 verdict=verdict if shifted or not ago else "none",
                 level=then if ago else level,
@@ -120,7 +125,7 @@ def entry(verdict="none", level=None, name="DX-01", week="2026-W14", weeks=0, **
             ),
         }
     if moved and weeks:
-        found["onset"] = formats.week_of(start - timedelta(weeks=1 if level == "alarm" else 6))
+        found["onset"] = week_name(parse_week(week) - (1 if level == "alarm" else 6))
     if verdict == "undetermined":
         found["missing"] = ["Labels for the reference would tell the kinds apart."]
     if verdict == "prevalence" and moved:
@@ -235,3 +240,11 @@ def awkward():
     findings = [entry("covariate", name=name, site=name[::-1], weeks=3, notices=[name]) for name in AWKWARD]
     events = [model.Event(kind="silent_scanner", name=name, level="alarm", detail=name) for name in AWKWARD]
     return report(findings, events=events, notices=AWKWARD)
+
+
+def seal(archive, report):
+    """Add a report to an archive, with the episodes that its levels imply."""
+    earlier = [r for w, r in in_force(archive.reports(), report.kind).items() if w < parse_week(report.week)]
+    before = earlier[-1].standing if earlier else Standing()
+    standing = standing_in(report, before, dict(report.provenance.baselines))
+    return archive.add(report, "f0-t0-r1", standing, Marks())

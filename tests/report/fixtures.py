@@ -27,16 +27,18 @@ def sealed_root(tmp_path_factory):
     archive.record("plan", {"sha256": "ab" * 32, "settings": {}})
     archive.record("baseline", BASELINE)
     for run, week in enumerate(["2026-W10", "2026-W11", "2026-W13", "2026-W13"]):
-        archive.add(examples.fleet(5, week=week, weeks=3), {"run": run})
-    archive.add(examples.addendum(week="2026-W10"), {})
+        report = examples.fleet(5, week=week, weeks=3)
+        examples.seal(archive, report.model_copy(update={"notices": ["Late images came."] * (run == 3)}))
+    examples.seal(archive, examples.addendum(week="2026-W10"))
     archive.sign("2026-W11", "MARKER^NAME", "reviewed", "Ask physics")
     return archive.root
 
 
 @pytest.fixture
 def root(sealed_root, tmp_path):
-    """What an inspector gets."""
+    """What an inspector gets, and the states that further reports build on."""
     shutil.copytree(sealed_root / "reports", tmp_path / "copy" / "reports")
+    shutil.copytree(sealed_root / "states", tmp_path / "copy" / "states")
     shutil.copy(sealed_root / "ledger.jsonl", tmp_path / "copy")
     return tmp_path / "copy"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shiftaudit.store import Workspace
+from shiftaudit.store import Product, Selection, Snapshot, Workspace
 from tests.exports import by_age, import_text
 
 ENCODER, MODEL, MOMENT = (
@@ -20,9 +20,11 @@ def test_a_format_1_workspace_still_opens_and_its_hashes_still_match(tmp_path):
     assert import_text(workspace, "labels", "file,label\nexport/2.dcm,1\n").matching.matched == 1
     assert import_text(workspace, "scores", "accession_number,score\n003,1\n").matching.matched == 1
 
-    by_table, by_model = (
-        by_age(workspace.store.cases(ENCODER, model, as_of=MOMENT)) for model in (None, MODEL)
-    )
+    with Snapshot(workspace.store, MOMENT) as snapshot:
+        by_table, by_model = (
+            by_age(Selection(snapshot, Product(id="model", name="model", **scored), ENCODER).cases())
+            for scored in ({}, {"model": MODEL, "model_classes": ("normal", "disease")})
+        )
 
     assert by_table.case.tolist() == ["82a58d27c26e", "219fcffe6d98", "73df94e785c5"]
     assert by_table.day.astype(str).tolist() == ["2026-03-30", "2026-03-30", "2026-04-06"]

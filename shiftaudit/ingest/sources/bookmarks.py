@@ -11,8 +11,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from shiftaudit.durable import lock_file, write_whole
 from shiftaudit.ingest.sources.entries import Entry
-from shiftaudit.store.durable import lock_file, write_whole
 
 
 class Listed(BaseModel):

@@ -82,9 +82,7 @@ def _readers() -> dict[str, Reader]:
     def terms(known: dict[str, str], texts: Collection[str]) -> dict[str, str | None]:
         return {text: vocabulary.term(slug(text), known) for text in texts}
 
-    return {
-        name: _measurements if attribute.numeric else names for name, attribute in ATTRIBUTES.items()
-    } | {
+    return {name: _measurements if attribute.numeric else names for name, attribute in ATTRIBUTES.items()} | {
         **dict.fromkeys(("site", "scanner", "scanner_model"), names),
         "patient": identifiers,
         "date": _dates,

@@ -2,12 +2,11 @@ import pytest
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.results.tables import Kind, read_table
-from shiftaudit.store.imports import attribute_readers
 
 
 def age(text):
     content = f"file,sex,age\na.png,F,{text}\n".encode()
-    return read_table(content, Kind.ATTRIBUTES, {}, attribute_readers()).cells[0].get("age")
+    return read_table(content, Kind.ATTRIBUTES, {}).cells[0].get("age")
 
 
 @pytest.mark.parametrize(

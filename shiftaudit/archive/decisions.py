@@ -1,0 +1,32 @@
+"""A decision of the ledger in one line, without who made it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from shiftaudit.report import formats as f
+
+
+def describe(kind: str, said: Mapping[str, Any]) -> str:
+    scanner = f.name(str(said.get("scanner")))
+    match kind:
+        case "plan":
+            return f"Monitoring plan {said['sha256'][:12]} adopted."
+        case "sign-off":
+            return f"Sign-off on {said['report']} ({said['meaning']}): {f.sentence(said['decision'])}"
+        case "amendment":
+            return (
+                f"Baseline of {scanner} amended to {f.count(said['images'], 'image')} "
+                f"({said['sha256'][:12]}), after a change of the plan or a correction."
+            )
+        case "baseline":
+            what = f"Baseline of {scanner} set to {said['first_day']} to {said['last_day']}"
+        case "withdrawal":
+            what = f"Withdrew {said['what']}"
+        case "retirement":
+            product = said["product"] and f"the product {said['product']}"
+            what = f"Retired {' on '.join(filter(None, [product, said['scanner'] and scanner]))}"
+        case "erasure":
+            what = f"Erased one patient, with {f.count(said['images'], 'image')}"
+        case _:
+            what = "Accepted that the store has lost data"
+    return f"{what}: {f.sentence(said['reason'])}"

@@ -1,0 +1,96 @@
+"""Whether a workspace's store still holds all that its ledger was made from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shiftaudit.archive.archive import Archive
+from shiftaudit.archive.ledger import LedgerEntry
+from shiftaudit.durable import lock_file
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.store import Store, Workspace
+from shiftaudit.store.joins import Moment
+from shiftaudit.store.manifest import MANIFEST, Manifest, Segment, lost_files, unlisted
+
+
+class _Reach(NamedTuple):
+    files: int = 0
+    tables: int = 0
+    acts: int = 0
+
+
+def store_faults(store: Store, entries: Sequence[LedgerEntry], *, thorough: bool = False) -> list[str]:
+    """`thorough` reads every byte of the store."""
+    try:
+        with lock_file(store.root / "writer.lock") if thorough else store.reading():
+            manifest = Manifest.read(store.root)
+            damaged = manifest.damaged(store.root, thorough=True) if thorough else []
+    except ShiftAuditError:
+        if not thorough:
+            raise
+        return [f"store/{MANIFEST} is missing or damaged"]
+    faults = [f"store/{segment.relation}/{segment.name} is missing or damaged" for segment in damaged]
+    for name, what, needed in zip(
+        _Reach._fields, ("batches of files", "imports and decisions", "acts"), _reach(entries), strict=True
+    ):
+        if (held := getattr(manifest, name)) < needed:
+            return [
+                *faults,
+                f"the store has {held:,} {what}, and the ledger was written when it had {needed:,}",
+            ]
+    return faults
+
+
+def require_whole(workspace: Workspace) -> None:
+    """To audit or add to a store that has lost data would hide the loss."""
+    if faults := store_faults(workspace.store, Archive(workspace.root).entries()):
+        raise lost_files(faults[0], workspace.root)
+
+
+def carry_on_without(store: Store, entries: Sequence[LedgerEntry]) -> None:
+    """Make the store whole again as it is, and never reuse a number that the ledger knows."""
+    with lock_file(store.root / "writer.lock"):
+        try:
+            manifest = Manifest.read(store.root)
+        except ShiftAuditError:
+            manifest = _from_files(store)
+        damaged = manifest.damaged(store.root, thorough=True)
+        manifest.segments = [segment for segment in manifest.segments if segment not in damaged]
+        for name, needed in _reach(entries)._asdict().items():
+            setattr(manifest, name, max(getattr(manifest, name), needed))
+        manifest.renew()
+        manifest.write(store.root)
+
+
+def _reach(entries: Sequence[LedgerEntry]) -> _Reach:
+    states = [entry.content["state"] for entry in entries if entry.kind == "report"]
+    moments = [Moment.parse(state["sources"]["as_of"]) for state in states]
+    return _Reach(
+        max((moment.files for moment in moments), default=0),
+        max((moment.tables for moment in moments), default=0),
+        max((entry.content.get("number", 0) for entry in entries), default=0),
+    )
+
+
+def _from_files(store: Store) -> Manifest:
+    """Where two files hold the same rows, the newer was written in the older's place."""
+    manifest = Manifest()
+    for path in sorted(unlisted(store.root, manifest), key=lambda path: -path.stat().st_mtime_ns):
+        try:
+            rows = pq.read_table(pa.BufferReader(content := path.read_bytes()))
+        except pa.ArrowException:
+            continue
+        found = Segment.of(path.parent.name, path.name, rows, content)
+        others = (other for other in manifest.segments if other.relation == found.relation)
+        if all(found.last < other.first or other.last < found.first for other in others):
+            manifest.segments.append(found)
+            if found.relation == "acts":
+                manifest.acts = max(manifest.acts, found.last)
+                manifest.tables = max(manifest.tables, *rows["batch"].to_pylist())
+            elif found.relation == "rows":
+                manifest.tables = max(manifest.tables, found.last >> 32)
+            else:
+                manifest.files = max(manifest.files, found.last >> 32)
+    return manifest

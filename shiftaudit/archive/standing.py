@@ -1,0 +1,105 @@
+"""How the fleet stood in one week: what `monitor.episodes` decided, for everything else to read."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from pydantic import Field
+
+from shiftaudit.report import formats, wording
+from shiftaudit.report.model import EventKind, Level, Record, VerdictName
+
+EpisodeKind = Literal["shift", "scanner_mix", "concept"] | EventKind
+SWITCHED_OFF: set[EpisodeKind] = {"not_assessed", "silent_scanner", "missing_scores"}
+"""The kinds of alarm which mean that something is no longer being monitored."""
+
+
+class Topic(NamedTuple):
+    """What an episode is about, by ids that renaming leaves alone."""
+
+    kind: EpisodeKind
+    subject: str
+    """A scanner's id. A site goes by its name, and the whole fleet by an empty string."""
+    product: str | None = None
+    label: str | None = None
+
+
+class Episode(Record):
+    """One alarm, in a week in which it is open."""
+
+    topic: Topic
+    raised: str
+    level: Level
+    """`alarm` in the week that raised it, then `ongoing`, or `watch` or `waiting` while it is not seen."""
+    where: str
+    onset: str | None = None
+    verdict: VerdictName | None = None
+    baseline: str | None = None
+    """A new baseline for its scanner ends it."""
+
+    @property
+    def what(self) -> str:
+        if self.topic.kind == "shift":
+            return wording.KINDS[self.verdict or "undetermined"]
+        return wording.EPISODES.get(self.topic.kind) or wording.EVENTS[self.topic.kind][0]
+
+    @property
+    def line(self) -> str:
+        since = f", since about {self.onset}" if self.onset else ""
+        return f"{formats.name(self.where)}: {self.what}{since}."
+
+
+class ScannerStanding(Record):
+    name: str
+    site: str
+    baseline: str | None = None
+    levels: dict[str, Level] = Field(default_factory=dict)
+    """By the id of each product that is monitored on it, or has been, the worst level of its findings."""
+
+
+class Standing(Record):
+    scanners: dict[str, ScannerStanding] = Field(default_factory=dict)
+    products: dict[str, str] = Field(default_factory=dict)
+    """Names by id."""
+    episodes: list[Episode] = Field(default_factory=list)
+    formerly: dict[str, str] = Field(default_factory=dict)
+    """For a scanner that was merged into another or moved to another site, its id today."""
+
+
+@dataclass
+class Span:
+    """An episode from the week that raised it to the last in which it was open."""
+
+    topic: Topic
+    first: Episode
+    latest: Episode
+    """As last seen."""
+    report: str
+    """The report that raised it."""
+    last_week: str
+    """The last in which it was seen."""
+    open_until: str
+
+
+def renamed(standings: Iterable[Standing]) -> dict[str, str]:
+    """Today's id for each earlier one, from standings in the order written."""
+    ids: dict[str, str] = {}
+    for standing in standings:
+        ids = {old: standing.formerly.get(new, new) for old, new in ids.items()} | standing.formerly
+        ids = {old: new for old, new in ids.items() if old not in standing.scanners}
+    return ids
+
+
+def spans(weeks: Iterable[tuple[str, str, Standing]], ids: Mapping[str, str]) -> list[Span]:
+    """Every episode once, from each week's name, report id and standing, oldest first."""
+    found: dict[tuple[Topic, str], Span] = {}
+    for week, report, standing in weeks:
+        for episode in standing.episodes:
+            topic = episode.topic._replace(subject=ids.get(episode.topic.subject, episode.topic.subject))
+            span = found.setdefault(
+                (topic, episode.raised), Span(topic, episode, episode, report, week, week)
+            )
+            span.open_until = week
+            if episode.level in wording.URGENT:
+                span.latest, span.last_week = episode, week
+    return list(found.values())

@@ -1,0 +1,188 @@
+"""Put a mistake right, on the record. Each function returns the number of its decision."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from shiftaudit.archive.archive import Archive, in_force, statement
+from shiftaudit.archive.decisions import describe
+from shiftaudit.archive.losses import carry_on_without, store_faults
+from shiftaudit.calendar import parse_week, week_of
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.ingest.locating import case_id
+from shiftaudit.monitor.record import deciding, open_record
+from shiftaudit.report import formats
+from shiftaudit.store import Product, Scanner, Snapshot, Workspace
+from shiftaudit.store.compaction import tidy_up
+from shiftaudit.store.erasure import find_patient
+from shiftaudit.store.journal import Act, ActKind
+from shiftaudit.store.products import choose, products
+from shiftaudit.store.scanners import find_scanner
+
+
+@dataclass(frozen=True)
+class Step:
+    """One line of a workspace's history."""
+
+    number: int
+    time: datetime
+    kind: ActKind
+    what: str
+    by: str | None
+    withdrawn_by: int | None
+
+
+def history(workspace: Workspace) -> list[Step]:
+    """Every ingest, import and decision, oldest first."""
+    open_record(workspace)
+    with Snapshot(workspace.store) as snapshot:
+        journal, stored = snapshot.journal, _stored(snapshot)
+    return [
+        Step(
+            act.number,
+            act.time,
+            act.kind,
+            _what(act, stored),
+            act.detail.get("by"),
+            journal.withdrawn.get(act.number),
+        )
+        for act in journal.acts
+    ]
+
+
+def withdraw(workspace: Workspace, number: int, *, by: str, reason: str) -> int:
+    """Make an ingest, an import or a decision count no more. Its rows stay, so past reports reproduce."""
+    words = statement(by=by, reason=reason)
+    with deciding(workspace):
+        journal = workspace.store.journal()
+        act = next((act for act in journal.acts if act.number == number), None)
+        if act is None:
+            raise ShiftAuditError(f"Nothing has the number {number}; `shiftaudit history` lists the numbers.")
+        if number in journal.withdrawn:
+            undoing = journal.withdrawn[number]
+            raise ShiftAuditError(f"Number {number} is withdrawn already. To restore it, withdraw {undoing}.")
+        if act.kind in (ActKind.ERASURE, ActKind.LOSS):
+            raise ShiftAuditError(f"Number {number} cannot be undone: the data are gone.")
+        what = f"{act.kind} {number}" + (f" ({act.detail['kind']})" if act.kind is ActKind.IMPORT else "")
+        return _decide(workspace, ActKind.WITHDRAWAL, words | {"withdraws": number, "what": what})
+
+
+def withdraw_cases(workspace: Workspace, cases: Sequence[str], *, by: str, reason: str) -> int:
+    """Make single images count no more, with every copy of them."""
+    words, wanted = statement(by=by, reason=reason), sorted(set(map(case_id, cases)))
+    with deciding(workspace):
+        with Snapshot(workspace.store, joined_afresh=True) as snapshot:
+            query = "SELECT case_id, pixels FROM catalogue JOIN received USING (image) WHERE case_id IN ?"
+            found = snapshot.rows(query, wanted)
+        if lost := set(wanted) - {case for case, _ in found}:
+            raise ShiftAuditError(
+                "No image that counts has that case id; copy it from a report.", ", ".join(lost)
+            )
+        detail = words | {"what": formats.count(len(wanted), "image")}
+        return _decide(workspace, ActKind.WITHDRAWAL, detail, [image for _, image in found])
+
+
+def retire(workspace: Workspace, scanner: str | None, product: str | None, *, by: str, reason: str) -> int:
+    """Stop monitoring a scanner, a product, or a product on one scanner.
+
+    A scanner's retirement holds from the week after its last image. A product's holds from the last report.
+    """
+    words = statement(by=by, reason=reason)
+    with deciding(workspace) as archive, Snapshot(workspace.store) as snapshot:
+        last = list(in_force(archive.reports()).values())[-1:]
+        listed = {p.id: p for p in products(workspace.plan, snapshot.journal)}
+        scanners = dict(snapshot.scanners)
+        for standing in (report.standing for report in last):  # They may be gone from the plan, or the store.
+            listed = {key: Product(id=key, name=name) for key, name in standing.products.items()} | listed
+            names = {one.name for one in scanners.values()}
+            scanners |= {
+                k: Scanner(k, s.name, s.site, {})
+                for k, s in standing.scanners.items()
+                if k not in scanners and s.name not in names
+            }
+        where = find_scanner(scanners.values(), scanner) if scanner else None
+        what = choose(list(listed.values()), product) if product else None
+        week = parse_week(last[0].week) if last else 0
+        if where and not what:
+            days = snapshot.day[snapshot.taken(where, last_day=datetime.now(workspace.plan.time_zone).date())]
+            week = week_of(days.max().item()) + 1 if len(days) else 0
+        detail: dict[str, Any] = {
+            "scanner": where and where.name,
+            "scanner_id": where and where.id,
+            "from_week": week,
+        }
+        detail |= {"product": what and what.name, "product_id": what and what.id}
+        return _decide(workspace, ActKind.RETIREMENT, words | detail)
+
+
+def erase(workspace: Workspace, patient: str, site: str, *, by: str, reason: str) -> int:
+    """Remove a patient's rows from every file of the workspace, and keep them out. Sealed reports stay."""
+    words = statement(by=by, reason=reason)
+    if re.search(rf"(?<![0-9]){re.escape(patient.strip())}(?![0-9])", f"{by} {reason}", re.IGNORECASE):
+        raise ShiftAuditError(
+            "The ledger cannot be edited, so leave the patient's id out of --by and --reason."
+        )
+    with workspace.lock("tables"), deciding(workspace):
+        traces = find_patient(workspace, patient, site.strip())
+        if not traces.images:
+            with Snapshot(workspace.store) as snapshot:
+                sites = ", ".join(sorted({scanner.site for scanner in snapshot.scanners.values()}))
+            raise ShiftAuditError(
+                "No image is of that patient at that site; check the id, its leading zeros and --site.",
+                f"the sites are {sites or 'none'}",
+            )
+        with workspace.store.writing() as commit:
+            number = commit.record(ActKind.ERASURE, words | {"images": traces.images}, traces.hashes)
+    tidy_up(workspace.store)
+    return number
+
+
+def accept_loss(workspace: Workspace, *, by: str, reason: str) -> int:
+    """Carry on with what is left of a store that has lost data and has no backup."""
+    words = statement(by=by, reason=reason)
+    with workspace.lock("audit"):
+        entries = Archive(workspace.root).entries()
+        if not store_faults(workspace.store, entries, thorough=True):
+            raise ShiftAuditError("The store has lost nothing.")
+        carry_on_without(workspace.store, entries)
+        number = _decide(workspace, ActKind.LOSS, words)
+    open_record(workspace)
+    return number
+
+
+def _decide(
+    workspace: Workspace, kind: ActKind, detail: Mapping[str, Any], members: Sequence[int] = ()
+) -> int:
+    with workspace.store.writing() as commit:
+        number = commit.record(kind, detail, np.array(members, np.uint64))
+    tidy_up(workspace.store)
+    return number
+
+
+def _stored(snapshot: Snapshot) -> dict[int, str]:
+    """What each ingest stored."""
+    query = """
+        SELECT act, files, coalesce(images, 0), first_day, last_day
+        FROM (SELECT act, count(*) AS files FROM stored_receipts GROUP BY act) LEFT JOIN (
+            SELECT act, count(*) AS images, min(day) AS first_day, max(day) AS last_day
+            FROM stored_images GROUP BY act
+        ) USING (act)"""
+    return {
+        act: f"{formats.count(files, 'file')}, {formats.count(images, 'image')}"
+        + (f" taken {first} to {last}" if first else "")
+        for act, files, images, first, last in snapshot.rows(query)
+    }
+
+
+def _what(act: Act, stored: Mapping[int, str]) -> str:
+    if act.kind.is_decision:
+        return describe(act.kind, act.detail)
+    site = f", for the site {act.detail['site']}" if act.detail["site"] else ""
+    if act.kind is ActKind.INGEST:
+        return f"{stored.get(act.number, 'No file')}{site}."
+    product = f" of {act.detail['product_name']}" if act.detail["product_name"] else ""
+    return f"{formats.count(act.detail['rows'], 'row')} of {act.detail['kind']}{product}{site}."

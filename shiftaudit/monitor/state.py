@@ -1,0 +1,85 @@
+"""What an audit keeps beside its report: where its data came from, and what the next week builds on."""
+
+import json
+from datetime import datetime
+from typing import Any, Self
+
+from pydantic import Field
+
+from shiftaudit.archive.archive import Archived
+from shiftaudit.audit.provenance import sha256_of
+from shiftaudit.report.model import Record, Week
+from shiftaudit.stats.weeks import Memory
+from shiftaudit.store import Product
+
+
+class Sources(Record):
+    """All that is needed to see the same rows again."""
+
+    as_of: str | None = None
+    plan: dict[str, Any]
+    products: list[Product]
+    encoder: str
+    encoder_name: str
+    validation: dict[str, str] = Field(default_factory=dict)
+    """By product id, the hash of its frozen validation set."""
+    baselines: list[int] = Field(default_factory=list)
+    """The numbers of the decisions that stood."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The plan as it bears on findings."""
+        products = {
+            product.name: product.settings.model_dump(mode="json", exclude_defaults=True)
+            | {"task_model": product.model, "validation": self.validation.get(product.id)}
+            for product in self.products
+        }
+        return self.plan | {"encoder": self.encoder, "products": products}
+
+    @property
+    def sha256(self) -> str:
+        return sha256_of(self.settings)
+
+
+class Carried(Record):
+    """What the audit of one product on one scanner hands to the next week's."""
+
+    memories: dict[str, Memory] = Field(default_factory=dict)
+    """By finding. A product with one finding has it under the empty string."""
+    software: tuple[str, ...] = ()
+    silent_weeks: int = 0
+
+    def earliest(self, week: int) -> int:
+        return min((memory.earliest(week) for memory in self.memories.values()), default=week)
+
+
+class Period(Record):
+    """When the files that a report accounts for were stored."""
+
+    start: datetime | None = None
+    end: datetime
+
+
+class Marks(Record):
+    """What decides whether a week must be audited again."""
+
+    inputs: str = ""
+    """Changes with the week's data, or with what it built on."""
+    context: str = ""
+    """Changes with the plan or the networks, which bear on the last week alone."""
+    admitted: dict[str, int] = Field(default_factory=dict)
+    """By product id, how many of the week's images it admitted."""
+
+
+class State(Record):
+    sources: Sources
+    marks: Marks
+    files: Period | None = None
+    carried: dict[str, dict[str, Carried]] = Field(default_factory=dict)
+    """By baseline id, and then by product id."""
+    trend: dict[str, dict[str, dict[str, Week]]] = Field(default_factory=dict)
+    """By scanner id, product id and finding."""
+
+    @classmethod
+    def of(cls, report: Archived) -> Self:
+        return cls.model_validate(json.loads(report.read("carried")))
