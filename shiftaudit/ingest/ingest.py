@@ -79,14 +79,15 @@ def plan_ingest(
     models: Sequence[TaskModel] = (),
     *,
     scheduled: bool = False,
+    embed: bool = True,
 ) -> IngestPlan:
     """Sort a folder's files into those that are settled and shards of those that are not.
 
-    A `scheduled` run leaves out the files of an ingest that was withdrawn.
+    A `scheduled` run leaves out the files of an ingest that was withdrawn. Without `embed`, no encoder runs.
     """
     folder = Path(folder).expanduser().resolve()
     listing = find_files(folder)
-    encoder = describe_encoder(workspace.plan.encoder, next(iter(models), None))
+    encoder = describe_encoder(workspace.plan.encoder, next(iter(models), None)) if embed else None
     job = Job(workspace, store, folder, tidy(site or "") or None, encoder, models)
     own_folders = tuple(f"{workspace.root / name}{os.sep}" for name in _OWN_FOLDERS)
     stamps = {
@@ -107,7 +108,7 @@ def plan_ingest(
 
     # Several shards even of a small folder, so that reading overlaps inference.
     size = min(max(len(waiting) // 8, FEWEST_IN_SHARD), MOST_IN_SHARD)
-    size = max(1, min(size, PIXELS_IN_SHARD // sum(rows * columns for rows, columns in job.sizes)))
+    size = max(1, min(size, PIXELS_IN_SHARD // max(sum(job.views.values()), 1)))
     size = size // _WHOLE_BATCHES * _WHOLE_BATCHES or size
     shards = [Shard(job, waiting[start : start + size]) for start in range(0, len(waiting), size)]
     return IngestPlan(job, shards, settled, stamps)

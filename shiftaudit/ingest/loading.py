@@ -52,6 +52,7 @@ def load_folders(
     tables: plan.Tables = _NO_TABLES,
     model: TaskModel | None = None,
     columns: Mapping[str, str] | None = None,
+    embed: bool = True,
     progress: Progress = quietly,
     run: Run = run_locally,
 ) -> list[Loaded]:
@@ -71,7 +72,9 @@ def load_folders(
 
     product, accounts, stamps = scored_by(product, model), [], []
     for part, source in enumerate(sources):
-        work = plan_ingest(workspace, store, source.folder, source.site, [model] if model else [])
+        work = plan_ingest(
+            workspace, store, source.folder, source.site, [model] if model else [], embed=embed
+        )
         accounts.append(carry_out(work, progress, run, f"Reading folder {part + 1} of {len(sources)}"))
         rejected = {
             path for path, outcome, _ in accounts[-1].entries if outcome in (Outcome.SKIPPED, Outcome.BROKEN)
@@ -88,7 +91,7 @@ def load_folders(
         with snapshot_with(given) as trial:
             given = [_by_name_if_lost(trial, one, number) for number, one in enumerate(given)]
     with snapshot_with(given) as snapshot:
-        selection = Selection(snapshot, product, work.job.encoder.id)
+        selection = Selection(snapshot, product, work.job.encoder.id if work.job.encoder else None)
         notices = tuple(_check_tables(selection, given, len(sources))) if all(stamps) else ()
         cases, places = selection.cases(), snapshot.catalogue.take(selection.admitted())
         classes = selection.classes

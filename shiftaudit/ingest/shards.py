@@ -4,6 +4,7 @@ What passes between them holds paths, identifiers and pixels. So those classes p
 no dataclasses, which a workflow engine would walk.
 """
 
+import math
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from shiftaudit.imaging import READER_VERSION, Reading, Rejection, read_files
+from shiftaudit.imaging.results import View
 from shiftaudit.ingest.accounting import Accounting
 from shiftaudit.models import Encoder, TaskModel
 from shiftaudit.plan import Eligibility
@@ -42,22 +44,23 @@ class Job:
     store: Store
     folder: Path
     site: str | None
-    encoder: Encoder
+    encoder: Encoder | None
     models: Sequence[TaskModel]
     run: str = field(default_factory=lambda: secrets.token_hex(8))
     """Lets shards that are stored by different processes join one act."""
 
     @property
     def networks(self) -> list[Encoder | TaskModel]:
-        return [self.encoder, *self.models]
+        return [self.encoder, *self.models] if self.encoder else [*self.models]
 
     @property
     def makers(self) -> set[str]:
         return {network.id for network in self.networks}
 
     @property
-    def sizes(self) -> set[tuple[int, int]]:
-        return {network.size for network in self.networks}
+    def views(self) -> dict[View, int]:
+        """Each form in which the networks take an image, and how many values it may hold."""
+        return {n.view: math.prod(n.size) * (3 if callable(n.view) else 1) for n in self.networks}
 
     @property
     def eligibility(self) -> list[Eligibility]:
@@ -107,16 +110,16 @@ class Decoded:
 
 
 def read_shard(shard: Shard) -> Decoded:
-    """Decode each file once, at the sizes of all the networks."""
+    """Decode each file once, and prepare it for each network, in the reader's workers."""
     plan, paths = shard.job.store.plan, [file.path for file in shard.files]
     return Decoded(
-        shard, read_files(paths, shard.job.sizes, EVERYTHING, plan.time_zone, workers=plan.compute.workers)
+        shard, read_files(paths, shard.job.views, EVERYTHING, plan.time_zone, workers=plan.compute.workers)
     )
 
 
 def embed_shard(decoded: Decoded) -> Outputs:
     encoder = decoded.shard.job.encoder
-    return {encoder.id: _apply(encoder, decoded)}
+    return {encoder.id: _apply(encoder, decoded)} if encoder else {}
 
 
 def score_shard(decoded: Decoded) -> Outputs:
@@ -155,7 +158,7 @@ def _apply(network: Encoder | TaskModel, decoded: Decoded) -> dict[int, np.ndarr
     images, device = decoded.due(network), decoded.shard.job.store.plan.compute.device
     if not images:
         return {}
-    inputs = [decoded.readings[image].images[network.size] for image in images]
+    inputs = [decoded.readings[image].images[network.view] for image in images]
     if isinstance(network, Encoder):
         return dict(zip(images, network.embed(inputs, device).astype(np.float16), strict=True))
     return dict(zip(images, network.score(inputs, device), strict=True))
@@ -205,7 +208,8 @@ def _commit(
     kept = {row.get("image") for row in rows}
     add(Relation.RECEIPTS, [row | {"site": row["site"] or row.get("institution")} for row in rows])
     add(Relation.IMAGES, [row for row in rows if "image" in row])
-    add(Relation.EMBEDDINGS, made(job.encoder, "embedding", encoder=job.encoder.id))
+    if job.encoder:
+        add(Relation.EMBEDDINGS, made(job.encoder, "embedding", encoder=job.encoder.id))
     add(
         Relation.SCORES, [row for m in job.models for row in made(m, "scores", model=m.id, classes=m.classes)]
     )
