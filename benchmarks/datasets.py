@@ -7,7 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from shiftaudit import plan, read_image
+from shiftaudit.models import describe_encoder
 from shiftaudit.stats import Cohort, Verdict
+from shiftaudit.stats.nuisance import PROCESSING, SAMPLE, learn_nuisance
 from shiftaudit.stats.scenarios import Scenario
 
 LAYERS = ("cls", "block6")
@@ -43,6 +46,14 @@ def chest_diseases() -> dict[str, NDArray]:
     """The 14 diseases behind the chest images' one label, as 1 or 0."""
     named = [set(cell.split("|")) - {"No Finding"} for cell in columns("chest/index.csv")["findings"]]
     return {name: np.array([name in row for row in named], float) for name in sorted(set().union(*named))}
+
+
+def chest_nuisance(without: str = "unsharp") -> NDArray:
+    """What the commands learn on the default encoder, less the kinds of processing with this in their name."""
+    encoder, files = describe_encoder(plan.Encoder()), columns("chest/index.csv")["file"]
+    images = (read_image(root() / "chest" / name) for name in files[:: len(files) // SAMPLE][:SAMPLE])
+    kinds = {name: kind for name, kind in PROCESSING.items() if without not in name}
+    return learn_nuisance(images, encoder.embed, processing=kinds)
 
 
 def pediatric(layer: str = "cls", *, grouped: bool = False) -> Cohort:

@@ -5,6 +5,7 @@ from shiftaudit.stats.correction import Correction, recalibrate
 from shiftaudit.stats.finding import Finding, Verdict
 from shiftaudit.stats.identification import identify, identify_each
 from shiftaudit.stats.impact import expected_impact
+from shiftaudit.stats.nuisance import learn_nuisance
 from shiftaudit.stats.observed import observed_performance
 from shiftaudit.stats.paper import bbsd, cpmcn, duo, mmd
 from shiftaudit.stats.realignment import realign
@@ -25,6 +26,7 @@ __all__ = [
     "expected_impact",
     "identify",
     "identify_each",
+    "learn_nuisance",
     "means_test",
     "mmd",
     "observed_performance",

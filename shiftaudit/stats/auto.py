@@ -47,6 +47,7 @@ class Judgement:
     evidence: Evidence
     each: Sequence[FindingEvidence]
     alpha: float
+    nuisance: NDArray | None = None
 
     def findings(self) -> list[Finding]:
         return [self._finding(own, answer) for own, answer in zip(self.each, self._answers, strict=True)]
@@ -70,12 +71,12 @@ class Judgement:
         each = (1 - sum(shares.values())) / len(self.each)
         return shares | {name: each * weight / sum(weights.values()) for name, weight in weights.items()}
 
-    def _level(self, patients: float) -> float:
+    def _level(self, patients: float, loosest: float) -> float:
         """Follow-up levels ignore alpha: a strict alarm budget must not make `prevalence` easier to reach.
 
         They tighten as data grow, since a second shift that matters would by then be far past them.
         """
-        return min(max(patients / self.evidence.pool.effective_patients, tuning.STRICTEST), tuning.LOOSEST)
+        return min(max(patients / self.evidence.pool.effective_patients, tuning.STRICTEST), loosest)
 
     def _answer(self, own: FindingEvidence) -> _Answer:
         p, shares, thresholds = dict(own.p_values), self._shares(own), {"overall": self.alpha}
@@ -85,7 +86,7 @@ class Judgement:
         )
         if p["overall"] >= self.alpha:
             return _Answer(Verdict.NONE, p, thresholds)
-        level = self._level(tuning.SECOND_SHIFT_PATIENTS)
+        level = self._level(tuning.SECOND_SHIFT_PATIENTS, tuning.SECOND_SHIFT_LOOSEST)
         if not own.labelled:
             return _Answer(
                 Verdict.UNDETERMINED,
@@ -117,9 +118,11 @@ class Judgement:
             verdict = Verdict.COVARIATE if own.labelled else Verdict.UNDETERMINED
         if verdict is Verdict.COVARIATE:
             despite = combine(test.p_value for test in own.own(self._despite_images.tests).values())
-            level = self._level(tuning.MIXED_PATIENTS) / len(self.each)
-            p["prevalence_despite_images"], thresholds["prevalence_despite_images"] = despite, level
-            verdict = Verdict.MIXED if despite < level else verdict
+            p["prevalence_despite_images"], thresholds["prevalence_despite_images"] = (
+                despite,
+                self._mixed_level,
+            )
+            verdict = Verdict.MIXED if despite < self._mixed_level else verdict
         image_prevalence = None
         if own.labelled and self.evidence.seen_in_images[own.finding]:
             image_prevalence = self._by_images.of(own.finding)
@@ -171,12 +174,16 @@ class Judgement:
         return replace(self._plain, mixture=self.evidence.image_mixture)
 
     def _estimates(self, reading: Reading) -> Estimates:
-        mixture = Mixture(self.evidence.signals.conditions, reading.signal)
-        return Estimates(mixture, self._level(tuning.MIXED_PATIENTS) / len(self.each), reading.drag)
+        mixture = Mixture.fit(self.evidence.signals.conditions, reading.signal, reading.drag)
+        return Estimates(mixture, self._mixed_level, reading.drag)
+
+    @cached_property
+    def _mixed_level(self) -> float:
+        return self._level(tuning.MIXED_PATIENTS, tuning.MIXED_LOOSEST) / len(self.each)
 
     @cached_property
     def _drag(self) -> Drag:
-        return Drag(self.evidence)
+        return Drag(self.evidence, self.nuisance)
 
     @cached_property
     def _explained(self) -> tuple[Explanation, tuple[str, ...]]:

@@ -74,7 +74,7 @@ def layout(evidence: Evidence) -> tuple[NDArray, NDArray] | None:
     if evidence.components is None:
         return None
     pool = evidence.pool
-    values = evidence.components.values[pool.compared, : tuning.COARSE_WIDTH]
+    values = evidence.components.values[pool.compared, : tuning.MAP_WIDTH]
     halves = patient_folds(pool.patients[pool.compared], np.abs(values[:, 0]), 2)
     points = np.column_stack([np.zeros(len(values)), values[:, 0]])
     for half in (0, 1):

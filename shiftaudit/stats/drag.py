@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,12 +26,15 @@ class Reading:
 @dataclass(frozen=True)
 class Drag:
     evidence: Evidence
+    nuisance: NDArray | None = None
+    """Examples of how embeddings move under harmless processing."""
 
     @cached_property
     def steadiest(self) -> Reading:
         """For each condition, the reading that gives its prevalence most precisely despite the drag."""
         conditions = self.evidence.signals.conditions
-        readings = [r for r in (self._of_best, self.of_images, self._of_scores) if r is not None]
+        steady = self.nuisance is not None and self.of_images
+        readings = [steady or self._of_best, self._of_scores]
         noise = 1 / conditions.pool.effective_patients
         precision = [
             np.square(conditions.separation(r.signal)) / np.bincount(conditions.owner, noise + r.drag)
@@ -43,15 +47,16 @@ class Drag:
 
     @cached_property
     def of_images(self) -> Reading | None:
-        """From a probe that also disregards the target's own spread, and with it any partial update."""
-        evidence, probe = self.evidence, self.evidence.probe
-        if probe is None:
+        """From the embeddings alone, by a probe that disregards harmless processing where that is known."""
+        evidence, processing = self.evidence, 0.0
+        probe, signal, conditions = evidence.probe, evidence.signals.embeddings, evidence.signals.conditions
+        if probe is None or signal is None:
             return None
-        conditions, target = evidence.signals.conditions, probe.inputs[evidence.pool.target]
-        target = target - target.mean(axis=0)
-        disregarded = 2 * probe.processing + target.T @ target / len(target) + np.diag(probe.ridge)
-        signal = self._at_equal_case_mix(probe.predict(conditions.centred, conditions.rows, disregarded))
-        return Reading(signal, np.full(signal.shape[1], self._spill(probe.processing)))
+        if self.nuisance is not None:
+            moves = self.nuisance @ probe.components.loadings[:, : len(probe.ridge)]
+            processing = tuning.NUISANCE_WEIGHT * moves.T @ moves / len(moves)
+            signal = probe.predict(conditions.centred, conditions.rows, processing)
+        return Reading(self._case_mix.removed_from(signal), np.full(signal.shape[1], self._spill(processing)))
 
     @cached_property
     def _of_best(self) -> Reading:
@@ -64,7 +69,7 @@ class Drag:
                 misfit[column] += max(test.excess, 0) / len(evidence.output_tests)
                 p_values[column] = min(p_values[column], test.p_value * len(evidence.output_tests))
         drag = np.maximum(misfit * (p_values < tuning.MISFIT_LEVEL), self._spill(0.0))
-        return Reading(self._at_equal_case_mix(evidence.signals.best), drag)
+        return Reading(self._case_mix.removed_from(evidence.signals.best), drag)
 
     @cached_property
     def _of_scores(self) -> Reading:
@@ -98,43 +103,62 @@ class Drag:
         if images is None or probe is None:
             return 0.0
         width = len(probe.ridge)
-        whitener = np.linalg.inv(np.linalg.cholesky(np.diag(1.0 + probe.ridge) + processing))
+        whitener = np.linalg.inv(np.linalg.cholesky(self._covariance + np.diag(probe.ridge) + processing))
         basis = orthonormal(images.class_directions[:, :width] @ whitener.T)
         whitener -= basis @ (basis.T @ whitener)
         weights = np.square(whitener).sum(axis=0)
-        size = np.square(whitener @ self._left_over[:width]).sum() - weights @ images.noise[:width]
+        shift = images.displacement[:width] - self._case_mix.effect_on(probe.inputs)
+        size = np.square(whitener @ shift).sum() - weights @ images.noise[:width]
         return tuning.DRAG_WEIGHT * max(float(size), 0) / max(float(weights.sum()), 1)
 
     @cached_property
-    def _case_mix(self) -> NDArray:
-        """Columns for what moved: headers that show in the images or else the embeddings' own subgroups."""
+    def _covariance(self) -> NDArray:
+        """Of the probe's inputs in the reference. That of both sides together would hold the shift itself."""
+        assert self.evidence.probe is not None
+        return np.atleast_2d(np.cov(self.evidence.probe.inputs[self.evidence.pool.reference].T))
+
+    @cached_property
+    def _case_mix(self) -> "_CaseMix":
+        """The headers that moved and show in the images or, failing those, the embeddings' own subgroups."""
         evidence = self.evidence
         columns = {attribute.name: attribute.columns for attribute in evidence.attributes}
         moved = [columns[name][level] for (name, level), t in evidence.attribute_tests.items() if _moved(t)]
-        if not moved and evidence.components:
-            subgroups = dict(enumerate(evidence.components.subgroups.T))
-            moved = [subgroups[i] for i, test in evidence.changes(subgroups).items() if _moved(test)]
-        if not moved:
-            return np.empty((len(evidence.pool), 0), np.float32)
-        design = np.column_stack(moved)
-        return np.nan_to_num(design - np.nanmean(design, axis=0)).astype(np.float32)
+        if moved or evidence.components is None or evidence.images is None:
+            return _CaseMix.of(evidence, moved)
+        subgroups = dict(enumerate(evidence.components.subgroups.T))
+        moved = [subgroups[i] for i, test in evidence.changes(subgroups).items() if _moved(test)]
+        case_mix, scales = _CaseMix.of(evidence, moved), evidence.components.damping(tuning.PROBE_RANK)
+        before = evidence.images.displacement
+        after = before - case_mix.effect_on(evidence.components.values)
+        sizes = [np.square(scales) @ (np.square(shift) - evidence.images.noise) for shift in (before, after)]
+        # Processing drags the subgroups too, and to adjust for that would drag the signal.
+        return case_mix if sizes[1] < tuning.SUBGROUPS_LEAVE * sizes[0] else _CaseMix.of(evidence, [])
 
-    @cached_property
-    def _regression(self) -> NDArray:
-        return np.linalg.pinv(self.evidence.mixture.within(self._case_mix), rcond=1e-4)
 
-    def _at_equal_case_mix(self, signal: NDArray) -> NDArray:
-        """The signal less the effect, within each class, of what moved."""
-        return signal - self._case_mix @ (self._regression @ signal[self.evidence.conditions.rows])
+@dataclass(frozen=True)
+class _CaseMix:
+    """Columns that moved, such as the share of AP views, whose effect can be learnt within each class."""
 
-    @cached_property
-    def _left_over(self) -> NDArray:
-        """The image shift that the case mix does not account for."""
-        evidence, rows = self.evidence, self.evidence.conditions.rows
-        assert evidence.images is not None
-        assert evidence.components is not None
-        change = evidence.pool.difference(self._case_mix) - evidence.mixture.weights @ self._case_mix[rows]
-        return evidence.images.displacement - change @ self._regression @ evidence.components.values[rows]
+    design: NDArray
+    regression: NDArray
+    rows: NDArray
+    change: NDArray
+    """Of each column, beyond what the class mix explains."""
+
+    @classmethod
+    def of(cls, evidence: Evidence, columns: list[NDArray]) -> Self:
+        mixture, rows = evidence.mixture, evidence.conditions.rows
+        design = np.array(columns, np.float32).reshape(len(columns), len(evidence.pool)).T
+        design = np.nan_to_num(design - np.nanmean(design, axis=0))
+        change = evidence.pool.difference(design) - mixture.weights @ design[rows]
+        return cls(design, np.linalg.pinv(mixture.within(design), rcond=1e-4), rows, change)
+
+    def removed_from(self, values: NDArray) -> NDArray:
+        return values - self.design @ (self.regression @ values[self.rows])
+
+    def effect_on(self, values: NDArray) -> NDArray:
+        """How far the change moves the mean of `values`."""
+        return self.change @ self.regression @ values[self.rows]
 
 
 def _moved(test: MeanTest) -> bool:

@@ -30,7 +30,6 @@ class Evidence:
     """Each finding's scores on the pool's rows."""
     wobble: Mapping[str, float]
     """By test, the squared effect that ordinary variation between weeks adds."""
-    nuisance: NDArray | None = None
 
     @property
     def pool(self) -> Pool:
@@ -46,7 +45,7 @@ class Evidence:
 
     @cached_property
     def probe(self) -> Probe | None:
-        return None if self.components is None else Probe(self.components, self.pool.patients, self.nuisance)
+        return None if self.components is None else Probe(self.components, self.pool.patients)
 
     @cached_property
     def scores(self) -> Scores:
@@ -103,8 +102,8 @@ class Evidence:
         Without pixels, those are the case mix and whatever shows in the scores.
         """
         if self.components is not None and self.images is not None:
-            basis = self.components.values[:, : tuning.COARSE_WIDTH]
-            displacement = self.images.displacement[: tuning.COARSE_WIDTH]
+            basis = self.components.values[:, : tuning.HEADER_WIDTH]
+            displacement = self.images.displacement[: tuning.HEADER_WIDTH]
         else:
             basis, displacement = self._ranks_within_class(), None
         columns = {
@@ -156,7 +155,7 @@ class Evidence:
         ranks = np.nan_to_num(self._ranks[:, self.scores.given])
         if self.signals.labelled.any():
             ranks[self.conditions.rows] = self.mixture.within(ranks)
-        return standardised(Components.fit(ranks, tuning.COARSE_WIDTH).values)
+        return standardised(Components.fit(ranks, tuning.HEADER_WIDTH).values)
 
 
 def _header_test(name: str, level: str) -> str:

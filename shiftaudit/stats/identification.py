@@ -133,9 +133,9 @@ def _audit(
     product = product.thinned()
     # Every finding's wobble holds the shared tests too, and these agree.
     shared = {name: value for wobble in wobbles for name, value in wobble.items()}
-    evidence = Evidence(product.conditions(), product.scores(), shared, nuisance)
+    evidence = Evidence(product.conditions(), product.scores(), shared)
     each = [FindingEvidence(evidence, finding, wobble) for finding, wobble in enumerate(wobbles)]
-    findings = Judgement(evidence, each, alpha).findings()
+    findings = Judgement(evidence, each, alpha, nuisance).findings()
     explanation = findings[0].explanation
     typical = tuple(product.rows[1][list(explanation.typical_cases)].tolist())
     explanation = replace(explanation, typical_cases=typical)

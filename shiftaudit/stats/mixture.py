@@ -26,14 +26,18 @@ class Mixture:
     """The conditions that every other is adjusted for, strongest first."""
 
     @classmethod
-    def fit(cls, conditions: Conditions, signal: NDArray) -> Self:
-        """Choose the conditions that moved, by forward selection. The strongest finding is always one."""
+    def fit(cls, conditions: Conditions, signal: NDArray, drag: NDArray | float = 0.0) -> Self:
+        """Choose the conditions that moved, by forward selection. The strongest finding is always one.
+
+        `drag` is variance that changed images may add to each column's standardised mean.
+        """
         mixture, owner = cls(conditions, signal), conditions.owner
         candidates = conditions.spread > 0
         while candidates.any() and len(mixture.moved) < tuning.MOST_MOVED:
             first = not mixture.moved
             columns = np.flatnonzero(candidates & ((owner < conditions.findings) | (not first)))
-            tests = conditions.pool.mean_tests(mixture.net(signal[:, columns]), mixture.allowance)
+            allowance = mixture.allowance + np.broadcast_to(drag, len(owner))[columns]
+            tests = conditions.pool.mean_tests(mixture.net(signal[:, columns]), allowance)
             p_value, column = min(((t.p_value, columns[i]) for i, t in tests.items()), default=(1.0, None))
             if column is None or (not first and p_value >= tuning.MOVED_LEVEL / len(conditions)):
                 break

@@ -74,8 +74,6 @@ class Probe:
 
     components: Components
     patients: NDArray
-    nuisance: NDArray | None = None
-    """Examples of how embeddings move under harmless processing."""
 
     @cached_property
     def inputs(self) -> NDArray:
@@ -83,16 +81,7 @@ class Probe:
 
     @cached_property
     def ridge(self) -> NDArray:
-        return self.components.ridge(tuning.FINE_RANK) / self.components.variances[: tuning.PROBE_WIDTH]
-
-    @cached_property
-    def processing(self) -> NDArray:
-        """The covariance that the probe is made to disregard."""
-        width = self.inputs.shape[1]
-        if self.nuisance is None:
-            return np.zeros((width, width), np.float32)
-        moves = self.nuisance @ self.components.loadings[:, :width]
-        return tuning.NUISANCE_WEIGHT * moves.T @ moves / len(moves)
+        return self.components.ridge(tuning.PROBE_RANK) / self.components.variances[: tuning.PROBE_WIDTH]
 
     def predict(self, truth: NDArray, rows: NDArray, disregarding: NDArray | float = 0.0) -> NDArray:
         """Predict `truth`, known on `rows`, for every image. `disregarding` is covariance to add."""
@@ -125,7 +114,7 @@ class Signals:
         labelled, embeddings = by_scores > 0, None
         if probe is not None:
             truth = np.hstack([conditions.centred, best[rows]])
-            embeddings, mimicked = np.hsplit(probe.predict(truth, rows, probe.processing), 2)
+            embeddings, mimicked = np.hsplit(probe.predict(truth, rows), 2)
             # The scores join the probe unpenalised, by what the embeddings do not know of them.
             own, centred = best - mimicked, best[rows] - best[rows].mean(axis=0)
             variance = np.einsum("ij,ij->j", centred, own[rows])

@@ -6,24 +6,26 @@ what each rule is worth on the other half.
 
 # Sharing alpha (simulation)
 
-COVARIATE_SHARE = 0.37
+COVARIATE_SHARE = 0.42
 """The image question's share of alpha. A product's findings divide the rest equally."""
 COVARIATE_SHARE_UNLABELLED = 0.6
 """The same, where no finding has labels."""
-OWN_WEIGHTS = {"prevalence": 0.58, "outputs": 0.05}
+OWN_WEIGHTS = {"prevalence": 0.54, "outputs": 0.04}
 """Within a finding. The prevalence question has the least power, so it gets the most."""
 COVARIATE_WEIGHTS = {"features": 3.0, "attributes": 1.0}
 """A header that moves gives strong evidence, so it needs less of alpha than the images do."""
-VIEW_WEIGHTS = {"coarse": 3.0, "fine": 2.5, "subgroups": 2.5, "shape": 1.0}
+VIEW_WEIGHTS = {"coarse": 5.0, "fine": 2.0, "subgroups": 2.0, "shape": 1.0}
 DISEASES_WEIGHT = 0.25
 """Of the diseases behind a class, together, against the class itself."""
 
 # Naming a shift that has been detected (simulation)
 
-STRICTEST, LOOSEST = 0.007, 0.05
-"""The range of the follow-up levels."""
-SECOND_SHIFT_PATIENTS, MIXED_PATIENTS = 4, 7
-"""A follow-up level is this many over the effective number of patients."""
+STRICTEST = 0.007
+"""No follow-up level is lower."""
+SECOND_SHIFT_PATIENTS, SECOND_SHIFT_LOOSEST = 6, 0.08
+"""The level for "more than the class mix changed" is the first over the patients, up to the second."""
+MIXED_PATIENTS, MIXED_LOOSEST = 7, 0.06
+"""The same for "the class mix changed as well as the images"."""
 SECOND_SHIFT_PROPORTION = 0.4
 """Beside an overwhelming change of class mix, a second shift needs this part of its z to count."""
 
@@ -45,14 +47,14 @@ RESOLVED_POINTS, RESOLVED_PROPORTION = 0.1, 0.5
 # The embeddings (simulation)
 
 MAX_COMPONENTS, PATIENTS_A_COMPONENT = 256, 3
-COARSE_RANK, FINE_RANK = 8, 96
+COARSE_RANK, FINE_RANK = 12, 96
 """A change of population shows in the leading components, and one of processing in the later ones."""
-COARSE_WIDTH = 64
+COARSE_WIDTH = 24
 LEADING_WIDTH = 32
 """The components in which subgroups and shape are sought."""
 SUBGROUPS, SUBGROUP_STARTS, SUBGROUP_STEPS, SUBGROUP_SAMPLE = 4, 16, 30, 4000
 LANDMARKS, SHAPE_RANK = 48, 16
-PROBE_WIDTH, FOLDS = 128, 10
+PROBE_WIDTH, PROBE_RANK, FOLDS = 128, 32, 10
 PROBE_LABELS = 3000
 """With more labels than this, the probe's ridge shrinks in proportion."""
 
@@ -60,12 +62,14 @@ PROBE_LABELS = 3000
 
 NUISANCE_WEIGHT = 30.0
 """The probe treats harmless processing as if it varied this many times as much as in the examples."""
-DRAG_WEIGHT = 1.0
+DRAG_WEIGHT = 0.12
 """The drag's variance, as a multiple of the shift's squared size in a typical direction."""
 MISFIT_LEVEL = 1e-3
 """Below this p-value, the scores' own misfit bounds their drag as well."""
 ADJUSTED_LEVEL = 0.01
 """Below this p-value, a header or subgroup is adjusted for."""
+SUBGROUPS_LEAVE = 0.5
+"""Subgroups are adjusted for only if that leaves less than this part of the squared image shift."""
 
 # Headers
 
@@ -73,7 +77,8 @@ MAX_LEVELS, FEWEST_OF_A_LEVEL = 12, 5
 """A level that fewer images have might be an identifier."""
 MOST_NUMERIC_LEVELS = 4
 """A number with more distinct values than this is compared by rank."""
-HEADER_PATIENTS = 20
+HEADER_PATIENTS, HEADER_WIDTH = 20, 64
+"""A header is read from this many components, if this many patients have it."""
 READABLE_VARIANCE, READABLE_Z = 0.05, 3.0
 """A header shows in the images if they explain this much of it, by this many standard errors."""
 FOLLOWED_Z = 3.5
@@ -90,6 +95,6 @@ SUBSTANTIAL_SHARE, SLIGHT_SHARE = 0.2, 0.02
 """A header names the origin if it explains the first, or the second with a p-value under NOTICE_LEVEL."""
 MISSING_CHANGE = 0.25
 """A header's share of missing values must move this far to be mentioned."""
-TYPICAL_CASES = 5
+TYPICAL_CASES, MAP_WIDTH = 5, 64
 KEPT_IMAGES, KEPT_QUANTILE = 4, 0.9
 """A patient gives this many images, or as many as this share of patients have at most."""

@@ -36,7 +36,7 @@ def test_each_kind_of_shift_gets_its_verdict(rng, verdict, change):
 def test_a_second_shift_needs_more_evidence_beside_an_overwhelming_class_change(rng):
     reference = draw(rng, 800, separation=6)
     slight, huge = (identify(reference, draw(rng, 100, share, separation=6)) for share in (0.5, 0.95))
-    assert slight.thresholds["unexplained"] == pytest.approx(0.045)
+    assert slight.thresholds["unexplained"] == pytest.approx(0.0675)
     assert huge.thresholds["unexplained"] == 0.007
 
 
