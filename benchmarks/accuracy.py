@@ -9,7 +9,7 @@ import argparse
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
@@ -22,6 +22,7 @@ from shiftaudit.stats import Finding, Verdict
 from shiftaudit.stats.evaluation import Cell, evaluate
 from shiftaudit.stats.scenarios import Scenario
 
+DATA = ("chest", "pediatric")
 SIZES = (100, 250, 500)
 METHODS = {"paper": ("paper", False), "images": ("auto", False), "headers": ("auto", True)}
 
@@ -38,6 +39,9 @@ class Row:
 def run(options: argparse.Namespace, data: str, scenario: Scenario) -> Row:
     cohort = datasets.chest(options.layer) if data == "chest" else datasets.pediatric(options.layer)
     altered = datasets.chest(options.layer, sharpened=True) if scenario.altered_share else None
+    if options.held_out and data == "chest":
+        cohort, altered = datasets.held_out(cohort), altered and datasets.held_out(altered)
+        scenario = replace(scenario, reference_size=scenario.reference_size // 2)
     cells, done = {}, dict[tuple[str, bool], list[Cell]]()
     for name in options.methods:
         method, headers = METHODS[name]
@@ -133,7 +137,7 @@ def report(rows: list[Row], methods: list[str]) -> None:
     changed = [row for row in rows if row.scenario.truth in (Verdict.COVARIATE, Verdict.MIXED)]
     print_pooled("Covariate and mixed draws called prevalence", changed, methods, is_prevalence)
     print_pooled("The same, and marked reliable", changed, methods, is_reliable_prevalence)
-    for data in ("chest", "pediatric"):
+    for data in DATA:
         pure = [row for row in rows if row.data == data and row.scenario.truth == Verdict.PREVALENCE]
         print_pooled(f"Coverage of the 95% interval in {data} prevalence draws", pure, methods, coverage)
     for row, size in product(rows, SIZES):
@@ -145,12 +149,14 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--draws", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--layer", choices=datasets.LAYERS, default="cls")
+    parser.add_argument("--layer", choices=datasets.LAYERS, default="block6")
+    parser.add_argument("--held-out", action="store_true", help="only the chest patients not used in tuning")
+    parser.add_argument("--data", nargs="+", choices=DATA, default=DATA)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--jobs", type=int, default=1, help="processes, of one thread each")
     options = parser.parse_args(arguments)
 
-    work = [(data, scenario) for data in ("chest", "pediatric") for scenario in datasets.scenarios(data)]
+    work = [(data, scenario) for data in options.data for scenario in datasets.scenarios(data)]
     with ProcessPoolExecutor(options.jobs) as processes:
         rows = list(processes.map(partial(run, options), *zip(*work, strict=True)))
     print(f"{options.draws} draws a cell, seed {options.seed}, layer {options.layer}, alpha 0.05.")

@@ -42,17 +42,22 @@ def chest(layer: str = "cls", *, grouped: bool = False, sharpened: bool = False)
     )
 
 
+def held_out(images: Cohort) -> Cohort:
+    """Every other patient of `chest`. The method's numbers were tuned on the rest."""
+    return images.take(np.unique(chest(grouped=True).groups, return_inverse=True)[1] % 2 == 1)
+
+
 def chest_diseases() -> dict[str, NDArray]:
     """The 14 diseases behind the chest images' one label, as 1 or 0."""
     named = [set(cell.split("|")) - {"No Finding"} for cell in columns("chest/index.csv")["findings"]]
     return {name: np.array([name in row for row in named], float) for name in sorted(set().union(*named))}
 
 
-def chest_nuisance(without: str = "unsharp") -> NDArray:
-    """What the commands learn on the default encoder, less the kinds of processing with this in their name."""
+def chest_nuisance(without: str | None = None) -> NDArray:
+    """What the commands learn on the default encoder, less the processing with this in its name."""
     encoder, files = describe_encoder(plan.Encoder()), columns("chest/index.csv")["file"]
     images = (read_image(root() / "chest" / name) for name in files[:: len(files) // SAMPLE][:SAMPLE])
-    kinds = {name: kind for name, kind in PROCESSING.items() if without not in name}
+    kinds = {name: kind for name, kind in PROCESSING.items() if not without or without not in name}
     return learn_nuisance(images, encoder.embed, processing=kinds)
 
 

@@ -2,12 +2,12 @@
 
     python -m benchmarks.products [findings | no-shift | time | borrowed | diseases | no-pixels] [--draws N]
 
-All on the default encoder layer. `borrowed` embeds 48 chest images again, so it needs the encoder.
+All on the default encoder layer. `borrowed` embeds 60 chest images again, so it needs the encoder.
 """
 
 import argparse
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import datasets
 from benchmarks.accuracy import percent, print_table
 from benchmarks.validity import tally
-from shiftaudit.stats import Cohort, Finding, Verdict, identify, identify_each
+from shiftaudit.stats import Cohort, Verdict, identify, identify_each
 from shiftaudit.stats.scenarios import Scenario
 
 LAYER = "block6"
@@ -133,36 +133,33 @@ def _seconds(references: dict[str, Cohort], targets: dict[str, Cohort]) -> float
 
 
 def borrowed(draws: int, rng: np.random.Generator) -> None:
-    """The baseline has no labels. The sharpening is not among the kinds of processing in `nuisance`."""
-    nuisance, rows = datasets.chest_nuisance(), []
-    plain, sharpened = (chest(sharpened=flag).replace(attributes={}) for flag in (False, True))
+    """The baseline has no labels. Only the patients on which nothing was tuned are drawn."""
+    learnt, rows = (None, datasets.chest_nuisance(without="unsharp"), datasets.chest_nuisance()), []
+    plain, sharpened = (datasets.held_out(chest(sharpened=s)).replace(attributes={}) for s in (False, True))
     setups = {
-        "Alike": (plain, plain, sharpened),
-        "Processed like the target": (sharpened, plain, sharpened),
-        "Processed like the target, in reverse": (plain, sharpened, plain),
+        "Like the baseline": (plain, plain, sharpened),
+        "Sharpened, like the target": (sharpened, plain, sharpened),
+        "Plain, like the target, with the baseline sharpened": (plain, sharpened, plain),
     }
     for name, (validation, before, after) in setups.items():
         for truth, share in ((Verdict.MIXED, 0.7), (Verdict.COVARIATE, 0.3)):
-            audits: list[list[Finding]] = []
+            right = []
             for _ in range(draws):
-                parts = _by_class(rng, [(800, 0.5), (1200, 0.3), (400, share)])
+                parts = _by_class(plain.labels, [(750, 0.65), (800, 0.3), (400, share)], rng)
                 sides = before.take(parts[1]).replace(labels=None), after.take(parts[2])
                 labelled = validation.take(parts[0])
-                audits.append([identify(*sides, labelled=labelled, nuisance=n) for n in (None, nuisance)])
-            rows.append([name, truth, *(_right(found, truth) for found in zip(*audits, strict=True))])
-    print_table(
-        "Every image reprocessed, % right", ["Validation set", "Truth", "Plain", "With nuisance"], rows
-    )
+                right.append(
+                    [identify(*sides, labelled=labelled, nuisance=n).verdict == truth for n in learnt]
+                )
+            rows.append([name, truth, *(percent(column, 0) for column in zip(*right, strict=True))])
+    header = ["Validation set", "Truth", "No nuisance", "Without unsharp masks", "As the commands learn it"]
+    print_table("Every image reprocessed, % right", header, rows)
 
 
-def _right(found: Sequence[Finding], truth: Verdict) -> str:
-    return percent([finding.verdict == truth for finding in found], 0)
-
-
-def _by_class(rng: np.random.Generator, designs: list[tuple[int, float]]) -> list[NDArray]:
+def _by_class(labels: NDArray, designs: list[tuple[int, float]], rng: np.random.Generator) -> list[NDArray]:
     """Disjoint sets of rows, each of a size and a prevalence."""
     counts = np.array([rng.multinomial(size, [1 - share, share]) for size, share in designs])
-    members = (rng.permutation(np.flatnonzero(chest().labels == c)) for c in (0, 1))
+    members = (rng.permutation(np.flatnonzero(labels == c)) for c in (0, 1))
     parts = [np.split(rows, ends) for rows, ends in zip(members, counts.cumsum(axis=0).T, strict=True)]
     return [np.concatenate(pair) for pair in zip(*parts, strict=True)][:-1]
 

@@ -48,15 +48,17 @@ class Drag:
     @cached_property
     def of_images(self) -> Reading | None:
         """From the embeddings alone, by a probe that disregards harmless processing where that is known."""
-        evidence, processing = self.evidence, 0.0
+        evidence = self.evidence
         probe, signal, conditions = evidence.probe, evidence.signals.embeddings, evidence.signals.conditions
         if probe is None or signal is None:
             return None
+        drag = tuning.DRAG_WEIGHT * self._plain_spill
         if self.nuisance is not None:
             moves = self.nuisance @ probe.components.loadings[:, : len(probe.ridge)]
             processing = tuning.NUISANCE_WEIGHT * moves.T @ moves / len(moves)
             signal = probe.predict(conditions.centred, conditions.rows, processing)
-        return Reading(self._case_mix.removed_from(signal), np.full(signal.shape[1], self._spill(processing)))
+            drag = np.dot(tuning.STEADY_DRAG_WEIGHTS, [self._spill(processing), self._plain_spill])
+        return Reading(self._case_mix.removed_from(signal), np.full(signal.shape[1], drag))
 
     @cached_property
     def _of_best(self) -> Reading:
@@ -68,7 +70,7 @@ class Drag:
             for column, test in tests.items():
                 misfit[column] += max(test.excess, 0) / len(evidence.output_tests)
                 p_values[column] = min(p_values[column], test.p_value * len(evidence.output_tests))
-        drag = np.maximum(misfit * (p_values < tuning.MISFIT_LEVEL), self._spill(0.0))
+        drag = np.maximum(misfit * (p_values < tuning.MISFIT_LEVEL), tuning.DRAG_WEIGHT * self._plain_spill)
         return Reading(self._case_mix.removed_from(evidence.signals.best), drag)
 
     @cached_property
@@ -91,8 +93,12 @@ class Drag:
         for c in level.keys() & spread.keys():
             if on_residual[c] > on_signal[c]:
                 seen = level[c].difference ** 2 + max(spread[c].excess, 0) + level[c].noise
-                drag[c] = 2 * seen * (on_signal[c] / on_residual[c]) ** 2
+                drag[c] = tuning.SCORE_DRAG_WEIGHT * seen * (on_signal[c] / on_residual[c]) ** 2
         return Reading(risk, np.where(self.evidence.conditions.spread > 0, drag, 0))
+
+    @cached_property
+    def _plain_spill(self) -> float:
+        return self._spill(0.0)
 
     def _spill(self, processing: NDArray | float) -> float:
         """The shift's squared size in a typical direction that a probe could use.
@@ -109,7 +115,7 @@ class Drag:
         weights = np.square(whitener).sum(axis=0)
         shift = images.displacement[:width] - self._case_mix.effect_on(probe.inputs)
         size = np.square(whitener @ shift).sum() - weights @ images.noise[:width]
-        return tuning.DRAG_WEIGHT * max(float(size), 0) / max(float(weights.sum()), 1)
+        return max(float(size), 0) / max(float(weights.sum()), 1)
 
     @cached_property
     def _covariance(self) -> NDArray:

@@ -7,11 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from shiftaudit.stats import tuning
 from shiftaudit.stats.components import Components, standardised
 from shiftaudit.stats.mixture import Mixture
 from shiftaudit.stats.significance import LengthTest, combine, length_test
-from shiftaudit.stats.tuning import COARSE_RANK, COARSE_WIDTH, VIEW_WEIGHTS
-from shiftaudit.stats.tuning import FINE_RANK as FINE_RANK
 
 
 @dataclass(frozen=True)
@@ -87,8 +86,8 @@ class ImageEvidence:
 
         linear = displace(components.values)
         views = {
-            "coarse": (linear, components.damping(COARSE_RANK)[:COARSE_WIDTH]),
-            "fine": (linear, components.damping(FINE_RANK)),
+            "coarse": (linear, components.damping(tuning.COARSE_RANK)[: tuning.COARSE_WIDTH]),
+            "fine": (linear, components.damping(tuning.FINE_RANK)),
         }
         for name, values in (("subgroups", components.subgroups), ("shape", components.similarities())):
             views[name] = (displace(values), np.ones(values.shape[1]))
@@ -98,7 +97,9 @@ class ImageEvidence:
 
     @property
     def p_value(self) -> float:
-        return combine([self.tests[name].p_value for name in VIEW_WEIGHTS], VIEW_WEIGHTS.values())
+        return combine(
+            [self.tests[name].p_value for name in tuning.VIEW_WEIGHTS], tuning.VIEW_WEIGHTS.values()
+        )
 
     @property
     def size(self) -> float:

@@ -60,10 +60,14 @@ PROBE_LABELS = 3000
 
 # How far changed images drag the class signal (simulation)
 
-NUISANCE_WEIGHT = 30.0
+NUISANCE_WEIGHT = 400.0
 """The probe treats harmless processing as if it varied this many times as much as in the examples."""
 DRAG_WEIGHT = 0.12
 """The drag's variance, as a multiple of the shift's squared size in a typical direction."""
+STEADY_DRAG_WEIGHTS = 0.03, 0.004
+"""The same for a probe that disregards processing: of the shift that it does not know, and of all of it."""
+SCORE_DRAG_WEIGHT = 2.0
+"""The same, as a multiple of the drag that a strong model's own logits show."""
 MISFIT_LEVEL = 1e-3
 """Below this p-value, the scores' own misfit bounds their drag as well."""
 ADJUSTED_LEVEL = 0.01
