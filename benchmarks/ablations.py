@@ -80,18 +80,72 @@ def ablations() -> list[Ablation]:
     return [
         Ablation("Coarse view", view("coarse"), "75% women", "covariate", chest(150, **women)),
         Ablation("Fine view", view("fine"), "20% sharpened", "covariate", chest(100, altered_share=0.2)),
-        Ablation("Subgroups view", view("subgroups"), "More findings and AP views", "mixed", chest(60, **FRONT, **SICKER)),
+        Ablation(
+            "Subgroups view",
+            view("subgroups"),
+            "More findings and AP views",
+            "mixed",
+            chest(60, **FRONT, **SICKER),
+        ),
         Ablation("Shape view", view("shape"), "Spread up by a fifth", "covariate", then(chest(100), spread)),
-        Ablation("Second shift in proportion", {"SECOND_SHIFT_PROPORTION": 0}, "Pediatric, 10% normal", "prevalence", outbreak),
+        Ablation(
+            "Second shift in proportion",
+            {"SECOND_SHIFT_PROPORTION": 0},
+            "Pediatric, 10% normal",
+            "prevalence",
+            outbreak,
+        ),
         Ablation("Overshoot", {"OVERSHOOT_LEVEL": 0}, "Flags alone, inflated", "outputs", flagged),
-        Ablation("Drag from the images", {"DRAG_WEIGHT": 0}, "All sharpened", "covariate", chest(250, altered_share=1)),
-        Ablation("Drag from the scores' misfit", {"MISFIT_LEVEL": 0}, "20% sharpened, scores inflated", "covariate", then(chest(250, altered_share=0.2), inflated)),
-        Ablation("Drag read from a strong model", {"SCORE_DRAG_WEIGHT": inf}, "Pediatric, 30% normal, reprocessed", "mixed", then(pediatric((0.3, 0.45, 0.25)), displaced)),
-        Ablation("Adjusting for headers", {"ADJUSTED_LEVEL": 0}, "70% AP views", "covariate", chest(200, headers=True, **FRONT)),
-        Ablation("Adjusting for subgroups", {"SUBGROUPS_LEAVE": -inf}, "70% AP views, no header", "covariate", chest(200, **FRONT)),
-        Ablation("Only if they explain the shift", {"SUBGROUPS_LEAVE": inf}, "More findings, half sharpened", "mixed", chest(250, altered_share=0.5, **SICKER)),
-        Ablation("A header must move the images", {"FOLLOWED_Z": inf}, "Every view miscoded as AP", "none", then(chest(250, headers=True), miscoded)),
-    ]  # fmt: skip
+        Ablation(
+            "Drag from the images",
+            {"DRAG_WEIGHT": 0},
+            "All sharpened",
+            "covariate",
+            chest(250, altered_share=1),
+        ),
+        Ablation(
+            "Drag from the scores' misfit",
+            {"MISFIT_LEVEL": 0},
+            "20% sharpened, scores inflated",
+            "covariate",
+            then(chest(250, altered_share=0.2), inflated),
+        ),
+        Ablation(
+            "Drag read from a strong model",
+            {"SCORE_DRAG_WEIGHT": inf},
+            "Pediatric, 30% normal, reprocessed",
+            "mixed",
+            then(pediatric((0.3, 0.45, 0.25)), displaced),
+        ),
+        Ablation(
+            "Adjusting for headers",
+            {"ADJUSTED_LEVEL": 0},
+            "70% AP views",
+            "covariate",
+            chest(200, headers=True, **FRONT),
+        ),
+        Ablation(
+            "Adjusting for subgroups",
+            {"SUBGROUPS_LEAVE": -inf},
+            "70% AP views, no header",
+            "covariate",
+            chest(200, **FRONT),
+        ),
+        Ablation(
+            "Only if they explain the shift",
+            {"SUBGROUPS_LEAVE": inf},
+            "More findings, half sharpened",
+            "mixed",
+            chest(250, altered_share=0.5, **SICKER),
+        ),
+        Ablation(
+            "A header must move the images",
+            {"FOLLOWED_Z": inf},
+            "Every view miscoded as AP",
+            "none",
+            then(chest(250, headers=True), miscoded),
+        ),
+    ]
 
 
 def main() -> None:
