@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from shiftaudit.assumptions import Assumptions
 from shiftaudit.errors import ShiftAuditError
 
 SOLE_PRODUCT = "model"
@@ -49,11 +50,19 @@ class Settings(BaseModel):
             problem = f"A settings file is not valid TOML: {error}. Put Windows paths in 'single quotes'."
         except ValidationError as error:
             faults = (
-                f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+                f"{_setting(e['loc'])}: {e['msg'].removeprefix('Value error, ')}".removeprefix(": ")
                 for e in error.errors()
             )
             problem = f"Correct these settings: {'; '.join(faults)}."
+            whole = [".".join(map(str, e["loc"])) for e in error.errors() if "..." in _setting(e["loc"])]
+            raise ShiftAuditError(problem, private="; ".join([str(path), *whole])) from None
         raise ShiftAuditError(problem, private=str(path))
+
+
+def _setting(place: tuple[int | str, ...]) -> str:
+    """A setting's name, fit for a log. A key that is a scanner's name or a heading may name a person."""
+    keys = [str(key) if isinstance(key, int) or re.fullmatch("[a-z_]+", key) else "..." for key in place]
+    return ".".join([keys[0], "..."] if keys[1:] and keys[0] in ("aliases", "columns") else keys)
 
 
 class Encoder(Settings):
@@ -174,8 +183,13 @@ class Plan(Settings):
     eligibility: Eligibility = Eligibility()
     aliases: dict[str, Annotated[str, Field(pattern=r"\S")]] = Field(default_factory=dict)
     columns: dict[str, str] = Field(default_factory=dict)
+    assume: Assumptions = Assumptions()
     alarms: Alarms = Alarms()
     compute: Compute = Compute()
+
+    def assuming(self, answers: Assumptions) -> Self:
+        """The plan with a command's own answers in place of its standing ones."""
+        return self.model_copy(update={"assume": self.assume.model_copy(update=answers.given)})
 
     @property
     def monitored(self) -> dict[str, Product]:

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field, FiniteFloat
 
 from shiftaudit.archive.seal import require_vacant, write_report
+from shiftaudit.assumptions import Assumptions
 from shiftaudit.audit.cohorts import labels_of
 from shiftaudit.audit.entries import Sides, volume
 from shiftaudit.audit.jobs import Map, in_turn
@@ -42,6 +43,7 @@ class Request(Tables):
     site: str | None = None
     encoder: Encoder | None = None
     columns: dict[str, str] = Field(default_factory=dict)
+    assume: Assumptions = Assumptions()
     product: str | None = None
     threshold: FiniteFloat | None = None
     method: Method = "auto"
@@ -50,6 +52,7 @@ class Request(Tables):
 
     def open_workspace(self) -> Workspace:
         workspace = Workspace.open(self.workspace) if self.workspace else Workspace.personal()
+        workspace = workspace.assuming(self.assume)
         if self.encoder is None:
             return workspace
         return replace(workspace, plan=workspace.plan.model_copy(update={"encoder": self.encoder}))

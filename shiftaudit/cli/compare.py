@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from shiftaudit.cli.findings import FailOption, exit_on_shift, show
-from shiftaudit.cli.terminal import ColumnOption, JsonOption, ProductOption, progress_bars
+from shiftaudit.cli.terminal import AssumeOption, ColumnOption, JsonOption, ProductOption, progress_bars
 
 Files = list[Path] | None
 
@@ -25,6 +25,7 @@ def compare(
     model: Annotated[Path | None, typer.Option(help="A model.toml, to compute the scores.")] = None,
     attributes: Annotated[Files, typer.Option(help="A table of site, scanner, sex and the like.")] = None,
     column: ColumnOption = None,
+    assume: AssumeOption = None,
     site: Annotated[str | None, typer.Option(help="The site that the target comes from.")] = None,
     threshold: Annotated[float | None, typer.Option(help="The score at which the model flags. [0.5]")] = None,
     encoder: Annotated[str | None, typer.Option(help="A timm name, task-model, or a weights folder.")] = None,
@@ -50,7 +51,7 @@ def compare(
 
     from shiftaudit.audit import compare as comparing
     from shiftaudit.plan import Encoder
-    from shiftaudit.results.tables import parse_mapping
+    from shiftaudit.results.tables import Assumptions, parse_mapping
 
     request = comparing.Request(
         reference=folders[0] if len(folders) == 2 else None,
@@ -64,6 +65,7 @@ def compare(
         site=site,
         encoder=Encoder.named(encoder) if encoder else None,
         columns=parse_mapping(column or ()),
+        assume=Assumptions.parse(assume or ()),
         product=product,
         threshold=threshold,
         method=method,

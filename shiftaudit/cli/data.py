@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from shiftaudit.cli.terminal import (
+    AssumeOption,
     ColumnOption,
     JsonOption,
     ProductOption,
@@ -81,13 +82,14 @@ def ingest(
         print_table(("Outcome", "Files", "Reason"), rows, f"{len(accounting):,} files found")
     for message in accounting.notices:
         notice(message)
-    _finish(report.tables, report.problems, as_json)
+    _finish(report.tables, report.problems, report.strays, as_json)
 
 
 def import_table(
     kind: Annotated[Literal["scores", "labels", "attributes"], typer.Argument(help="What the table holds.")],
     file: Annotated[Path, typer.Argument(help="A CSV, TSV, xlsx or Parquet file, or a folder of them.")],
     column: ColumnOption = None,
+    assume: AssumeOption = None,
     site: Annotated[str | None, typer.Option(help="Match only images ingested under this site.")] = None,
     product: ProductOption = None,
     workspace: WorkspaceOption = Path(),
@@ -95,26 +97,35 @@ def import_table(
 ) -> None:
     """Take in a table of scores, labels or attributes, before or after its images."""
     from shiftaudit.ingest.importing import Request, import_tables, table_files
-    from shiftaudit.results.tables import Kind, parse_mapping
+    from shiftaudit.results.tables import Assumptions, Kind, parse_mapping
     from shiftaudit.store import Workspace
     from shiftaudit.store.compaction import tidy_up
 
-    opened = Workspace.open(workspace)
-    requests = [Request(Kind(kind), path, site, product, by_name=path == file) for path in table_files(file)]
+    opened, strays = Workspace.open(workspace).assuming(Assumptions.parse(assume or ())), list[Path]()
+    requests = [
+        Request(Kind(kind), path, site, product, by_name=path == file, in_folder=path != file)
+        for path in table_files(file)
+    ]
     if not requests:
         raise ShiftAuditError("The folder holds no CSV, TSV, xlsx or Parquet file; name a table.", str(file))
-    imported, problems = import_tables(opened, requests, columns=parse_mapping(column or ()))
+    imported, problems = import_tables(opened, requests, columns=parse_mapping(column or ()), strays=strays)
     tidy_up(opened.store)
-    repeated = len(requests) - len(imported) - len(problems)
+    repeated = len(requests) - len(imported) - len(problems) - len(strays)
     if as_json:
-        print_json({"tables": list(map(_summary, imported)), "already_imported": repeated})
+        print_json(
+            {
+                "tables": list(map(_summary, imported)),
+                "already_imported": repeated,
+                "passed_over": len(strays),
+            }
+        )
     elif repeated:
         say(
             "Already imported; nothing changed."
             if len(requests) == 1
             else f"{repeated} tables were already imported."
         )
-    _finish(imported, problems, as_json)
+    _finish(imported, problems, strays, as_json)
 
 
 def query(
@@ -183,7 +194,13 @@ def _summary(table: "Imported") -> dict[str, Any]:
     }
 
 
-def _finish(tables: Sequence["Imported"], problems: Sequence[ShiftAuditError], as_json: bool) -> None:
+def _finish(
+    tables: Sequence["Imported"], problems: Sequence[ShiftAuditError], strays: Sequence[Path], as_json: bool
+) -> None:
+    from shiftaudit.ingest.importing import about_strays
+
+    for message in about_strays(strays):
+        notice(f"{message} ({', '.join(path.name for path in strays[:5])})")
     for table in tables:
         met, without = table.matching, table.without
         if not as_json:

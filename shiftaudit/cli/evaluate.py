@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from shiftaudit.cli.terminal import (
+    AssumeOption,
     AttributesOption,
     ColumnOption,
     JsonOption,
@@ -28,6 +29,7 @@ def evaluate(
     model: Annotated[Path | None, typer.Option(help="A model.toml, in place of --scores.")] = None,
     attributes: AttributesOption = None,
     column: ColumnOption = None,
+    assume: AssumeOption = None,
     sizes: Annotated[str, typer.Option(help="Target sizes, in images.")] = "50,100,250,500",
     draws: Annotated[int, typer.Option(help="Draws of each scenario at each size.")] = 50,
     methods: Annotated[
@@ -54,7 +56,7 @@ def evaluate(
     from shiftaudit import plan
     from shiftaudit.models import describe_model
     from shiftaudit.plan import Encoder
-    from shiftaudit.results.tables import parse_mapping
+    from shiftaudit.results.tables import Assumptions, parse_mapping
     from shiftaudit.store import Workspace
     from shiftaudit.store.products import choose, products
     from shiftaudit.study import evaluation_files, evaluation_pages
@@ -86,13 +88,13 @@ def evaluate(
     evaluation_files.prepare_folder(out)
     with progress_bars() as progress:
         evaluation, accounting = evaluate_folder(
-            opened,
+            opened.assuming(Assumptions.parse(assume or ())),
             folder,
             tables,
             design,
             chosen,
             model=describe_model(model) if model else None,
-            columns=parse_mapping(column or ()),
+            columns={name: name for name in vary or ()} | opened.plan.columns | parse_mapping(column or ()),
             progress=progress,
         )
     evaluation_files.write_evaluation(evaluation, out)

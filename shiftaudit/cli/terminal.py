@@ -27,6 +27,10 @@ ColumnOption = Annotated[
     list[str] | None,
     typer.Option("--column", help='Map a table\'s column to ours, as in "AI result=score". Repeatable.'),
 ]
+AssumeOption = Annotated[
+    list[str] | None,
+    typer.Option("--assume", help="Settle an ambiguous table, as in blank=negative. Repeatable."),
+]
 AttributesOption = Annotated[
     Path | None,
     typer.Option(help="A table of patient, sex, view and so on, for files whose headers lack them."),

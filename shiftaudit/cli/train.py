@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shiftaudit.cli.terminal import (
+    AssumeOption,
     AttributesOption,
     ColumnOption,
     JsonOption,
@@ -80,6 +81,7 @@ def classifier(
     out: Out,
     attributes: AttributesOption = None,
     column: ColumnOption = None,
+    assume: AssumeOption = None,
     architecture: Architecture = "resnet50",
     weights: Weights = "pretrained",
     size: Size = 224,
@@ -94,7 +96,7 @@ def classifier(
     from shiftaudit.plan import Source
 
     source = Source(folder=folder, labels=(labels,), attributes=(attributes,) if attributes else ())
-    everything, start, device = _load(source, out, architecture, weights, size, workspace, column)
+    everything, start, device = _load(source, out, architecture, weights, size, workspace, column, assume)
     data, truth = everything.labelled()
     with progress_bars() as progress:
         trained = train_classifier(
@@ -131,15 +133,17 @@ def _load(
     size: int,
     workspace: Path | None,
     column: list[str] | None = None,
+    assume: list[str] | None = None,
 ) -> tuple["TrainingSet", bool | Path, str]:
     """The images, the weights to start from and the device."""
     from shiftaudit import plan
     from shiftaudit.models.training.loop import prepare_folder
-    from shiftaudit.results.tables import parse_mapping
+    from shiftaudit.results.tables import Assumptions, parse_mapping
     from shiftaudit.store import Workspace
     from shiftaudit.study.training import load_training_set
 
     settings = Workspace.open(workspace).plan if workspace else plan.Plan()
+    settings = settings.assuming(Assumptions.parse(assume or ()))
     start = plan.Encoder.model_validate({"name": architecture, "weights": weights})
     prepare_folder(out)
     with progress_bars() as progress:

@@ -13,7 +13,7 @@ from shiftaudit import plan
 from shiftaudit.archive.losses import require_whole
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.products import planned_products
-from shiftaudit.results.tables import Kind, Table, read_table
+from shiftaudit.results.tables import Kind, NotATable, Table, read_table
 from shiftaudit.results.tables.cells import tidy
 from shiftaudit.results.tables.grids import SUFFIXES, load
 from shiftaudit.store import Product, Selection, Snapshot, Workspace
@@ -35,6 +35,11 @@ class Request(NamedTuple):
     product: str | None = None
     by_name: bool = False
     """A person named this very file, so all its rows count anew. Otherwise only those that changed do."""
+    in_folder: bool = False
+
+    def is_stray(self, error: ShiftAuditError) -> bool:
+        """Whether this failure only shows that a folder of tables holds a note or an empty export too."""
+        return self.in_folder and (isinstance(error, NotATable) or self.path.stem.casefold() == "readme")
 
 
 class Gap(NamedTuple):
@@ -74,7 +79,7 @@ class Imported:
 
 def listed_tables(tables: plan.Tables, site: str | None = None, product: str | None = None) -> list[Request]:
     return [
-        Request(kind, path, site, product)
+        Request(kind, path, site, product, in_folder=path != place)
         for kind in (Kind.ATTRIBUTES, Kind.SCORES, Kind.LABELS)
         for place in getattr(tables, kind)
         for path in table_files(place)
@@ -100,13 +105,22 @@ def table_files(place: Path) -> list[Path]:
     return sorted(found)
 
 
+def about_strays(strays: Sequence[Path]) -> list[str]:
+    """A notice that is fit for a log, if there are any."""
+    return (
+        [f"Files among the tables that hold no rows, and were passed over: {len(strays):,}."]
+        if strays
+        else []
+    )
+
+
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
     """Tell the operator's terminal which table a problem is in."""
     try:
         yield
     except ShiftAuditError as error:
-        raise ShiftAuditError(str(error), f"{path}; {error.private}".removesuffix("; ")) from None
+        raise type(error)(str(error), f"{path}; {error.private}".removesuffix("; ")) from None
 
 
 def check_labels(selection: Selection, table: Table) -> None:
@@ -118,9 +132,16 @@ def check_labels(selection: Selection, table: Table) -> None:
 
 
 def import_tables(
-    workspace: Workspace, requests: Sequence[Request], *, columns: Mapping[str, str] | None = None
+    workspace: Workspace,
+    requests: Sequence[Request],
+    *,
+    columns: Mapping[str, str] | None = None,
+    strays: list[Path] | None = None,
 ) -> tuple[list[Imported], list[ShiftAuditError]]:
-    """Store each table that is new, in order. Return those, and the problems of those that were refused."""
+    """Store each table that is new, in order. Return those, and the problems of those that were refused.
+
+    A folder's files that hold no table are passed over, and added to `strays`.
+    """
     require_whole(workspace)
     columns = {**workspace.plan.columns, **(columns or {})}
     imported, problems, fresh = [], [], list[_Fresh]()
@@ -136,7 +157,10 @@ def import_tables(
                         _require_fit(workspace, one, [*imports(journal), *(f.pending.about for f in fresh)])
                         fresh.append(one)
             except ShiftAuditError as error:
-                problems.append(error)
+                if not request.is_stray(error):
+                    problems.append(error)
+                elif strays is not None:
+                    strays.append(request.path)
         if not fresh:
             return [], problems
 
@@ -157,10 +181,11 @@ def _read_if_new(
     kind, site, data = request.kind, tidy(request.site or "") or None, load(request.path)
     settings = kind, site, sorted(columns.items())
     origin = workspace.key.hash("origin", request.path.resolve(), *settings)
-    content = workspace.key.hash("content", sha256(data).hexdigest(), *settings)
+    assume = workspace.plan.assume
+    content = workspace.key.hash("content", sha256(data).hexdigest(), *settings, *assume.given.items())
     if _is_stored(journal, request, None if kind is Kind.ATTRIBUTES else product.id, origin, content):
         return None
-    table = read_table(data, kind, columns)
+    table = read_table(data, kind, columns, assume)
     return _Fresh(request, product, table, prepare(workspace.key, table, product, site, origin, content))
 
 

@@ -65,6 +65,8 @@ class SourcesReport:
     tables: list[Imported]
     problems: list[ShiftAuditError]
     """A source or a table that cannot be read does not hold up the others. The run has still failed."""
+    strays: Sequence[Path] = ()
+    """Files in the folders of tables that hold none."""
 
 
 def quietly(step: str, done: int, total: int) -> None:
@@ -181,12 +183,13 @@ def ingest_sources(
             accounting += carry_out(work, progress, run)
         except ShiftAuditError as error:
             problems.append(ShiftAuditError(f"Source {number}: {error}", error.private))
-    imported, refused = import_tables(workspace, planned_tables(workspace.plan))
+    strays: list[Path] = []
+    imported, refused = import_tables(workspace, planned_tables(workspace.plan), strays=strays)
     if not problems:
         note_run(workspace, "ingest")
     note_problems(workspace, "ingest", problems + refused)
     tidy_up(workspace.store)
-    return SourcesReport(accounting, imported, problems + refused)
+    return SourcesReport(accounting, imported, problems + refused, strays)
 
 
 def _require_files(feed: Feed, work: IngestPlan) -> None:

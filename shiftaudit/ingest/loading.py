@@ -10,12 +10,12 @@ import pyarrow as pa
 from shiftaudit import plan
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.accounting import Accounting
-from shiftaudit.ingest.importing import Gap, check_labels, listed_tables, naming
+from shiftaudit.ingest.importing import Gap, about_strays, check_labels, listed_tables, naming
 from shiftaudit.ingest.ingest import Progress, Run, carry_out, plan_ingest, quietly, run_locally
 from shiftaudit.ingest.products import scored_by
 from shiftaudit.ingest.shards import COPY
 from shiftaudit.models import TaskModel
-from shiftaudit.results.tables import Kind, Table, read_table
+from shiftaudit.results.tables import Assumptions, Kind, Table, read_table
 from shiftaudit.results.tables.classes import Classes
 from shiftaudit.results.tables.grids import load
 from shiftaudit.store import Cases, Product, Selection, Snapshot, Workspace
@@ -61,14 +61,8 @@ def load_folders(
     `tables` may describe any of the folders; a source's own tables describe that folder alone.
     """
     store, columns = workspace.adhoc, {**workspace.plan.columns, **(columns or {})}
-    given = []
-    for part, listed in [
-        (None, tables),
-        *enumerate(sources),
-    ]:  # Before the images: a bad table fails at once.
-        for kind, path, *_ in listed_tables(listed):
-            with naming(path):
-                given.append(_Given(path, read_table(load(path), kind, columns), part))
+    # Before the images, so that a bad table fails at once.
+    given, passed_over = _read_tables([(None, tables), *enumerate(sources)], columns, workspace.plan.assume)
 
     product, accounts, stamps = scored_by(product, model), [], []
     for part, source in enumerate(sources):
@@ -98,7 +92,7 @@ def load_folders(
         held = snapshot.rows(f"""
             SELECT DISTINCT part, stamp, image, {exclusion([product.settings.eligibility])}
             FROM (SELECT part, stamp, image FROM received) JOIN catalogue USING (part, image)""")
-    cases = replace(cases, notices=(*notices, *cases.notices))
+    cases = replace(cases, notices=(*passed_over, *notices, *cases.notices))
 
     loaded = []
     for part, accounting in enumerate(accounts):
@@ -108,6 +102,29 @@ def load_folders(
         paths = [Path(files[image]) for image in places["image"].filter(mine).to_pylist()]
         loaded.append(Loaded(cases.take(mine), recounted, paths, classes))
     return loaded
+
+
+def _read_tables(
+    parts: Sequence[tuple[int | None, plan.Tables]], columns: Mapping[str, str], assume: Assumptions
+) -> tuple[list[_Given], list[str]]:
+    """The tables of each part, and a notice of the files that hold none."""
+    given, strays = [], []
+    for part, listed in parts:
+        for request in listed_tables(listed):
+            try:
+                with naming(request.path):
+                    table = read_table(load(request.path), request.kind, columns, assume)
+                given.append(_Given(request.path, table, part))
+            except ShiftAuditError as error:
+                if not request.is_stray(error):
+                    raise
+                strays.append(request.path)
+        for kind in Kind:
+            if (places := getattr(listed, kind)) and not any(
+                g.part == part and g.table.kind == kind for g in given
+            ):
+                raise ShiftAuditError(f"The folder holds no table of {kind}; check its path.", str(places[0]))
+    return given, about_strays(strays)
 
 
 def _by_name_if_lost(snapshot: Snapshot, given: _Given, number: int) -> _Given:

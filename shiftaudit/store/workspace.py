@@ -3,7 +3,7 @@
 import json
 import os
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Self
@@ -11,6 +11,7 @@ from typing import Self
 from filelock import FileLock
 from platformdirs import user_data_path
 
+from shiftaudit.assumptions import Assumptions
 from shiftaudit.durable import lock_file, write_whole
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.plan import Plan
@@ -65,6 +66,10 @@ class Workspace:
     def adhoc(self) -> Store:
         """Work done for comparisons and the validation set, kept apart from the history."""
         return Store(self.root / "adhoc", self.key, self.plan)
+
+    def assuming(self, answers: Assumptions) -> Self:
+        """The workspace as one command sees it, with that command's answers about its tables."""
+        return replace(self, plan=self.plan.assuming(answers))
 
     def lock(self, name: str) -> FileLock:
         """Use in a `with` statement. It waits for any other holder, even one in this process."""

@@ -1,6 +1,6 @@
 """Tables of labels, scores and attributes, as people save them."""
 
-from shiftaudit.results.tables.assumptions import Assumptions
+from shiftaudit.assumptions import Assumptions
 from shiftaudit.results.tables.columns import Kind, NotATable, parse_mapping
 from shiftaudit.results.tables.table import Table, read_table
 

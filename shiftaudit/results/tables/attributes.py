@@ -82,8 +82,10 @@ def _readers() -> dict[str, Reader]:
     def terms(known: dict[str, str], texts: Collection[str]) -> dict[str, str | None]:
         return {text: vocabulary.term(slug(text), known) for text in texts}
 
-    return {name: _measurements if attribute.numeric else names for name, attribute in ATTRIBUTES.items()} | {
-        **dict.fromkeys(("site", "scanner", "scanner_model"), names),
+    return {
+        name: _measurements if attribute.numeric else _names for name, attribute in ATTRIBUTES.items()
+    } | {
+        **dict.fromkeys(("site", "scanner", "scanner_model"), _names),
         "patient": identifiers,
         "date": _dates,
         "sex": _sexes,
@@ -105,7 +107,7 @@ def _categories(texts: Collection[str]) -> dict[str, str]:
     return {text: text.casefold() if len(text) <= MAX_CATEGORY_LENGTH else "other" for text in texts}
 
 
-def names(texts: Collection[str]) -> dict[str, str]:
+def _names(texts: Collection[str]) -> dict[str, str]:
     return {text: " ".join(text.split())[:100] for text in texts}
 
 

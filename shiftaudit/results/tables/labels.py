@@ -7,9 +7,9 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
+from shiftaudit.assumptions import Assumptions, question
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.results import polarity
-from shiftaudit.results.tables.assumptions import Assumptions, question
 from shiftaudit.results.tables.cells import BadCell, flag, number
 from shiftaudit.results.tables.columns import MAX_CLASSES, Kind, Sheet, finding_columns, value_columns
 from shiftaudit.results.tables.grids import MAX_CELLS, refuse_past

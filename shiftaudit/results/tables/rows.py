@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from statistics import median_high
 from typing import Any
 
+from shiftaudit.assumptions import Assumptions
 from shiftaudit.results import polarity
-from shiftaudit.results.tables.assumptions import Assumptions
 from shiftaudit.results.tables.columns import Kind, Sheet
 from shiftaudit.results.words import is_missing, slug
 

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from shiftaudit.assumptions import Assumptions, question
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.results import polarity
 from shiftaudit.results.status import Status, status_of
-from shiftaudit.results.tables.assumptions import Assumptions, question
 from shiftaudit.results.tables.cells import BadCell, flag, moments, number, numbers, percent
 from shiftaudit.results.tables.columns import MAX_CLASSES, Kind, Sheet, finding_columns, value_columns
 from shiftaudit.results.tables.grids import MAX_CELLS, refuse_past

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+from shiftaudit.assumptions import Assumptions, question
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.results.tables.assumptions import Assumptions, question
 from shiftaudit.results.tables.attributes import AttributeRows
-from shiftaudit.results.tables.cells import Reader, identifiers
+from shiftaudit.results.tables.cells import identifiers
 from shiftaudit.results.tables.columns import KEYS, Kind, NotATable, Sheet, find_sheet
 from shiftaudit.results.tables.grids import grids
 from shiftaudit.results.tables.labels import LabelRows
@@ -42,7 +42,6 @@ def read_table(
     content: bytes,
     kind: Kind,
     columns: Mapping[str, str],
-    known: Mapping[str, Reader] | None = None,
     assume: Assumptions = _NOTHING_ASSUMED,
     *,
     reports: bool = False,
@@ -53,7 +52,6 @@ def read_table(
         content: The file's bytes.
         kind: What to take from it.
         columns: Our name for each of the user's headings.
-        known: How to read each allow-listed attribute.
         assume: The user's answers to what the table leaves open.
         reports: Whether a labels table's `report` column is returned. Its text must never be stored.
 
@@ -62,13 +60,12 @@ def read_table(
         ShiftAuditError: It is damaged, past a limit, or ambiguous in a way that `assume` does not settle.
     """
     sheet = find_sheet(grids(content), kind, columns, reports=reports and kind == Kind.LABELS)
-    return from_sheet(sheet, kind, known, assume)
+    return from_sheet(sheet, kind, assume)
 
 
 def from_sheet(
     sheet: Sheet,
     kind: Kind,
-    known: Mapping[str, Reader] | None = None,
     assume: Assumptions = _NOTHING_ASSUMED,
 ) -> Table:
     """As `read_table`, for cells that are already under our column names."""

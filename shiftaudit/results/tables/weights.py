@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from shiftaudit.results.tables.assumptions import Assumptions, question
+from shiftaudit.assumptions import Assumptions, question
 from shiftaudit.results.tables.cells import BadCell, number, numbers
 from shiftaudit.results.tables.columns import Kind, Sheet
 from shiftaudit.results.words import is_missing

@@ -3,14 +3,15 @@
 from collections.abc import Iterable
 from typing import Literal, Self
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.plan import Settings
 
 
-class Assumptions(Settings):
+class Assumptions(BaseModel):
     """What to assume where a table can be read in several ways. With no answer, such a table is refused."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     blank: Literal["negative", "unlabelled"] | None = None
     """What an empty label means."""
@@ -48,9 +49,10 @@ class Assumptions(Settings):
                 f"--assume takes NAME=VALUE, where NAME is one of {', '.join(cls.model_fields)}.", name
             ) from None
 
-    def over(self, others: "Assumptions") -> "Assumptions":
-        """These answers, and those of `others` where these are silent."""
-        return others.model_copy(update={name: value for name, value in self if value})
+    @property
+    def given(self) -> dict[str, object]:
+        """The answers, without the questions that have none."""
+        return self.model_dump(exclude_defaults=True)
 
 
 def question(problem: str, name: str, answers: Iterable[str], private: str = "") -> ShiftAuditError:
