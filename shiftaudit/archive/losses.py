@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shiftaudit.archive.archive import Archive
@@ -13,6 +14,8 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.store import Store, Workspace
 from shiftaudit.store.joins import Moment
 from shiftaudit.store.manifest import MANIFEST, Manifest, Segment, lost_files, unlisted
+from shiftaudit.store.schema import Relation
+from shiftaudit.store.store import Commit, read_segments
 
 
 class _Reach(NamedTuple):
@@ -58,10 +61,23 @@ def carry_on_without(store: Store, entries: Sequence[LedgerEntry]) -> None:
             manifest = _from_files(store)
         damaged = manifest.damaged(store.root, thorough=True)
         manifest.segments = [segment for segment in manifest.segments if segment not in damaged]
+        _forget_receipts(Commit(store.root, manifest))
         for name, needed in _reach(entries)._asdict().items():
             setattr(manifest, name, max(getattr(manifest, name), needed))
         manifest.renew()
         manifest.write(store.root)
+
+
+def _forget_receipts(commit: Commit) -> None:
+    """Those of images that were lost, so that their files are read again."""
+    held = [
+        pq.read_table(s.path(commit.root), columns=["image"]) for s in commit.manifest.of(Relation.IMAGES)
+    ]
+    images = pa.array([None, *(image for rows in held for image in rows["image"].to_pylist())], pa.uint64())
+    for segment in commit.manifest.of(Relation.RECEIPTS):
+        rows = read_segments(commit.root, Relation.RECEIPTS, [segment])
+        if len(kept := rows.filter(pc.is_in(rows["image"], images))) < len(rows):
+            commit.replace([segment], kept)
 
 
 def _reach(entries: Sequence[LedgerEntry]) -> _Reach:

@@ -191,10 +191,14 @@ def _read_if_new(
 
 def _is_stored(journal: Journal, request: Request, product: str | None, origin: int, content: int) -> bool:
     """A withdrawn table stays out until a person names it again, or it changes."""
+    loss = max(
+        (act.number for act in journal.standing(ActKind.LOSS)), default=0
+    )  # It may have taken any rows.
     acts = [
         act
         for act in journal.acts
         if act.kind is ActKind.IMPORT
+        and (act.number > loss or act.number in journal.withdrawn)
         and (act.detail["kind"], act.detail["product"]) == (request.kind, product)
     ]
     if request.by_name:

@@ -79,13 +79,15 @@ class FleetWeek:
             for scanner in history.weeks.get(self.week, ())
             for product in history.products
         ]
-        rows = {coverage.tally(pair).fingerprint for pair in sent}
+        ids = {scanner: baseline.id for scanner, baseline in coverage.baselines.items()}
+        rows = {(ids.get(pair.scanner, ""), coverage.tally(pair).fingerprint) for pair in sent}
         taught = []
         for scanner, baseline in coverage.baselines.items():
             for product, selection in history.selections.items():
                 pair, held = Pair(scanner, product), selection.tally(baseline.slots)
                 pooled = range(self.carried(pair).earliest(self.week), self.week)
-                rows |= {held.fingerprint, *(coverage.tally(pair, week).fingerprint for week in pooled)}
+                tallies = [held, *(coverage.tally(pair, week) for week in pooled)]
+                rows |= {(baseline.id, tally.fingerprint) for tally in tallies}
                 taught.append(held)
         carried = {
             key: {p: c.model_dump(exclude_defaults=True) for p, c in by.items()}
@@ -94,14 +96,13 @@ class FleetWeek:
         episodes = sorted(
             (e.topic.kind, e.topic.product or "", e.topic.label or "", e.raised) for e in self.before.episodes
         )
-        baselines = sorted(baseline.id for baseline in coverage.baselines.values())
         retired = [
             act.number
             for act in history.snapshot.journal.standing(ActKind.RETIREMENT)
             if act.detail["from_week"] <= self.week
         ]
         return Marks(
-            inputs=sha256_of([sorted(rows), baselines, carried, episodes, retired]),
+            inputs=sha256_of([sorted(rows), carried, episodes, retired]),
             context=sha256_of(
                 [history.sources.sha256, sorted(taught), sorted(coverage.tally(p)[:4] for p in sent)]
             ),

@@ -133,6 +133,7 @@ def joined_before(store: Store, manifest: Manifest) -> Path | None:
                 join(database)
                 for name in RESULTS:
                     database.table(name).to_parquet(str(draft / name), compression="lz4")
+                    (draft / name).chmod(0o600)
                     with (draft / name).open("rb+") as file:
                         os.fsync(file.fileno())
             draft.rename(folder)

@@ -152,7 +152,8 @@ class Selection:
     def _counted(self) -> tuple[np.ndarray, ...]:
         """By slot, what each field of a Tally adds up. Image ids are random, so sums serve as hashes."""
         images, eligible = self.snapshot.catalogue["image"].to_numpy(), self._eligible
-        told, taught = images.copy(), np.zeros_like(images)
+        told = images ^ self.snapshot.catalogue["id"].to_numpy().astype(np.uint64)
+        taught = np.zeros_like(images)
         for kind, (slots, rows) in self._links.items():
             np.add.at(taught if kind is Kind.LABELS else told, slots, images[slots] ^ rows.astype(np.uint64))
         scored = self._model_scores > 0 if self.product.model else self._described(Kind.SCORES)

@@ -53,7 +53,7 @@ def test_the_workspace_is_owner_only_and_holds_no_identifier(home):
     paths = [home / "workspace", *(home / "workspace").rglob("*")]
     batches = [path for path in paths if path.suffix == ".parquet"]
     text = "".join(f"{pq.read_table(path).to_pylist()}" for path in batches).upper()
-    assert len(batches) == 4
+    assert {path.parent.name for path in batches} >= {"images", "receipts", "rows", "acts"}
     assert "=CMD()" in text
     assert not any(mark in text for mark in ("MARKER", "1.2.98765", "HOSPITAL"))
     assert [path for path in paths if path.stat().st_mode & 0o077] == []

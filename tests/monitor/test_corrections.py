@@ -238,10 +238,22 @@ def test_erasure_reaches_every_file_and_lasts(clinic):
     )["rows"]
 
     def holders():
-        texts = {path: path.read_bytes().decode("latin-1") for path in clinic.workspace.rglob("*") if path.is_file()}
-        texts |= {path: json.dumps(pq.read_table(path).to_pylist(), default=str) for path, text in texts.items() if text.startswith("PAR1")}
+        texts = {
+            path: path.read_bytes().decode("latin-1")
+            for path in clinic.workspace.rglob("*")
+            if path.is_file()
+        }
+        texts |= {
+            path: json.dumps(pq.read_table(path).to_pylist(), default=str)
+            for path, text in texts.items()
+            if text.startswith("PAR1")
+        }
         marks = (case, str(gone["score"]), json.dumps(embedding))
-        return {path.parent.name for path, text in texts.items() if "reports" not in path.parts and any(m in text for m in marks)}
+        return {
+            path.parent.name
+            for path, text in texts.items()
+            if "reports" not in path.parts and any(m in text for m in marks)
+        }
 
     assert {"images", "embeddings", "rows", "frozen"} <= holders()
     with pytest.raises(ShiftAuditError, match="No image is of that patient"):
@@ -305,7 +317,11 @@ def test_new_reports_are_as_readable_as_their_folder(clinic):
     week(clinic, 3)
     audit(clinic)
     paths = ("2026-W13", "2026-W13/report.pdf", "index.html")
-    assert [stat.S_IMODE((clinic.workspace / "reports" / p).stat().st_mode) for p in paths] == [0o750, 0o640, 0o640]
+    assert [stat.S_IMODE((clinic.workspace / "reports" / p).stat().st_mode) for p in paths] == [
+        0o750,
+        0o640,
+        0o640,
+    ]
 
 
 def test_a_p_value_of_zero_is_reproduced():

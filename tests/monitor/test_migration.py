@@ -17,7 +17,7 @@ from shiftaudit.monitor.record import open_record
 from shiftaudit.store import Workspace
 from tests.archive.killer import die_at
 from tests.clinic import Clinic, run, verdicts
-from tests.exports import stored
+from tests.exports import selected
 
 RELEASED = Path(__file__).with_name("fleet_1")
 
@@ -43,9 +43,13 @@ def told(root, recipient):
 def test_it_opens_whole_and_its_sealed_files_stay(clinic):
     status = clinic.run("status", "--json")
     assert (status["images"], status["latest"]["id"]) == (245, "2026-W13")
-    assert [(b["scanner"], b["images"]) for b in status["baselines"]] == [("North / A", 60), ("North / Room 2", 60)]
+    assert [(b["scanner"], b["images"]) for b in status["baselines"]] == [
+        ("North / A", 60),
+        ("North / Room 2", 60),
+    ]
     assert len(status["alarms"]) == 2
-    cases = stored(Workspace.open(clinic.workspace))
+    with selected(Workspace.open(clinic.workspace)) as selection:
+        cases = selection.cases()
     assert (cases.embedded.sum(), len(cases.scores), (cases.labels >= 0).sum()) == (245, 245, 120)
     kinds = [step["kind"] for step in clinic.run("history", "--json")["history"]]
     assert kinds == ["ingest", "import", "import", "baseline", "baseline"]
@@ -66,13 +70,22 @@ def test_a_further_week_builds_on_it_and_repeats_no_notification(clinic):
 
     assert output["written"] == ["2026-W14"]
     assert verdicts(output, field="level")["Room 2"] == "ongoing"
-    assert [point["week"] for point in verdicts(output, field="trend")["Room 2"]] == [f"2026-W{n}" for n in (12, 13, 14)]
-    assert clinic.report("2026-W14")["provenance"]["baselines"] == clinic.report("2026-W13")["provenance"]["baselines"]
+    assert [point["week"] for point in verdicts(output, field="trend")["Room 2"]] == [
+        f"2026-W{n}" for n in (12, 13, 14)
+    ]
+    assert (
+        clinic.report("2026-W14")["provenance"]["baselines"]
+        == clinic.report("2026-W13")["provenance"]["baselines"]
+    )
     assert told(clinic.workspace, "safety") is None
     assert "2 new alarms" in told(clinic.workspace, "newcomer")
     period = ("--from", "2026-03-01", "--to", "2026-04-05", "--out", clinic.root / "summary")
     summary = clinic.run("summary", *period, "--json")
-    assert [scanner["scanner"] for scanner in summary["scanners"]] == ["North / A", "North / D", "North / Room 2"]
+    assert [scanner["scanner"] for scanner in summary["scanners"]] == [
+        "North / A",
+        "North / D",
+        "North / Room 2",
+    ]
     assert [week["signed"] for week in summary["weeks"]] == [True, False, False]
 
 
