@@ -68,6 +68,13 @@ class Report(About):
     text: str
 
 
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Labelled(About):
+    """What is kept of a report: 1, 0 or -1 for each finding."""
+
+    labels: Mapping[str, int]
+
+
 Row = TypeVar("Row", bound=About)
 
 

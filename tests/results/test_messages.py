@@ -10,7 +10,7 @@ from pydicom import dcmread, uid
 
 from shiftaudit import ShiftAuditError
 from shiftaudit.imaging import Rejection
-from shiftaudit.results.messages.mapping import Reports, Results
+from shiftaudit.mappings import Reports, Results
 from shiftaudit.results.messages.reading import MAX_BYTES, read_reports, read_results
 from shiftaudit.results.result import check_one_product, score_tables
 from tests.results import senders

@@ -6,13 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 import hl7
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.results.messages.mapping import MessageFields
+from shiftaudit.mappings import MessageFields
 from shiftaudit.results.messages.tree import Message, Node, NoResult, outermost, plain
+from shiftaudit.results.reports.labelling import MAX_CHARACTERS
 from shiftaudit.results.reports.sentences import is_background
 from shiftaudit.results.words import is_missing, tidy
 
@@ -33,10 +35,19 @@ class _Lookup:
         if path not in self._found:
             self._found[path] = defaultdict(list)
             for node in self._message.find(path):
-                self._found[path][self.root_of(node)].append(node)
+                self._found[path][self._root_of(node)].append(node)
         return self._found[path].get(root) or self._found[path].get(None, [])
 
-    def root_of(self, node: Node) -> Node | None:
+    @cached_property
+    def prose(self) -> dict[Node | None, list[str]]:
+        """Each study's free text, without the sections that give the history or the reason for it."""
+        texts = defaultdict(list)
+        for node in self._message.nodes:
+            if node.prose and not any(is_background(one.names[0]) for one in node.lineage() if one.names):
+                texts[self._root_of(node)].append(node.value)
+        return texts
+
+    def _root_of(self, node: Node) -> Node | None:
         return next((above for above in node.lineage() if above in self._roots), None)
 
 
@@ -77,16 +88,12 @@ class Case:
         }
 
     def text(self) -> str:
-        """The free text, without the sections that give the history or the reason for the study."""
-        if self.paths("text"):
-            return "\n".join(node.value for node in self.nodes("text"))
-        return "\n".join(
-            node.value
-            for node in self.message.nodes
-            if node.prose
-            and self.lookup.root_of(node) in (self.root, None)
-            and not any(is_background(above.names[0]) for above in node.lineage() if above.names)
-        ).strip()
+        """The free text that describes the study."""
+        named = [node.value for node in self.nodes("text")]
+        text = "\n".join(named if self.paths("text") else self.lookup.prose[self.root]).strip()
+        if len(text) > MAX_CHARACTERS:
+            raise ShiftAuditError(f"A report is past the limit of {MAX_CHARACTERS:,} characters.")
+        return text
 
 
 def cases_in(message: Message, mapping: MessageFields) -> Iterator[Case]:

@@ -34,19 +34,19 @@ def hl7_texts(text: str) -> Iterator[str]:
     for line in re.split(r"[\r\n\x0b\x1c]+", text):
         if line.lstrip().startswith(("MSH", "FHS", "BHS", "BTS", "FTS")) and _SEGMENT.match(line.lstrip()):
             if lines:
-                yield "\r".join(lines)
+                yield "".join(lines)
             lines = [line.lstrip()] if line.lstrip().startswith("MSH") else []
         elif lines and line[3:4] == lines[0][3:4] and _SEGMENT.match(line):
-            lines.append(line)
+            lines.append(f"\r{line}")
         elif lines and line.strip():  # A report's own line break, which its sender did not escape.
-            lines[-1] += f"\n{line}"
+            lines.append(f"\n{line}")
     if lines:
-        yield "\r".join(lines)
+        yield "".join(lines)
 
 
 def hl7_message(text: str) -> Message:
     """One message as a tree: a node for each order, which holds its segments and observations."""
-    if sum(map(text.count, {*text[3:6], "&", "\r"})) > MAX_VALUES:
+    if sum(map(text.count, {*text[3:6], "&", "\r", "\n"})) > MAX_VALUES:
         raise ShiftAuditError(f"A message is past the limit of {MAX_VALUES:,} values; split it.")
     try:
         parsed = hl7.parse(text)

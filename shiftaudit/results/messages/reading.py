@@ -1,7 +1,8 @@
 """A file of any form, through a mapping, to results or reports."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,8 +14,8 @@ from shiftaudit.results.messages.cases import cases_in
 from shiftaudit.results.messages.from_hl7 import hl7_message, hl7_texts
 from shiftaudit.results.messages.from_json import json_documents, json_message
 from shiftaudit.results.messages.from_sr import sr_message
-from shiftaudit.results.messages.mapping import Reports, Results
-from shiftaudit.results.messages.scoring import results_in
+from shiftaudit.mappings import Reports, Results
+from shiftaudit.results.messages.scoring import is_result, results_in
 from shiftaudit.results.messages.tree import Message, NoResult
 from shiftaudit.results.result import Report, Result, joined
 
@@ -25,13 +26,15 @@ Row = TypeVar("Row")
 
 
 def is_message_file(path: Path) -> bool:
-    """Whether a file holds DICOM, JSON or HL7, by its first bytes, or by its name where it is damaged."""
+    """Whether a file is DICOM, JSON or HL7, by its name or else by its first bytes."""
+    if path.suffix.lower() in (".json", ".jsonl", ".ndjson", ".hl7", ".dcm"):
+        return True
     try:
         with path.open("rb") as file:
             start = file.read(_START)
     except OSError:
         start = b""
-    return bool(_form(start)) or path.suffix.lower() in (".json", ".jsonl", ".ndjson", ".hl7", ".dcm")
+    return bool(_form(start))
 
 
 def load(path: Path) -> bytes:
@@ -52,16 +55,28 @@ def read_results(content: bytes, mapping: Results) -> list[Result | Rejection]:
     return [*joined(row for row in rows if isinstance(row, Result)), *rejections]
 
 
-def read_reports(content: bytes, mapping: Reports) -> list[Report | Rejection]:
-    """The radiologists' reports in one file, as `read_results` gives results."""
+def read_reports(content: bytes, mapping: Reports, products: Sequence[Results] = ()) -> list[Report | Rejection]:
+    """The radiologists' reports in one file, as `read_results` gives results, but not `products`' own."""
 
     def reports_in(message: Message) -> Iterator[Report]:
+        if any(is_result(message, product) for product in (Results(), *products)):
+            raise NoResult("An AI product's result, which is no label.")
         for case in cases_in(message, mapping):
             if not (text := case.text()):
                 raise NoResult("A message with no report text. A report in PDF or RTF is not read.")
             yield Report(**case.about(), text=text)
 
     return list(each_message(content, reports_in))
+
+
+def fields_of(content: bytes) -> dict[str, str]:
+    """The path of each field in a file's first message, with its first value."""
+    fields: dict[str, str] = {}
+    for message in islice(each_message(content, lambda message: iter([message])), 1):
+        for node in message.nodes if isinstance(message, Message) else ():
+            if node.value:
+                fields.setdefault(node.path, node.value)
+    return fields
 
 
 def each_message(content: bytes, read: Callable[[Message], Iterator[Row]]) -> Iterator[Row | Rejection]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.results.messages.cases import Case, cases_in, identifiers
-from shiftaudit.results.messages.mapping import Results
+from shiftaudit.results.messages.cases import Case, cases_in, identifiers, is_from
+from shiftaudit.mappings import Results
 from shiftaudit.results.messages.tree import (
     Message,
     Node,
@@ -50,8 +50,9 @@ def results_in(message: Message, mapping: Results) -> Iterator[Result]:
             status = Status.SCORED if scores else stated or Status.NEGATIVE
             if status == Status.SCORED:  # One finding may be a number while another is the word "negative".
                 scores = {one.finding: 0.0 for one in found if one.value == Status.NEGATIVE} | scores
+            about = case.about()
             yield Result(
-                **case.about() | ({"images": images} if images else {}),
+                **about | {"images": images or about["images"]},
                 status=status,
                 scores=_checked(scores),
                 thresholds=_thresholds(case, part),
@@ -60,6 +61,14 @@ def results_in(message: Message, mapping: Results) -> Iterator[Result]:
                 model_version=_version(case, mapping, status),
                 sender=message.sender,
             )
+
+
+def is_result(message: Message, mapping: Results) -> bool:
+    """Whether the message shows that it comes from this product, and not from a radiologist."""
+    if mapping.sender:
+        return is_from(message, mapping.sender)
+    paths = mapping.score.values() if isinstance(mapping.score, dict) else filter(None, [mapping.score])
+    return any(map(message.find, paths)) or (message.form == "SR" and not message.by_person)
 
 
 def _scores(case: Case, mapping: Results) -> list[_Score]:

@@ -24,7 +24,7 @@ _SEEN = (
 )
 _NEW_STATEMENT = (
     r"but|however|(?:al)?though|except|apart from|aside from|other than|besides|whereas|while|otherwise|yet"
-    r"|there (?:is|are|has|have|remains?)(?! been)|now"
+    r"|there (?:is|are|has|have|remains?)(?! been)|now(?! resolved| cleared| absent| gone)"
 )
 _DESCRIBED = (
     r"(?:small|tiny|trace|mild|minimal|moderate|severe|large(?= left| right| bilateral)|stable|unchanged"
@@ -41,10 +41,12 @@ _BEFORE = re.compile(
     r"(?: \w+ly)? (?:exclude|rule out)|possibl[ey]|possibility|may|might|could|question(?:able|ed)?|query"
     r"|suspect(?:ed)?|suspicio(?:us|n)|concern(?:ing)? for|worrisome|equivocal|indeterminate|uncertain"
     r"|unclear|differential|perhaps|maybe|versus|vs|whether)"
-    r"|(?P<denied>no(?! longer)|not|\w+n't|without|neither|nor|nil|negative for|free of|clear of|absent"
-    r"|absence of|lack of|resolution of|resolved|clearing of|rather than|unlikely|ruled out|excludes)"
+    r"|(?P<denied>no(?! longer \w+(?:ed|en)\b)|not|\w+n't|without|neither|nor|nil|negative for"
+    r"|free of|clear of|absent|absence of|lack of|resolution of"
+    r"|resolved|clearing of|rather than|unlikely|ruled out|excludes)"
     r"|(?P<elsewhere>history of|hx of|h/o|status post|s/p|treated for|risk (?:of|for)|rule out|r/o|to exclude"
-    r"|(?:evaluat\w+|assess\w*|check|monitor\w*|look\w*|screen\w*|sensitiv\w+|detection) (?:for|of|in)|if"
+    r"|(?:evaluat\w+|assess\w*|check|monitor\w*|look\w*|screen\w*|sensitiv\w+|detection) (?:for|of|in)(?! the)"
+    r"|if|follow[ -]?up (?:of|for)(?! the)"
     r"|(?:prior|previous)(?=(?: (?:left|right|sided))* $))"
     rf"|(?P<fresh>{_NEW_STATEMENT})"
     r")(?!\w)|(?P<asked>\?)"
@@ -53,19 +55,23 @@ _AFTER = re.compile(
     r"\b(?:"
     r"(?P<doubted>(?:cannot|can ?not|can't|not|difficult to)(?: \w+){0,3}? (?:excluded?|ruled? out)"
     r"|(?:is|are|remains?) (?:also )?(?:possible|suspected|questioned|questionable|equivocal|a possibility"
-    r"|a consideration)|(?:may|might|could) (?:also )?be (?:present|considered)|in the differential)"
+    r"|a consideration)|(?:may|might|could|should) (?:also )?be (?:present|considered)|less likely"
+    r"|in the differential)"
     r"|(?P<steady>(?:not|\w+ly(?<!completely)(?<!fully)(?<!entirely)(?<!essentially)|almost(?: \w+ly)?"
     r"|nearly \w+ly|not \w+ly|not yet) (?:resolved|cleared))"
     rf"|(?P<denied>(?:not|no longer)(?: \w+){{0,2}}?[ -]{_SEEN}"
-    r"|resolved|cleared|absent|ruled out|excluded|unlikely)"
+    r"|resolved|cleared|gone|absent|ruled out|excluded|unlikely)"
     rf"|(?P<fresh>{_NEW_STATEMENT}|with|without|no|and (?:the|an?)|{_SEEN}|persists?)"
     r")\b"
 )
 _ANSWER = re.compile(r" ?[:?=-] ?(?:(no|none|nil|negative|absent)(?: \w+)?$|(yes|present|positive)\b)")
 _ALTERNATIVE = re.compile(r" (?:versus|vs)\b| ?\?$")
 # "No pneumothorax, small left effusion" affirms the effusion. "No mass, large effusion or edema" does not.
-_NEXT_ITEM = re.compile(rf"(?:,|\band|\bwith) {_DESCRIBED}\b|:(?<!following:)| - ")
-_OWN_VERB = re.compile(r"[\w ]{0,30}? (?:persists?|remains?|(?:is|are) (?:again|stable|unchanged|present))\b")
+_NEXT_ITEM = re.compile(rf"(?:,|\band|\bwith) {_DESCRIBED}\b|(?<=\w):(?<!following:)| - ")
+_OWN_VERB = re.compile(
+    r"[\w ]{0,30}? (?:persists?|remains?|(?:is|are) (?:again|stable|unchanged|present|larger|smaller)"
+    r"|ha(?:s|ve) (?:\w+ly )?(?:increased|decreased|grown|worsened|improved))\b"
+)
 _LIST_GOES_ON = re.compile(r"\bn?or\b")
 _SAME_SUBJECT = re.compile(r"\b(?:or|and|which|now|are|have)\b|, (?:has |is )?$")
 _ALREADY_SAID = re.compile(r"\b(?:is|are) .*(?:,|\band\b)")
@@ -100,6 +106,8 @@ def _cue_before(before: str, after: str) -> str | None:
             kind, reached = cue.lastgroup, cue.end()
     between = before[reached:]
     if kind is None or _EARLIER_SIGHTING.match(between):
+        return None
+    if kind == "elsewhere" and _OWN_VERB.match(after):
         return None
     item = _NEXT_ITEM.search(between)
     own_statement = item or (("," in between or " and " in between) and _OWN_VERB.match(after))

@@ -11,7 +11,7 @@ from shiftaudit.results.reports.phrases import BUILT_IN, Phrases, built_in_name,
 from shiftaudit.results.reports.sentences import sentences
 
 UNCERTAIN = -1
-MAX_CHARACTERS = 1_000_000
+MAX_CHARACTERS = 200_000
 
 _LABELS = {Stance.DENIED: 0, Stance.DOUBTED: UNCERTAIN, Stance.AFFIRMED: 1}
 _NOT_FINDINGS = re.compile(r"(ab)?normal|positive|negative|(no )?findings?|label|score|")
@@ -19,7 +19,8 @@ _NOT_FINDINGS = re.compile(r"(ab)?normal|positive|negative|(no )?findings?|label
 _ENGLISH = re.compile(
     r"\b(?:the|is|are|of|and|with|without|within|clear|lungs?|heart|chest|acute|unremarkable|unchanged|left"
     r"|right|negative|nad|changes?|findings?|abnormalit\w+|disease|mild|small|effusions?|pneumonia"
-    r"|cardiomegaly|atelectasis)\b|^(?:no|normal)(?: [a-z]+){0,3}$",
+    r"|cardiomegaly|atelectasis|by|or|at|seen|noted|cardiac|size|opacity|opacities|lobe|ribs?|tubes?|study"
+    r"|possible|healed|spine|catheter|scarring|bones?)\b|^(?:no|normal)(?: [a-z]+){0,3}$",
     re.MULTILINE,
 )
 # Several languages spell "pneumothorax" as English does, and deny it in words of their own.
@@ -99,5 +100,6 @@ def _highest_stance(lines: str, pattern: re.Pattern[str]) -> Stance | None:
                 lines[start : end if end >= 0 else None], mention.start() - start, mention.end() - start
             )
             said = min(said, Stance.DOUBTED) if mention["hints"] else said
-            highest = max(said, highest or Stance.DENIED)
+            if (highest := max(said, highest or Stance.DENIED)) == Stance.AFFIRMED:
+                break
     return highest

@@ -32,7 +32,7 @@ def _within(words: int) -> str:
 
 
 _HEART = r"(?:heart|cardiac|cardio-?mediastinal|cardiopericardial|cardiothoracic ratio)"
-_BEFORE_SIZE = r"(?: (?!normal|unremarkable|with|pulmonary|aort|hil|thyroid)[\w-]+:?){0,7}?:? "
+_BEFORE_SIZE = r"(?: (?!normal|unremarkable|with|by\b|mediastin|pulmonary|aort|hil|thyroid)[\w-]+:?){0,7}?:? "
 
 BUILT_IN = {
     "atelectasis": Phrases(

@@ -19,10 +19,11 @@ _DESCRIPTION = (
 _BACKGROUND_NAME = re.compile(rf"(?:{_BACKGROUND})(?: ?/ ?(?:{_BACKGROUND}))?")
 # A heading ends in a colon or a dash, or has a line to itself.
 _HEADING = re.compile(
-    rf"(?:^|(?<=[.?] )|(?<=  )|(?<=/))[ #*]*(?:({_BACKGROUND})|{_DESCRIPTION})(?:\(s\))?[ *]*(?::|- |$)"
+    rf"(?:^|(?<=[.?] )|(?<=  )|(?<=/))[ #*]{{0,8}}(?:({_BACKGROUND})|{_DESCRIPTION})(?:\(s\))?[ *]{{0,4}}(?::|- |$)"
     r"|\b(?:findings?|impressions?|conclusions?) ?:",
     re.MULTILINE | re.IGNORECASE,
 )
+_SPACES, _BLANK_LINES = re.compile(" {3,}"), re.compile("\n{3,}")
 _MARKUP = re.compile(r"</?[a-zA-Z][^<>]{0,200}>")
 # A line that stops on one of these words, or before a small letter, was only wrapped.
 _WRAPPED = re.compile(
@@ -46,6 +47,7 @@ def sentences(report: str) -> list[str]:
     if not report.isascii():
         report = unicodedata.normalize("NFKC", report)
     text = html.unescape(_MARKUP.sub("\n", report)).replace("\r\n", "\n").translate(_PLAIN)
+    text = _BLANK_LINES.sub("\n\n", _SPACES.sub("  ", text).replace("  \n", "\n").replace(" \n", "\n"))
     described = _WRAPPED.sub(r"\1 ", "\n\n".join(_described(text))).lower()
     return [" ".join(words) for part in _SENTENCE_END.split(described) if (words := part.split())]
 

@@ -1,0 +1,89 @@
+"""Many files of messages, gathered into tables that are imported as one."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from shiftaudit.errors import ShiftAuditError
+from shiftaudit.imaging import Rejection
+from shiftaudit.mappings import Reports, Results
+from shiftaudit.results.messages.reading import read_reports
+from shiftaudit.results.reports.cells import report_labels, unreadable_notices
+from shiftaudit.results.result import (
+    UNNAMED,
+    Labelled,
+    Result,
+    as_table,
+    check_one_product,
+    newest_by_key,
+    score_tables,
+)
+from shiftaudit.results.tables import Kind, Table
+
+_ROUNDING = 0.02
+
+
+@dataclass(repr=False)
+class Delivery:
+    """What a set of files held for one product. It keeps no report text."""
+
+    results: list[Result] = field(default_factory=list)
+    labelled: list[Labelled] = field(default_factory=list)
+    unread: Counter[Rejection] = field(default_factory=Counter)
+    stamps: list[int] = field(default_factory=list)
+    """The hashes of the files that need not be read again."""
+
+    def __bool__(self) -> bool:
+        return bool(self.results or self.labelled)
+
+    def add(self, rows: Sequence[Result | Labelled | Rejection], stamp: int = 0) -> None:
+        """Take one file's rows. A file with nothing but a broken message may yet be completed."""
+        self.results += [row for row in rows if isinstance(row, Result)]
+        self.labelled += [row for row in rows if isinstance(row, Labelled)]
+        self.unread.update(row for row in rows if isinstance(row, Rejection))
+        if not all(isinstance(row, Rejection) and row.outcome == "broken" for row in rows):
+            self.stamps.append(stamp)
+
+    @property
+    def notices(self) -> list[str]:
+        """Counts and fixed sentences only."""
+        words = {"skipped": "passed over", "broken": "broken"}
+        return [f"Messages {words[one.outcome]}: {count:,}. {one.reason}" for one, count in self.unread.items()]
+
+    @property
+    def sender(self) -> str | None:
+        return next((result.sender for result in self.results if result.scores and result.sender), None)
+
+    @property
+    def independent_findings(self) -> bool:
+        """Whether the results name findings, and not classes whose probabilities add up to 1."""
+        named = [result for result in self.results if result.scores and UNNAMED not in result.scores]
+        return any(one.rest_negative or abs(sum(one.scores.values()) - 1) > _ROUNDING for one in named)
+
+    def tables(self, mapping: Results) -> list[Table]:
+        """One for each kind of key, the most exact last, so that it counts where two describe one image."""
+        check_one_product(
+            self.results, sender_named=bool(mapping.sender), missing_named=bool(mapping.missing_finding)
+        )
+        if len({UNNAMED in result.scores for result in self.results if result.scores}) > 1:
+            raise ShiftAuditError(
+                "Some results name their findings and others do not; set `finding` under the product's "
+                'results in the plan, to "" if all are one score.'
+            )
+        tables = score_tables(self.results) + [
+            as_table(Kind.REPORTS, column, {key: dict(row.labels) for key, row in rows.items()})
+            for column, rows in newest_by_key(self.labelled).items()
+        ]
+        tables.sort(key=lambda table: ("accession_number", "study_instance_uid", table.key_column).index(table.key_column))
+        notices = (*self.notices, *unreadable_notices(row.labels for row in self.labelled))
+        return [*tables[:-1], *(replace(last, notices=notices) for last in tables[-1:])]
+
+
+def labelled_reports(content: bytes, mapping: Reports, products: Iterable[Results]) -> Iterator[Labelled | Rejection]:
+    """The labels of each report in a file. A product's own words are no report."""
+    for row in read_reports(content, mapping, list(products)):
+        if isinstance(row, Rejection):
+            yield row
+        else:
+            about = {name: value for name, value in vars(row).items() if name != "text"}
+            yield Labelled(**about, labels=report_labels([row.text], mapping.phrases)[0])
