@@ -55,4 +55,6 @@ def pooled(parts: Iterable[LabelAgreement]) -> list[LabelAgreement]:
         totals.setdefault((part.product, part.label), Counter()).update(
             part.model_dump(exclude={"product", "label"})
         )
-    return [LabelAgreement(product=product, label=label, **counts) for (product, label), counts in totals.items()]
+    return [
+        LabelAgreement(product=product, label=label, **counts) for (product, label), counts in totals.items()
+    ]

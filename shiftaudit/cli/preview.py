@@ -10,7 +10,6 @@ from shiftaudit.cli.terminal import JsonOption, PlanOption, notice, print_json, 
 from shiftaudit.errors import ShiftAuditError
 
 if TYPE_CHECKING:
-    from shiftaudit.imaging import Rejection
     from shiftaudit.plan import Plan
     from shiftaudit.results.result import About, Result
 

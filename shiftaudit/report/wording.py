@@ -94,6 +94,10 @@ EVENTS = {
         "Restore the earlier encoder, or set new baselines with this one.",
     ),
     "broken_files": ("More files than usual are broken", "Ask the PACS team to check the export."),
+    "new_threshold": (
+        "The product's threshold changed",
+        "Ask the vendor why, and set a new baseline once the change is accepted.",
+    ),
     "missing_scores": (
         "More images than usual have no score",
         "Check that the model is running and that its scores are imported.",

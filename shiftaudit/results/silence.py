@@ -5,10 +5,12 @@ from math import lgamma, log
 import numpy as np
 
 RARE = 1e-4
-"""The chance below which a run of days without any result is put down to the feed, and not to the patients."""
+"""The chance below which a run of days with no result is put down to the feed, not to the patients."""
 
 
-def silent_negatives(heard: np.ndarray, scanner: np.ndarray, patient: np.ndarray, day: np.ndarray) -> np.ndarray:
+def silent_negatives(
+    heard: np.ndarray, scanner: np.ndarray, patient: np.ndarray, day: np.ndarray
+) -> np.ndarray:
     """Which images may be taken for negative because the product said nothing about them.
 
     All are, except on a scanner that the product has never answered, and in a run of days that is too long
@@ -25,7 +27,9 @@ def silent_negatives(heard: np.ndarray, scanner: np.ndarray, patient: np.ndarray
     dated = np.isin(scanner, served) & ~np.isnat(day)
     groups = [(dated, RARE), *((dated & (scanner == one), RARE / len(served)) for one in served)]
     for members, rare in groups:
-        negative[members] &= ~_in_outage(heard[members], patient[members], day[members].astype(np.int64), rare)
+        negative[members] &= ~_in_outage(
+            heard[members], patient[members], day[members].astype(np.int64), rare
+        )
     return negative
 
 
@@ -34,7 +38,8 @@ def _in_outage(heard: np.ndarray, patient: np.ndarray, day: np.ndarray, rare: fl
     days, day_of = np.unique(day, return_inverse=True)
     visit = patient.astype(np.int64) * len(days) + day_of
     visits, answered = (
-        np.bincount(np.unique(some) % max(len(days), 1), minlength=len(days)) for some in (visit, visit[heard])
+        np.bincount(np.unique(some) % max(len(days), 1), minlength=len(days))
+        for some in (visit, visit[heard])
     )
     run_of = np.cumsum(answered > 0)
     lengths = np.bincount(run_of, visits * (answered == 0))

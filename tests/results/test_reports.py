@@ -69,7 +69,11 @@ DENIED = {
         "There is no longer any effusion.",
     ],
     "Nodule": ["No suspicious nodules.", "No new nodule.", "Thyroid nodule is noted."],
-    "Cardiomegaly": ["The heart is not enlarged.", "Heart size is normal with enlarged hila.", "Cardiac silhouette obscured by a large mass."],
+    "Cardiomegaly": [
+        "The heart is not enlarged.",
+        "Heart size is normal with enlarged hila.",
+        "Cardiac silhouette obscured by a large mass.",
+    ],
     "Edema": ["Soft tissue edema of the neck.", "Cardiomegaly without edema."],
     "Pneumothorax": [
         "Prior pneumothorax. Lungs clear.",

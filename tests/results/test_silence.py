@@ -6,7 +6,9 @@ from shiftaudit.results.silence import silent_negatives
 def fleet(rng, scanners, days, rate=0.2, a_day=8, views=1):
     scanner, day = (grid.ravel().repeat(a_day) for grid in np.mgrid[:scanners, :days])
     heard = rng.random(len(day)) < rate
-    return [column.repeat(views) for column in (heard, scanner, np.arange(len(day)), day.astype("datetime64[D]"))]
+    return [
+        column.repeat(views) for column in (heard, scanner, np.arange(len(day)), day.astype("datetime64[D]"))
+    ]
 
 
 def test_chance_seldom_passes_for_an_outage_even_with_four_views_to_a_patient():

@@ -48,7 +48,9 @@ class Delivery:
     def notices(self) -> list[str]:
         """Counts and fixed sentences only."""
         words = {"skipped": "passed over", "broken": "broken"}
-        return [f"Messages {words[one.outcome]}: {count:,}. {one.reason}" for one, count in self.unread.items()]
+        return [
+            f"Messages {words[one.outcome]}: {count:,}. {one.reason}" for one, count in self.unread.items()
+        ]
 
     @property
     def sender(self) -> str | None:
@@ -74,12 +76,18 @@ class Delivery:
             as_table(Kind.REPORTS, column, {key: dict(row.labels) for key, row in rows.items()})
             for column, rows in newest_by_key(self.labelled).items()
         ]
-        tables.sort(key=lambda table: ("accession_number", "study_instance_uid", table.key_column).index(table.key_column))
+        tables.sort(
+            key=lambda table: ("accession_number", "study_instance_uid", table.key_column).index(
+                table.key_column
+            )
+        )
         notices = (*self.notices, *unreadable_notices(row.labels for row in self.labelled))
         return [*tables[:-1], *(replace(last, notices=notices) for last in tables[-1:])]
 
 
-def labelled_reports(content: bytes, mapping: Reports, products: Iterable[Results]) -> Iterator[Labelled | Rejection]:
+def labelled_reports(
+    content: bytes, mapping: Reports, products: Iterable[Results]
+) -> Iterator[Labelled | Rejection]:
     """The labels of each report in a file. A product's own words are no report."""
     for row in read_reports(content, mapping, list(products)):
         if isinstance(row, Rejection):

@@ -9,12 +9,12 @@ from typing import TypeVar
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import Rejection
 from shiftaudit.imaging.dicom import is_dicom
+from shiftaudit.mappings import Reports, Results
 from shiftaudit.results.decoding import decoded
 from shiftaudit.results.messages.cases import cases_in
 from shiftaudit.results.messages.from_hl7 import hl7_message, hl7_texts
 from shiftaudit.results.messages.from_json import json_documents, json_message
 from shiftaudit.results.messages.from_sr import sr_message
-from shiftaudit.mappings import Reports, Results
 from shiftaudit.results.messages.scoring import is_result, results_in
 from shiftaudit.results.messages.tree import Message, NoResult
 from shiftaudit.results.result import Report, Result, joined
@@ -55,7 +55,9 @@ def read_results(content: bytes, mapping: Results) -> list[Result | Rejection]:
     return [*joined(row for row in rows if isinstance(row, Result)), *rejections]
 
 
-def read_reports(content: bytes, mapping: Reports, products: Sequence[Results] = ()) -> list[Report | Rejection]:
+def read_reports(
+    content: bytes, mapping: Reports, products: Sequence[Results] = ()
+) -> list[Report | Rejection]:
     """The radiologists' reports in one file, as `read_results` gives results, but not `products`' own."""
 
     def reports_in(message: Message) -> Iterator[Report]:

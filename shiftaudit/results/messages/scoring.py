@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.results.messages.cases import Case, cases_in, identifiers, is_from
 from shiftaudit.mappings import Results
+from shiftaudit.results.messages.cases import Case, cases_in, identifiers, is_from
 from shiftaudit.results.messages.tree import (
     Message,
     Node,

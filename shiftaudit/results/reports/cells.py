@@ -18,7 +18,7 @@ def stored_name(finding: str) -> str:
 
 
 def report_labels(texts: Sequence[str], phrases: Mapping[str, Sequence[str]]) -> list[dict[str, int]]:
-    """Every finding that has phrases is labelled, since the text is not kept for a product that comes later."""
+    """Label every finding that has phrases, since the text is not kept for products that come later."""
     findings = list(dict.fromkeys([*BUILT_IN, *map(stored_name, phrases)]))
     labels = labels_from_reports(texts, findings, phrases=phrases)
     return [dict(zip(findings, row, strict=True)) for row in labels.tolist()]
