@@ -67,6 +67,17 @@ def ablations() -> list[Ablation]:
         reference, target = then(chest(250), inflated)(rng)
         return tuple(c.replace(features=None, scores=(c.scores > 0.5) * 1.0) for c in (reference, target))
 
+    def pneumonia(rng: np.random.Generator) -> tuple[Cohort, Cohort]:
+        ill = Cohort(children.features, 1 - children.scores[:, 0], children.labels > 0)
+        return Scenario(Verdict.MIXED, 1000, (0.5, 0.5), (0.2, 0.8)).draw(ill, 250, rng)
+
+    def leaning(rng: np.random.Generator) -> tuple[Cohort, Cohort]:
+        def bare(c: Cohort) -> Cohort:
+            scores = expit(logit(c.scores[:, 1]) + 0.5 * (c.attributes["view"] == "AP"))
+            return Cohort(None, scores, c.labels, attributes=c.attributes)
+
+        return tuple(map(bare, chest(200, headers=True, **FRONT)(rng)))
+
     def miscoded(target: Cohort) -> dict[str, object]:
         return {"attributes": target.attributes | {"view": np.full(len(target), "AP")}}
 
@@ -78,7 +89,7 @@ def ablations() -> list[Ablation]:
 
     women, outbreak = {"attribute": "sex", "value": "F", "attribute_share": 0.75}, pediatric((0.1, 0.3, 0.6))
     return [
-        Ablation("Coarse view", view("coarse"), "75% women", "covariate", chest(150, **women)),
+        Ablation("Coarse view", view("coarse"), "75% women", "covariate", chest(200, **women)),
         Ablation("Fine view", view("fine"), "20% sharpened", "covariate", chest(100, altered_share=0.2)),
         Ablation(
             "Subgroups view",
@@ -113,30 +124,16 @@ def ablations() -> list[Ablation]:
         Ablation(
             "Drag read from a strong model",
             {"SCORE_DRAG_WEIGHT": inf},
-            "Pediatric, 30% normal, reprocessed",
+            "Pneumonia from 50% to 80%, reprocessed",
             "mixed",
-            then(pediatric((0.3, 0.45, 0.25)), displaced),
+            then(pneumonia, displaced),
         ),
         Ablation(
             "Adjusting for headers",
             {"ADJUSTED_LEVEL": 0},
-            "70% AP views",
+            "70% AP views, no pixels, a model that leans on the view",
             "covariate",
-            chest(200, headers=True, **FRONT),
-        ),
-        Ablation(
-            "Adjusting for subgroups",
-            {"SUBGROUPS_LEAVE": -inf},
-            "70% AP views, no header",
-            "covariate",
-            chest(200, **FRONT),
-        ),
-        Ablation(
-            "Only if they explain the shift",
-            {"SUBGROUPS_LEAVE": inf},
-            "More findings, half sharpened",
-            "mixed",
-            chest(250, altered_share=0.5, **SICKER),
+            leaning,
         ),
         Ablation(
             "A header must move the images",

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +11,6 @@ from shiftaudit.stats import tuning
 from shiftaudit.stats.evidence import Evidence
 from shiftaudit.stats.images import orthonormal
 from shiftaudit.stats.mixture import Mixture
-from shiftaudit.stats.significance import MeanTest
 
 
 @dataclass(frozen=True)
@@ -33,8 +31,10 @@ class Drag:
     def steadiest(self) -> Reading:
         """For each condition, the reading that gives its prevalence most precisely despite the drag."""
         conditions = self.evidence.signals.conditions
-        steady = self.nuisance is not None and self.of_images
-        readings = [steady or self._of_best, self._of_scores]
+        readings = [self.of_images] if self.of_images else []
+        if self.nuisance is None or not readings:
+            readings.append(self._of_best)
+        readings.append(self._of_scores)
         noise = 1 / conditions.pool.effective_patients
         precision = [
             np.square(conditions.separation(r.signal)) / np.bincount(conditions.owner, noise + r.drag)
@@ -58,7 +58,7 @@ class Drag:
             processing = tuning.NUISANCE_WEIGHT * moves.T @ moves / len(moves)
             signal = probe.predict(conditions.centred, conditions.rows, processing)
             drag = np.dot(tuning.STEADY_DRAG_WEIGHTS, [self._spill(processing), self._plain_spill])
-        return Reading(self._case_mix.removed_from(signal), np.full(signal.shape[1], drag))
+        return Reading(self._at_equal_headers(signal), np.full(signal.shape[1], drag))
 
     @cached_property
     def _of_best(self) -> Reading:
@@ -68,10 +68,10 @@ class Drag:
         p_values += 1
         for tests in evidence.output_tests.values():
             for column, test in tests.items():
-                misfit[column] += max(test.excess, 0) / len(evidence.output_tests)
+                misfit[column] += max(test.excess, 0)
                 p_values[column] = min(p_values[column], test.p_value * len(evidence.output_tests))
         drag = np.maximum(misfit * (p_values < tuning.MISFIT_LEVEL), tuning.DRAG_WEIGHT * self._plain_spill)
-        return Reading(self._case_mix.removed_from(evidence.signals.best), drag)
+        return Reading(self._at_equal_headers(evidence.signals.best), drag)
 
     @cached_property
     def _of_scores(self) -> Reading:
@@ -113,7 +113,7 @@ class Drag:
         basis = orthonormal(images.class_directions[:, :width] @ whitener.T)
         whitener -= basis @ (basis.T @ whitener)
         weights = np.square(whitener).sum(axis=0)
-        shift = images.displacement[:width] - self._case_mix.effect_on(probe.inputs)
+        shift = images.displacement[:width] - self._moved_by_headers(probe.inputs)
         size = np.square(whitener @ shift).sum() - weights @ images.noise[:width]
         return max(float(size), 0) / max(float(weights.sum()), 1)
 
@@ -124,49 +124,30 @@ class Drag:
         return np.atleast_2d(np.cov(self.evidence.probe.inputs[self.evidence.pool.reference].T))
 
     @cached_property
-    def _case_mix(self) -> "_CaseMix":
-        """The headers that moved and show in the images or, failing those, the embeddings' own subgroups."""
+    def _headers(self) -> NDArray:
+        """Columns for the headers that moved, such as the share of AP views."""
         evidence = self.evidence
         columns = {attribute.name: attribute.columns for attribute in evidence.attributes}
-        moved = [columns[name][level] for (name, level), t in evidence.attribute_tests.items() if _moved(t)]
-        if moved or evidence.components is None or evidence.images is None:
-            return _CaseMix.of(evidence, moved)
-        subgroups = dict(enumerate(evidence.components.subgroups.T))
-        moved = [subgroups[i] for i, test in evidence.changes(subgroups).items() if _moved(test)]
-        case_mix, scales = _CaseMix.of(evidence, moved), evidence.components.damping(tuning.PROBE_RANK)
-        before = evidence.images.displacement
-        after = before - case_mix.effect_on(evidence.components.values)
-        sizes = [np.square(scales) @ (np.square(shift) - evidence.images.noise) for shift in (before, after)]
-        # Processing drags the subgroups too, and to adjust for that would drag the signal.
-        return case_mix if sizes[1] < tuning.SUBGROUPS_LEAVE * sizes[0] else _CaseMix.of(evidence, [])
+        moved = [
+            columns[name][level]
+            for (name, level), test in evidence.attribute_tests.items()
+            if test.p_value < tuning.ADJUSTED_LEVEL and abs(test.difference) < tuning.ADJUSTED_MOVE
+        ]
+        design = np.array(moved, np.float32).reshape(len(moved), len(evidence.pool)).T
+        return np.nan_to_num(design - np.nanmean(design, axis=0))
 
+    def _effects(self, values: NDArray) -> NDArray:
+        """Of those headers on `values`, by regression within each class."""
+        within = self.evidence.mixture.within(self._headers)
+        return np.linalg.pinv(within, rcond=1e-4) @ values[self.evidence.conditions.rows]
 
-@dataclass(frozen=True)
-class _CaseMix:
-    """Columns that moved, such as the share of AP views, whose effect can be learnt within each class."""
+    def _at_equal_headers(self, signal: NDArray) -> NDArray:
+        return signal - self._headers @ self._effects(signal)
 
-    design: NDArray
-    regression: NDArray
-    rows: NDArray
-    change: NDArray
-    """Of each column, beyond what the class mix explains."""
-
-    @classmethod
-    def of(cls, evidence: Evidence, columns: list[NDArray]) -> Self:
-        mixture, rows = evidence.mixture, evidence.conditions.rows
-        design = np.array(columns, np.float32).reshape(len(columns), len(evidence.pool)).T
-        design = np.nan_to_num(design - np.nanmean(design, axis=0))
-        change = evidence.pool.difference(design) - mixture.weights @ design[rows]
-        return cls(design, np.linalg.pinv(mixture.within(design), rcond=1e-4), rows, change)
-
-    def removed_from(self, values: NDArray) -> NDArray:
-        return values - self.design @ (self.regression @ values[self.rows])
-
-    def effect_on(self, values: NDArray) -> NDArray:
-        """How far the change moves the mean of `values`."""
-        return self.change @ self.regression @ values[self.rows]
-
-
-def _moved(test: MeanTest) -> bool:
-    """A move of over one standard deviation leaves the range in which its effect can be learnt."""
-    return test.p_value < tuning.ADJUSTED_LEVEL and abs(test.difference) < 1
+    def _moved_by_headers(self, values: NDArray) -> NDArray:
+        """How far the headers' change, beyond what the class mix explains, moves the mean of `values`."""
+        evidence, headers = self.evidence, self._headers
+        change = (
+            evidence.pool.difference(headers) - evidence.mixture.weights @ headers[evidence.conditions.rows]
+        )
+        return change @ self._effects(values)
