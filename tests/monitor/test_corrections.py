@@ -293,7 +293,7 @@ def test_a_store_that_lost_data_is_named_and_refused_until_the_loss_is_accepted(
         assert "Monitoring has stopped" in message.body
 
     clinic.run("accept-loss", *WHO)
-    clinic.deliver("feed/3")
+    clinic.deliver("feed")
     assert (count(clinic, "images JOIN scores USING (case_id)"), alarms(audit(clinic))) == (256, set())
     assert run("verify", clinic.workspace, "--json")["intact"]
 
