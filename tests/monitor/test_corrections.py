@@ -231,11 +231,8 @@ def test_a_finding_that_a_vendor_adds_is_an_event(clinic):
 def test_erasure_reaches_every_file_and_lasts(clinic):
     clinic.run("compare", clinic.root / "feed/0", clinic.root / "feed/2", "--out", clinic.root / "compared")
     gone = clinic.rows[150]
-    [[case, embedding]] = clinic.run(
-        "query",
-        f"SELECT case_id, embedding FROM embeddings JOIN scores USING (case_id) WHERE score = {gone['score']}::DOUBLE",
-        "--json",
-    )["rows"]
+    query = "SELECT case_id, embedding FROM embeddings JOIN scores USING (case_id) WHERE score = {}::DOUBLE"
+    [[case, embedding]] = clinic.run("query", query.format(gone["score"]), "--json")["rows"]
 
     def holders():
         texts = {
