@@ -111,7 +111,8 @@ def _run_length(stream: bytes, shape: tuple[int, int], samples: int, allocated: 
     size = shape[0] * shape[1]
     planes = np.empty((count, size + 256), np.uint8)  # Some writers' padding decodes to extra bytes.
     for plane, (start, end) in zip(planes, pairwise([*offsets[:count], len(stream)]), strict=True):
-        if len(imagecodecs.packbits_decode(memoryview(stream)[start:end], out=plane.data)) < size:
+        segment: Any = memoryview(stream)[start:end]  # Not copied. The decoder takes more than it declares.
+        if len(imagecodecs.packbits_decode(segment, out=plane.data)) < size:
             raise BrokenImage(reasons.CUT_SHORT)
     values = planes[:, :size]
     if allocated == 16:
