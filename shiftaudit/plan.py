@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     FiniteFloat,
@@ -19,6 +20,7 @@ from pydantic import (
 
 from shiftaudit.assumptions import Assumptions
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.pacs import DicomWeb
 
 SOLE_PRODUCT = "model"
 """The name of the product that [model] describes."""
@@ -30,6 +32,27 @@ def _beside_file(path: Path, info: ValidationInfo) -> Path:
 
 Location = Annotated[Path, AfterValidator(_beside_file)]
 """A path that, when relative, starts from the folder of the file that names it."""
+
+
+def parse_place(text: str | Path | DicomWeb) -> Path | DicomWeb:
+    """What a user typed for a source: the address of a PACS, or else a path."""
+    if not isinstance(text, str):
+        return text
+    try:
+        return DicomWeb.model_validate(text) if DicomWeb.is_address(text) else Path(text)
+    except ValidationError as error:
+        raise ShiftAuditError(_faults(error)) from None
+
+
+Place = Annotated[Location | DicomWeb, BeforeValidator(parse_place)]
+
+
+def _faults(error: ValidationError) -> str:
+    faults = (
+        f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+        for e in error.errors()
+    )
+    return f"Correct these settings: {'; '.join(faults)}."
 
 
 class Settings(BaseModel):
@@ -49,13 +72,8 @@ class Settings(BaseModel):
         except tomllib.TOMLDecodeError as error:
             problem = f"A settings file is not valid TOML: {error}. Put Windows paths in 'single quotes'."
         except ValidationError as error:
-            faults = (
-                f"{_setting(e['loc'])}: {e['msg'].removeprefix('Value error, ')}".removeprefix(": ")
-                for e in error.errors()
-            )
-            problem = f"Correct these settings: {'; '.join(faults)}."
-            whole = [".".join(map(str, e["loc"])) for e in error.errors() if "..." in _setting(e["loc"])]
-            raise ShiftAuditError(problem, private="; ".join([str(path), *whole])) from None
+            problem = _faults(error)
+        raise ShiftAuditError(problem, private="; ".join([str(path), *whole])) from None
         raise ShiftAuditError(problem, private=str(path))
 
 
@@ -130,8 +148,29 @@ class Tables(Settings):
 
 
 class Source(Tables):
-    folder: Location
+    """Where images are: in a folder or ZIP file, or else in a PACS."""
+
+    folder: Location | None = None
+    dicomweb: DicomWeb | None = None
     site: str | None = None
+
+    @classmethod
+    def at(cls, place: Path | DicomWeb, site: str | None = None) -> Self:
+        return cls(folder=place, site=site) if isinstance(place, Path) else cls(dicomweb=place, site=site)
+
+    @property
+    def place(self) -> Path | DicomWeb:
+        place = self.folder or self.dicomweb
+        assert place
+        return place
+
+    @model_validator(mode="after")
+    def _check_place(self) -> Self:
+        if bool(self.folder) == bool(self.dicomweb):
+            raise ValueError("give either folder or dicomweb")
+        if self.folder and re.search(r"\bhttps?:[/\\]", str(self.folder)):
+            raise ValueError("write a PACS's address as dicomweb, and not as folder")
+        return self
 
 
 class Feed(Source):

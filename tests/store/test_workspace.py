@@ -20,7 +20,7 @@ def test_the_commented_plan_is_valid_and_shows_every_setting(tmp_path):
     path = Workspace.create(tmp_path).root / "shiftaudit.toml"
     path.write_text(re.sub(r'(?m)^# (?=\[|\w+ = |")', "", path.read_text()))
     plan = Plan.from_toml(path)
-    parts = [plan, plan.sources[0], *(part for _, part in plan if isinstance(part, Settings))]
+    parts = [plan, *plan.sources, *(part for _, part in plan if isinstance(part, Settings))]
     shown = {name for part in [*parts, *plan.products.values()] for name in part.model_fields_set}
     assert {name for part in parts for name in type(part).model_fields} <= shown
 
