@@ -22,7 +22,7 @@ from PIL import Image
 
 from benchmarks import datasets
 from benchmarks.accuracy import print_table
-from shiftaudit import plan, read_image
+from shiftaudit import read_image
 from shiftaudit.imaging import read_files
 from shiftaudit.models import describe_model
 
@@ -182,7 +182,7 @@ def main(count: int = 116) -> None:
             )
             theirs = np.array([*map(write(folder, small[:24]), files)])
             model = describe_model(folder)
-            readings = read_files(files, [model.view], plan.Eligibility(), UTC, workers=1)
+            readings = read_files(files, [model.view], UTC, workers=1)
             ours = model.score([reading.images[model.view] for reading in readings])[:, 1]
             flipped = np.sum((ours >= np.median(theirs)) != (theirs >= np.median(theirs)))
             rows.append([name, len(files), f"{theirs.std():.2f}", f"{abs(ours - theirs).max():.1e}", flipped])

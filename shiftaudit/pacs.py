@@ -28,6 +28,9 @@ class DicomWeb(BaseModel):
     credentials_variable: str = Field(default="SHIFTAUDIT_PACS", pattern=r"^[A-Z][A-Z0-9_]*$")
     allow_http: bool = False
 
+    def __str__(self) -> str:
+        return self.url
+
     @staticmethod
     def is_address(text: str) -> bool:
         """Whether what a user typed names a service, and not a path."""

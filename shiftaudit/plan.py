@@ -49,7 +49,7 @@ Place = Annotated[Location | DicomWeb, BeforeValidator(parse_place)]
 
 def _faults(error: ValidationError) -> str:
     faults = (
-        f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+        f"{_setting(e['loc'])}: {e['msg'].removeprefix('Value error, ')}".removeprefix(": ")
         for e in error.errors()
     )
     return f"Correct these settings: {'; '.join(faults)}."
@@ -72,8 +72,8 @@ class Settings(BaseModel):
         except tomllib.TOMLDecodeError as error:
             problem = f"A settings file is not valid TOML: {error}. Put Windows paths in 'single quotes'."
         except ValidationError as error:
-            problem = _faults(error)
-        raise ShiftAuditError(problem, private="; ".join([str(path), *whole])) from None
+            whole = [".".join(map(str, e["loc"])) for e in error.errors() if "..." in _setting(e["loc"])]
+            raise ShiftAuditError(_faults(error), private="; ".join([str(path), *whole])) from None
         raise ShiftAuditError(problem, private=str(path))
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -22,7 +21,7 @@ from shiftaudit.ingest.ingest import Progress, Run, quietly, run_locally
 from shiftaudit.ingest.loading import Loaded, load_folders
 from shiftaudit.ingest.products import model_of, scored_by
 from shiftaudit.models import describe_encoder, describe_model
-from shiftaudit.plan import Encoder, Location, Source, Tables
+from shiftaudit.plan import Encoder, Location, Place, Source, Tables
 from shiftaudit.report.model import Entry, FileCount, Provenance, Report
 from shiftaudit.stats import Verdict, identify
 from shiftaudit.stats.finding import MIN_PATIENTS
@@ -35,9 +34,9 @@ from shiftaudit.store.products import choose, products
 class Request(Tables):
     """One comparison. Without `reference`, the workspace's validation set is used."""
 
-    target: Location
+    target: Place
     out: Location
-    reference: Location | None = None
+    reference: Place | None = None
     model: Location | None = None
     workspace: Location | None = None
     site: str | None = None
@@ -86,12 +85,12 @@ def assess(
     if request.threshold is not None:
         settings = product.settings.model_copy(update={"threshold": request.threshold})
         product = product.model_copy(update={"settings": settings})
-    source = Source(folder=request.reference) if request.reference else product.settings.validation
+    source = Source.at(request.reference) if request.reference else product.settings.validation
     if source is None:
         raise ShiftAuditError("Give a reference folder, or a workspace whose plan has a [validation] set.")
     model = describe_model(request.model) if request.model else None
     model = model or (None if request.scores else model_of(product))
-    sources = [source, Source(folder=request.target, site=request.site)]
+    sources = [source, Source.at(request.target, request.site)]
     reference, target = load_folders(
         workspace,
         sources,
@@ -102,7 +101,7 @@ def assess(
         progress=progress,
         run=run,
     )
-    for role, loaded, folder in (("reference", reference, source.folder), ("target", target, request.target)):
+    for role, loaded, folder in (("reference", reference, source.place), ("target", target, request.target)):
         _require_images(role, loaded, folder)
 
     require_usable_threshold(scored_by(product, model), reference.classes)
@@ -222,7 +221,7 @@ def _like_with_like(reference: Cases, target: Cases) -> tuple[Cases, str, bool]:
     return reference.take(same), f"The reference's images from {', '.join(sorted(models))}", False
 
 
-def _require_images(role: str, loaded: Loaded, folder: Path) -> None:
+def _require_images(role: str, loaded: Loaded, folder: Place) -> None:
     if not len(loaded.cases):
         reasons = "; ".join(
             f"{n} {outcome}: {why}" for (outcome, why), n in loaded.accounting.reasons.items()

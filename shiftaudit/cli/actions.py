@@ -84,9 +84,12 @@ def recalibrate(
 
 
 def review(
-    folder: Annotated[Path, typer.Argument(help="The folder that the week's images are in.")],
     week: Annotated[str, typer.Option(help="Such as 2026-W14.")],
     out: Annotated[Path, typer.Option(help="The CSV file to write. It holds identifiers.")],
+    folder: Annotated[
+        str | None,
+        typer.Argument(help="A folder, ZIP file or PACS address. Default: the plan's sources."),
+    ] = None,
     size: Annotated[int, typer.Option(min=1, help="Images for each scanner.")] = 50,
     stratified: Annotated[bool, typer.Option("--stratified/--random", help="By the model's flag.")] = True,
     seed: Annotated[int, typer.Option(min=0)] = 0,
@@ -95,15 +98,17 @@ def review(
 ) -> None:
     """Draw cases to label. Fill in the file's label column, then import it."""
     from shiftaudit.monitor.reviewing import draw_for_review
+    from shiftaudit.plan import parse_place
     from shiftaudit.store import Workspace
 
+    place = parse_place(folder) if folder else None
     drawn = draw_for_review(
-        Workspace.open(workspace), week, folder, size, product=product, stratified=stratified, seed=seed
+        Workspace.open(workspace), week, place, size, product=product, stratified=stratified, seed=seed
     )
     by_uid = all(one.found.header.sop_instance_uid for one in drawn)
     rows = [
         (
-            one.found.header.sop_instance_uid if by_uid else str(one.found.path),
+            one.found.header.sop_instance_uid if by_uid else one.found.path,
             one.found.header.accession_number,
             round(one.weight, 4),
             "",

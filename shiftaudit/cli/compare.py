@@ -14,9 +14,10 @@ Files = list[Path] | None
 
 def compare(
     folders: Annotated[
-        list[Path],
+        list[str],
         typer.Argument(
-            metavar="[REFERENCE] TARGET", help="Without REFERENCE, the workspace's validation set."
+            metavar="[REFERENCE] TARGET",
+            help="Folders, ZIP files or PACS addresses. Without REFERENCE, the plan's validation set.",
         ),
     ],
     out: Annotated[Path, typer.Option(help="The folder for the report, which is safe to send on.")],
@@ -50,12 +51,12 @@ def compare(
         raise typer.BadParameter("It must lie between 0 and 1, such as 0.05.", param_hint="--alpha")
 
     from shiftaudit.audit import compare as comparing
-    from shiftaudit.plan import Encoder
+    from shiftaudit.plan import Encoder, parse_place
     from shiftaudit.results.tables import Assumptions, parse_mapping
 
     request = comparing.Request(
-        reference=folders[0] if len(folders) == 2 else None,
-        target=folders[-1],
+        reference=parse_place(folders[0]) if len(folders) == 2 else None,
+        target=parse_place(folders[-1]),
         out=out,
         labels=tuple(labels or ()),
         scores=tuple(scores or ()),

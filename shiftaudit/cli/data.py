@@ -44,7 +44,8 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to make the workspac
 
 def ingest(
     folder: Annotated[
-        Path | None, typer.Argument(help="Images to take in. Default: the plan's sources.")
+        str | None,
+        typer.Argument(help="A folder, ZIP file or PACS address. Default: the plan's sources."),
     ] = None,
     site: Annotated[str | None, typer.Option(help="The site that the folder comes from.")] = None,
     listed: Annotated[
@@ -55,6 +56,7 @@ def ingest(
 ) -> None:
     """Read, embed and score the images that are new, and account for every file."""
     from shiftaudit.ingest.ingest import SourcesReport, ingest_folder, ingest_sources
+    from shiftaudit.plan import parse_place
     from shiftaudit.store import Workspace
 
     if site and not folder:
@@ -62,8 +64,8 @@ def ingest(
     opened = Workspace.open(workspace)
     with progress_bars() as progress:
         if folder:
-            found = ingest_folder(opened, folder, site=site, progress=progress)
-            report = SourcesReport(found, [], [])
+            found = ingest_folder(opened, parse_place(folder), site=site, progress=progress)
+            report = SourcesReport(found, [], found.doubts)
         else:
             report = ingest_sources(opened, progress=progress)
 
@@ -156,17 +158,26 @@ def query(
 
 
 def locate(
-    cases: Annotated[list[str], typer.Argument(help="Case ids from a report.")],
-    folder: Annotated[Path, typer.Argument(help="The folder of images to search.")],
+    cases: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="CASES... [SOURCE]",
+            help="Case ids, then a folder, ZIP file or PACS address. Default: the plan's sources.",
+        ),
+    ],
     workspace: WorkspaceOption = Path(),
 ) -> None:
-    """Find reported cases in a folder, and print what is needed to open them in PACS."""
+    """Find reported cases, and print what is needed to open them in PACS."""
     from shiftaudit.ingest import locating
+    from shiftaudit.plan import parse_place
     from shiftaudit.store.workspace import MARK, Workspace
 
+    *first, last = cases
+    named = first and (Path(last).exists() or not locating.is_case_id(last))
+    cases, place = (first, parse_place(last)) if named else (cases, None)
     after_compare = workspace == Path() and not Path(MARK).exists()
     found = locating.locate(
-        Workspace.personal() if after_compare else Workspace.open(workspace), cases, folder
+        Workspace.personal() if after_compare else Workspace.open(workspace), cases, place
     )
     for one in found:
         say(f"{one.case}  {one.path}")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, tzinfo
 from numbers import Integral
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 from pydicom import Dataset
@@ -17,16 +17,12 @@ from shiftaudit.errors import BrokenImage, NotAnImage, ShiftAuditError, Unsuppor
 from shiftaudit.imaging import dicom, kinds, photos, reasons
 from shiftaudit.imaging.decoding import bits_stored, stored_pixels
 from shiftaudit.imaging.display import picture_of
-from shiftaudit.imaging.eligibility import exclusion
 from shiftaudit.imaging.files import File, open_file
 from shiftaudit.imaging.header import parse_header
 from shiftaudit.imaging.picture import Picture
 from shiftaudit.imaging.properties import PROPERTY_SIZE, measure_properties
 from shiftaudit.imaging.results import BLANK, Header, Reading, Rejection, Size, View
 from shiftaudit.imaging.silence import silence
-
-if TYPE_CHECKING:
-    from shiftaudit.plan import Eligibility
 
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"7z\xbc\xaf", b"Rar!")
 _ONE_GREY = 1 / 255
@@ -62,9 +58,7 @@ def read_header(path: File, time_zone: tzinfo = UTC) -> Header:
         return _header(_parse(file), time_zone)
 
 
-def read_file(
-    path: File, views: Iterable[View], eligibility: Eligibility, time_zone: tzinfo
-) -> Reading | Rejection:
+def read_file(path: File, views: Iterable[View], time_zone: tzinfo) -> Reading | Rejection:
     """Decode an image once for all `views`, or say why not.
 
     Nothing in a file makes this raise. A source that is out of reach does, and so may a preparation.
@@ -76,7 +70,7 @@ def read_file(
                 return source
             header, dataset = _header(source, time_zone), None if isinstance(source, bytes) else source
             if dataset is not None:
-                if reason := kinds.exclusion(dataset) or exclusion(dataset, header, eligibility):
+                if reason := kinds.exclusion(dataset):
                     return Rejection("skipped", reason)
                 if "PixelData" not in dataset:
                     return Rejection("broken", reasons.NO_PIXELS, header=header)

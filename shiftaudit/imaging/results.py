@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 READER_VERSION = 1
 """Goes up whenever the same file would give other pixels, so that old and new are never compared."""
 
+HEADER_VERSION = 2
+"""Goes up whenever the same file would give another header, or be left out where it was not."""
+
 UNKNOWN_SCANNER = "Unknown scanner"
 
 FOR_PROCESSING, SYNTHETIC = "for processing", "synthetic"

@@ -122,12 +122,6 @@ def squash(value: str) -> str:
     return re.sub(r"[\W_]", "", value.upper())
 
 
-def canonical(value: str, vocabulary: Mapping[str, str]) -> str:
-    """The standard spelling of a known term; other text is only squashed, and is not safe to keep."""
-    squashed = squash(value)
-    return vocabulary.get(squashed, squashed)
-
-
 def term(value: str, vocabulary: Mapping[str, str]) -> str | None:
     """The term that a value is or, as in `AP supine`, names. OTHER for other text, None for no text."""
     if not (squashed := squash(value)):

@@ -18,15 +18,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import tzinfo
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, cast
+from typing import IO, cast
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import reasons
 from shiftaudit.imaging.files import File
 from shiftaudit.imaging.results import Reading, Rejection, View
-
-if TYPE_CHECKING:
-    from shiftaudit.plan import Eligibility
 
 SECONDS_PER_FILE = 120.0
 SECONDS_TO_FETCH = 480.0
@@ -37,16 +34,20 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 def read_files(
     paths: Sequence[File],
     views: Iterable[View],
-    eligibility: Eligibility,
     time_zone: tzinfo,
     *,
     workers: int | None = None,
+    most: int | None = None,
 ) -> list[Reading | Rejection]:
-    """`read_file` for each path, in order. Calls made at the same time share the `workers` processes."""
+    """`read_file` for each path, in order.
+
+    Calls made at the same time share the `workers` processes: by default one for each core, up to `most`.
+    """
     from joblib import cpu_count  # Slow to import, but knows a container's CPU quota.
 
     limit = workers or cpu_count()
-    settings = (tuple(views), eligibility, time_zone)
+    limit = min(limit, most or limit)
+    settings = (tuple(views), time_zone)
 
     def read(file: File) -> Reading | Rejection:
         with _pool.worker(limit) as worker:

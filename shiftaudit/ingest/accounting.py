@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from shiftaudit.errors import ShiftAuditError
 from shiftaudit.store.schema import Outcome
 
 
@@ -15,11 +16,14 @@ class Accounting:
     def __init__(self, entries: Iterable[tuple[str, Outcome, str]] = (), unreadable: int = 0) -> None:
         self.entries = list(entries)
         """Each file's path, outcome and reason."""
+        self.doubts: list[ShiftAuditError] = []
+        """Why a PACS may hold files that were not found."""
         self.unreadable = unreadable
         """Folders and links that could not be looked into, whose files are in no count."""
 
     def __iadd__(self, other: "Accounting") -> "Accounting":
         self.entries += other.entries
+        self.doubts += other.doubts
         self.unreadable += other.unreadable
         return self
 

@@ -1,4 +1,4 @@
-"""Take folders of images into a store, doing only the work that is outstanding."""
+"""Take images into a store, doing only the work that is outstanding."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,13 +8,16 @@ from pathlib import Path
 
 from shiftaudit.archive.losses import require_whole
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.imaging import READER_VERSION
 from shiftaudit.ingest.accounting import Accounting
 from shiftaudit.ingest.importing import Imported, import_tables, planned_tables
 from shiftaudit.ingest.products import planned_models
 from shiftaudit.ingest.runs import note_problems, note_run
 from shiftaudit.ingest.shards import Job, Shard, Waiting, embed_shard, read_shard, score_shard, store_shard
-from shiftaudit.ingest.sources.folder import find_files
+from shiftaudit.ingest.sources import list_files
+from shiftaudit.ingest.sources.bookmarks import Bookmark
 from shiftaudit.models import TaskModel, describe_encoder
+from shiftaudit.pacs import DicomWeb
 from shiftaudit.plan import Feed
 from shiftaudit.results.tables.cells import tidy
 from shiftaudit.store import Store, Workspace
@@ -76,37 +79,35 @@ def quietly(step: str, done: int, total: int) -> None:
 def plan_ingest(
     workspace: Workspace,
     store: Store,
-    folder: Path,
+    place: Path | DicomWeb,
     site: str | None = None,
     models: Sequence[TaskModel] = (),
     *,
     scheduled: bool = False,
     embed: bool = True,
 ) -> IngestPlan:
-    """Sort a folder's files into those that are settled and shards of those that are not.
+    """Sort a source's files into those that are settled and shards of those that are not.
 
     A `scheduled` run leaves out the files of an ingest that was withdrawn. Without `embed`, no encoder runs.
     """
-    folder = Path(folder).expanduser().resolve()
-    listing = find_files(folder)
+    place = place if isinstance(place, DicomWeb) else Path(place).expanduser().resolve()
     encoder = describe_encoder(workspace.plan.encoder, next(iter(models), None)) if embed else None
-    job = Job(workspace, store, folder, tidy(site or "") or None, encoder, models)
+    job = Job(workspace, store, place, tidy(site or "") or None, encoder, models)
+    listing = list_files(place, _bookmark(job) if scheduled else None)
     own_folders = tuple(f"{workspace.root / name}{os.sep}" for name in _OWN_FOLDERS)
-    stamps = {
-        file.path: store.key.hash("stamp", *file, folder, job.site)
-        for file in listing.files
-        if not file.path.startswith(own_folders)
-    }
+    entries = [entry for entry in listing.entries if not entry.id.startswith(own_folders)]
+    stamps = {entry.id: job.stamp(entry) for entry in entries}
     attempts, rules = last_attempts(store, list(stamps.values()), job.makers), job.rules
 
-    settled, waiting = Accounting(unreadable=listing.unreadable), []
-    for path, stamp in stamps.items():
-        last = attempts.get(stamp)
+    settled = Accounting([(str(job.folder), Outcome.ALREADY_SEEN, "")] * listing.settled, listing.unreadable)
+    settled.doubts, waiting = [listing.doubt] if listing.doubt else [], []
+    for path, _, file in entries:
+        last = attempts.get(stamp := stamps[path])
         if last and (outcome := _as_before(last, rules, scheduled=scheduled)):
             settled.entries.append((path, *outcome))
         else:
             broken = last and last.outcome == Outcome.BROKEN and not last.withdrawn
-            waiting.append(Waiting(path, stamp, last.reason if last and broken else None))
+            waiting.append(Waiting(path, file, stamp, last.reason if last and broken else None))
 
     # Several shards even of a small folder, so that reading overlaps inference.
     size = min(max(len(waiting) // 8, FEWEST_IN_SHARD), MOST_IN_SHARD)
@@ -114,6 +115,17 @@ def plan_ingest(
     size = size // _WHOLE_BATCHES * _WHOLE_BATCHES or size
     shards = [Shard(job, waiting[start : start + size]) for start in range(0, len(waiting), size)]
     return IngestPlan(job, shards, settled, stamps)
+
+
+def _bookmark(job: Job) -> Bookmark:
+    """One for each source and set of networks, so that a new network is given the whole period."""
+
+    def settled(stamps: list[int]) -> list[int]:
+        attempts, rules = last_attempts(job.store, stamps, job.makers), job.rules
+        return [stamp for stamp, last in attempts.items() if _as_before(last, rules, scheduled=True)]
+
+    name = job.store.key.hash("bookmark", repr(job.place), job.site, *sorted(job.makers), READER_VERSION)
+    return Bookmark(job.workspace.root / "runs" / f"bookmark-{name:016x}.json", job.stamp, settled)
 
 
 def _as_before(last: Attempt, rules: int, *, scheduled: bool) -> tuple[Outcome, str] | None:
@@ -138,12 +150,14 @@ def run_locally(shards: Sequence[Shard]) -> Iterator[Accounting]:
 
 
 def carry_out(plan: IngestPlan, progress: Progress, run: Run, step: str = "Reading images") -> Accounting:
-    accounting = Accounting(plan.settled.entries, plan.settled.unreadable)
+    accounting = Accounting()
+    accounting += plan.settled
+    total = len(plan.settled) + sum(map(len, plan.shards))
     if plan.shards:
-        progress(step, len(accounting), len(plan.stamps))
+        progress(step, len(accounting), total)
         for done, stored in enumerate(run(plan.shards), 1):
             accounting += stored
-            progress(step, len(accounting), len(plan.stamps))
+            progress(step, len(accounting), total)
             if done % _SHARDS_BETWEEN_COMPACTIONS == 0 or done == len(plan.shards):
                 compact(plan.job.store)
     return accounting
@@ -151,15 +165,15 @@ def carry_out(plan: IngestPlan, progress: Progress, run: Run, step: str = "Readi
 
 def ingest_folder(
     workspace: Workspace,
-    folder: Path,
+    place: Path | DicomWeb,
     *,
     site: str | None = None,
     progress: Progress = quietly,
     run: Run = run_locally,
 ) -> Accounting:
-    """Take one folder into the history."""
+    """Take one folder, ZIP file or PACS into the history."""
     require_whole(workspace)
-    work = plan_ingest(workspace, workspace.store, folder, site, planned_models(workspace))
+    work = plan_ingest(workspace, workspace.store, place, site, planned_models(workspace))
     accounting = carry_out(work, progress, run)
     note_run(workspace, "ingest")
     tidy_up(workspace.store)
@@ -178,9 +192,11 @@ def ingest_sources(
     models, accounting, problems = planned_models(workspace), Accounting(), []
     for number, feed in enumerate(workspace.plan.sources, 1):
         try:
-            work = plan_ingest(workspace, workspace.store, feed.folder, feed.site, models, scheduled=True)
+            work = plan_ingest(workspace, workspace.store, feed.place, feed.site, models, scheduled=True)
             _require_files(feed, work)
             accounting += carry_out(work, progress, run)
+            if work.settled.doubts:
+                raise work.settled.doubts[0]
         except ShiftAuditError as error:
             problems.append(ShiftAuditError(f"Source {number}: {error}", error.private))
     strays: list[Path] = []
@@ -196,9 +212,12 @@ def _require_files(feed: Feed, work: IngestPlan) -> None:
     """A share that is not mounted looks like an empty folder."""
     store = work.job.store
     folders = (act.detail["folder"] for act in store.journal().standing(ActKind.INGEST))
-    if not work.stamps and not feed.may_be_empty and store.key.hash("folder", work.job.folder) in folders:
+    empty = not work.shards and not len(work.settled)
+    if empty and not feed.may_be_empty and store.key.hash("folder", work.job.folder) in folders:
         raise ShiftAuditError(
             "The folder is empty, though it has held images; check that its share is mounted. "
-            "If it is cleared on purpose, set may_be_empty = true.",
-            str(feed.folder),
+            "If it is cleared on purpose, set may_be_empty = true."
+            if feed.folder
+            else "The PACS lists no study, though it has held images; check the account's rights.",
+            str(work.job.folder),
         )

@@ -66,9 +66,9 @@ def load_folders(
 
     product, accounts, stamps = scored_by(product, model), [], []
     for part, source in enumerate(sources):
-        work = plan_ingest(
-            workspace, store, source.folder, source.site, [model] if model else [], embed=embed
-        )
+        work = plan_ingest(workspace, store, source.place, source.site, [model] if model else [], embed=embed)
+        if work.settled.doubts:  # Findings from part of a period could mislead, and nothing would say so.
+            raise work.settled.doubts[0]
         accounts.append(carry_out(work, progress, run, f"Reading folder {part + 1} of {len(sources)}"))
         rejected = {
             path for path, outcome, _ in accounts[-1].entries if outcome in (Outcome.SKIPPED, Outcome.BROKEN)

@@ -1,18 +1,23 @@
-"""Find reported cases again in a folder of images, wherever they have moved within it."""
+"""Find reported cases again in a folder, a ZIP file or a PACS, wherever they have moved within it."""
 
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import Header, Reading, read_files, read_header
-from shiftaudit.ingest.sources.folder import find_files
+from shiftaudit.ingest.sources import Entry, list_files
+from shiftaudit.pacs import DicomWeb
 from shiftaudit.store import Workspace
 from shiftaudit.store.database import connect, define_view, reading
-from shiftaudit.store.eligibility import EVERYTHING
 from shiftaudit.store.schema import CASE_LENGTH, SCHEMAS, Relation
+
+_AROUND = timedelta(days=7)
+"""A PACS is searched by the study's date, which need not be the day of the image."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,47 +25,86 @@ class Located:
     """For the operator's terminal only."""
 
     case: str
-    path: Path
+    path: str
     header: Header
 
 
+def is_case_id(typed: str) -> bool:
+    return bool(re.fullmatch(f"[0-9a-f]{{{CASE_LENGTH}}}", typed.strip(" ,").lower()))
+
+
 def case_id(typed: str) -> str:
-    if not re.fullmatch(f"[0-9a-f]{{{CASE_LENGTH}}}", case := typed.strip(" ,").lower()):
+    if not is_case_id(case := typed.strip(" ,").lower()):
         raise ShiftAuditError(f"A case id is {CASE_LENGTH} letters and digits; copy it from a report.", case)
     return case
 
 
-def locate(workspace: Workspace, cases: Sequence[str], folder: Path) -> list[Located]:
-    """A case id comes from the pixels. Stored UID hashes spare decoding the files that cannot be it."""
-    wanted = set(map(case_id, cases))
-    paths = [file.path for file in find_files(folder).files]
-    stored = _stored_uids(workspace, wanted)
-    if {case for case, _ in stored} == wanted:
-        uids = {uid for _, uid in stored}
-        paths = [path for path in paths if _may_be(workspace, path, uids)]
-    plan = workspace.plan
-    results = read_files(paths, (), EVERYTHING, plan.time_zone, workers=plan.compute.workers)
-    return [
-        Located(result.digest[:CASE_LENGTH], Path(path), result.header)
-        for path, result in zip(paths, results, strict=True)
-        if isinstance(result, Reading) and result.digest[:CASE_LENGTH] in wanted
-    ]
+class _Stored(NamedTuple):
+    case: str
+    instance: int | None
+    study: int | None
+    day: date | None
 
 
-def _stored_uids(workspace: Workspace, cases: set[str]) -> list[tuple[str, int | None]]:
+def locate(workspace: Workspace, cases: Sequence[str], place: Path | DicomWeb | None = None) -> list[Located]:
+    """Search one place, or else each of the plan's sources.
+
+    A case id comes from the pixels. Stored UID hashes spare reading the files that cannot be it.
+    """
+    wanted, plan = set(map(case_id, cases)), workspace.plan
+    if not (places := [place] if place else [source.place for source in plan.sources]):
+        raise ShiftAuditError("The plan has no sources; name the folder or the PACS to search.")
+    stored, found = _stored(workspace, wanted), []
+    for one in places:
+        if isinstance(one, DicomWeb):
+            entries, most = _in_pacs(workspace, one, stored), one.connections
+        else:
+            entries, most = list_files(one).entries, None
+            if {row.case for row in stored} == wanted:
+                uids = {row.instance for row in stored}
+                entries = [entry for entry in entries if _may_be(workspace, entry, uids)]
+        files = [entry.file for entry in entries]
+        results = read_files(files, (), plan.time_zone, workers=plan.compute.workers, most=most)
+        found += [
+            Located(result.digest[:CASE_LENGTH], entry.id, result.header)
+            for entry, result in zip(entries, results, strict=True)
+            if isinstance(result, Reading) and result.digest[:CASE_LENGTH] in wanted
+        ]
+    return found
+
+
+def _stored(workspace: Workspace, cases: set[str]) -> list[_Stored]:
+    query = """
+        SELECT DISTINCT left(digest, ?) AS short, sop_instance_uid, study_instance_uid, day
+        FROM stored WHERE short IN ?"""
     found = []
     for store in (workspace.store, workspace.adhoc):
         with store.reading() as manifest, connect(store.root) as database, reading():
             paths = [segment.path(store.root) for segment in manifest.of(Relation.IMAGES)]
             define_view(database, "stored", paths, SCHEMAS[Relation.IMAGES])
-            query = (
-                "SELECT DISTINCT left(digest, ?) AS case_id, sop_instance_uid FROM stored WHERE case_id IN ?"
-            )
             found += database.execute(query, [CASE_LENGTH, list(cases)]).fetchall()
-    return found
+    return [_Stored(*row) for row in found]
 
 
-def _may_be(workspace: Workspace, path: str, uids: set[int | None]) -> bool:
+def _may_be(workspace: Workspace, entry: Entry, uids: set[int | None]) -> bool:
     with suppress(ShiftAuditError):
-        return workspace.key.identifier("sop_instance_uid", read_header(path).sop_instance_uid) in uids
+        return workspace.key.identifier("sop_instance_uid", read_header(entry.file).sop_instance_uid) in uids
     return False
+
+
+def _in_pacs(workspace: Workspace, pacs: DicomWeb, stored: Sequence[_Stored]) -> list[Entry]:
+    """Only the stored cases' own instances, from a search of the days around theirs."""
+    from shiftaudit.ingest.sources.dicomweb import list_pacs
+
+    if not stored:
+        return []
+    days = [row.day for row in stored if row.day]
+    if len(days) == len(stored):
+        pacs = pacs.model_copy(update={"since": min(days) - _AROUND, "until": max(days) + _AROUND})
+    studies, instances = {row.study for row in stored}, {row.instance for row in stored}
+    hashed = workspace.key.identifier
+    listing = list_pacs(pacs, only=lambda uid: hashed("study_instance_uid", uid) in studies)
+    found = [e for e in listing.entries if hashed("sop_instance_uid", e.id.rpartition("/")[2]) in instances]
+    if listing.doubt and len(found) < len({row.case for row in stored}):
+        raise listing.doubt
+    return found

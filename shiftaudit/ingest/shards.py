@@ -6,7 +6,7 @@ no dataclasses, which a workflow engine would walk.
 
 import math
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,9 +16,12 @@ import numpy as np
 import pyarrow as pa
 
 from shiftaudit.imaging import READER_VERSION, Reading, Rejection, read_files
-from shiftaudit.imaging.results import View
+from shiftaudit.imaging.files import File
+from shiftaudit.imaging.results import HEADER_VERSION, View
 from shiftaudit.ingest.accounting import Accounting
+from shiftaudit.ingest.sources import Entry
 from shiftaudit.models import Encoder, TaskModel
+from shiftaudit.pacs import DicomWeb
 from shiftaudit.plan import Eligibility
 from shiftaudit.store import Store, Workspace
 from shiftaudit.store.eligibility import EVERYTHING, exclusions
@@ -38,16 +41,26 @@ Outputs = Mapping[str, Mapping[int, np.ndarray]]
 
 @dataclass(frozen=True, repr=False)
 class Job:
-    """What all the shards of one folder have in common."""
+    """What all the shards of one source have in common."""
 
     workspace: Workspace
     store: Store
-    folder: Path
+    place: Path | DicomWeb
     site: str | None
     encoder: Encoder | None
     models: Sequence[TaskModel]
     run: str = field(default_factory=lambda: secrets.token_hex(8))
     """Lets shards that are stored by different processes join one act."""
+
+    @property
+    def folder(self) -> Path | str:
+        """How the id of each of the source's files starts."""
+        return self.place if isinstance(self.place, Path) else self.place.url
+
+    def stamp(self, entry: Entry) -> int:
+        """The hash that stands for a file as it is now. A comparison reuses no older reader's header."""
+        reader = () if self.store == self.workspace.store else (HEADER_VERSION,)
+        return self.store.key.hash("stamp", entry.id, *entry.version, self.folder, self.site, *reader)
 
     @property
     def networks(self) -> list[Encoder | TaskModel]:
@@ -70,12 +83,13 @@ class Job:
     @property
     def rules(self) -> int:
         return self.store.key.hash(
-            "rules", *(rules.model_dump_json() for rules in self.eligibility), READER_VERSION
+            "rules", *(rules.model_dump_json() for rules in self.eligibility), READER_VERSION, HEADER_VERSION
         )
 
 
 class Waiting(NamedTuple):
     path: str
+    file: File
     stamp: int
     broken_by: str | None
     """The reason for which the file was last recorded as broken."""
@@ -84,6 +98,13 @@ class Waiting(NamedTuple):
 class Shard:
     def __init__(self, job: Job, files: Sequence[Waiting]) -> None:
         self.job, self.files = job, files
+
+    def read(self, views: Iterable[View]) -> list[Reading | Rejection]:
+        """Each worker makes one request at a time, so a PACS's limit on connections is one on workers."""
+        plan, place = self.job.store.plan, self.job.place
+        most = place.connections if isinstance(place, DicomWeb) else None
+        files = [waiting.file for waiting in self.files]
+        return read_files(files, views, plan.time_zone, workers=plan.compute.workers, most=most)
 
     def __len__(self) -> int:
         return len(self.files)
@@ -111,10 +132,7 @@ class Decoded:
 
 def read_shard(shard: Shard) -> Decoded:
     """Decode each file once, and prepare it for each network, in the reader's workers."""
-    plan, paths = shard.job.store.plan, [file.path for file in shard.files]
-    return Decoded(
-        shard, read_files(paths, shard.job.views, EVERYTHING, plan.time_zone, workers=plan.compute.workers)
-    )
+    return Decoded(shard, shard.read(shard.job.views))
 
 
 def embed_shard(decoded: Decoded) -> Outputs:

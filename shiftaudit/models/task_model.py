@@ -70,10 +70,9 @@ class TaskModel:
 
     def score_file(self, path: str | os.PathLike[str], device: str = "auto") -> np.ndarray:
         """The probability of each class for one DICOM, PNG or JPEG file, read as an ingest reads it."""
-        from shiftaudit import plan
         from shiftaudit.imaging import Rejection, read_file
 
-        reading = read_file(path, [self.view], plan.Eligibility(for_processing=True, synthetic=True), UTC)
+        reading = read_file(path, [self.view], UTC)
         if isinstance(reading, Rejection):
             raise ShiftAuditError(reading.reason, str(path))
         [image] = self.prepared([reading.images[self.view]])

@@ -9,6 +9,7 @@ from shiftaudit.calendar import parse_week
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.locating import Located, locate
 from shiftaudit.monitor.history import History
+from shiftaudit.pacs import DicomWeb
 from shiftaudit.stats.review import review_sample
 from shiftaudit.store import Workspace
 from shiftaudit.store.products import choose
@@ -23,14 +24,14 @@ class Drawn:
 def draw_for_review(
     workspace: Workspace,
     week: str,
-    folder: Path,
+    place: Path | DicomWeb | None,
     size: int,
     *,
     product: str | None = None,
     stratified: bool = True,
     seed: int = 0,
 ) -> list[Drawn]:
-    """Up to `size` cases from each scanner that has images in `folder`."""
+    """Up to `size` cases from each scanner that has images in `place`, or else in the plan's sources."""
     number, weights = parse_week(week), dict[str, float]()
     with History.now(workspace) as history:
         selection = history.selections[choose(history.sources.products, product).id]
@@ -46,7 +47,7 @@ def draw_for_review(
                     cohort, size, threshold=threshold, stratified=stratified, rng=seed
                 )
                 weights |= dict(zip(cases.case[rows], drawn.tolist(), strict=True))
-    found = {one.case: one for one in locate(workspace, list(weights), folder)} if weights else {}
+    found = {one.case: one for one in locate(workspace, list(weights), place)} if weights else {}
     if not found:
-        raise ShiftAuditError("The folder holds no ingested image from that week; check both.", str(folder))
+        raise ShiftAuditError("The source holds no ingested image from that week; check both.")
     return [Drawn(found[case], weights[case]) for case in sorted(found)]

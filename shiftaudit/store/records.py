@@ -16,7 +16,7 @@ def image_id(key: Key, digest: str) -> int:
     return key.hash("image", digest)
 
 
-def image_columns(key: Key, reading: Reading, folder: Path, path: str) -> dict[str, Any]:
+def image_columns(key: Key, reading: Reading, folder: Path | str, path: str) -> dict[str, Any]:
     header = reading.header
     return {
         "image": image_id(key, reading.digest),

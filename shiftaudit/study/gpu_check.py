@@ -90,9 +90,7 @@ def _sample(folder: Path, settings: plan.Plan, views: set[View], most: int) -> l
     order = np.random.default_rng(0).permutation(len(entries)).tolist()
     while order and (wanted := most - len(readings)):
         files, order = [entries[place].file for place in order[:wanted]], order[wanted:]
-        results = read_files(
-            files, views, settings.eligibility, settings.time_zone, workers=settings.compute.workers
-        )
+        results = read_files(files, views, settings.time_zone, workers=settings.compute.workers)
         readings += [result for result in results if isinstance(result, Reading)]
     if len(readings) < FEWEST_IMAGES:
         raise ShiftAuditError(

@@ -9,13 +9,12 @@ import numpy as np
 
 from shiftaudit import plan
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.imaging import Reading, read_files
+from shiftaudit.imaging import Reading
 from shiftaudit.ingest.accounting import Accounting
 from shiftaudit.ingest.ingest import Progress, quietly
 from shiftaudit.ingest.loading import load_folders
 from shiftaudit.ingest.shards import Decoded, Shard, store_shard
 from shiftaudit.store import Cases, Product, Workspace
-from shiftaudit.store.eligibility import EVERYTHING
 
 MOST_PIXELS = 32_000_000_000
 """A byte each, in memory: 600,000 grey images at 224 px."""
@@ -63,17 +62,11 @@ def load_training_set(
                 "The images would need over 32 GB of memory; use fewer, or a smaller --size."
             )
         for shard in shards:
-            paths = [file.path for file in shard.files]
-            results = read_files(
-                paths,
-                [(size, size)],
-                EVERYTHING,
-                settings.time_zone,
-                workers=settings.compute.workers,
-            )
-            for path, result in zip(paths, results, strict=True):
+            results = shard.read([(size, size)])
+            for file, result in zip(shard.files, results, strict=True):
                 if isinstance(result, Reading):
-                    pixels[Path(path)] = np.rint(255 * result.images.pop((size, size))).astype(np.uint8)
+                    pixels[Path(file.path)] = np.rint(255 * result.images.pop((size, size))).astype(np.uint8)
+            assert shard.job.encoder
             decoded = Decoded(shard, results)
             yield store_shard(decoded, {shard.job.encoder.id: {}}, {})
 

@@ -6,7 +6,6 @@ import pytest
 
 from shiftaudit.imaging import read_file
 from shiftaudit.imaging.writing import write_dicom
-from shiftaudit.plan import Eligibility
 
 
 @pytest.fixture
@@ -23,4 +22,4 @@ def dicom(tmp_path, noise):
 
 @pytest.fixture
 def ingest():
-    return lambda path, **rules: read_file(path, [(8, 8)], Eligibility(**rules), UTC)
+    return lambda path: read_file(path, [(8, 8)], UTC)

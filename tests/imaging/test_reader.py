@@ -20,7 +20,6 @@ from pydicom import uid
 
 from shiftaudit.errors import BrokenImage, NotAnImage, ShiftAuditError, UnsupportedImage
 from shiftaudit.imaging import Reading, Rejection, read_file, read_header, read_image, reasons
-from shiftaudit.plan import Eligibility
 
 SYNTAXES = [
     uid.ImplicitVRLittleEndian,
@@ -86,7 +85,7 @@ def test_a_wrong_size_is_not_blamed_on_the_file(dicom, size):
 
 
 def test_properties_do_not_depend_on_the_sizes_asked_for(dicom, ingest):
-    reading = read_file(dicom(), [(30, 20), (224, 224)], Eligibility(), UTC)
+    reading = read_file(dicom(), [(30, 20), (224, 224)], UTC)
     assert list(reading.images) == [(30, 20), (224, 224)]
     assert reading.properties == ingest(dicom()).properties
 
@@ -157,11 +156,11 @@ def test_a_preparation_gets_the_whole_picture_and_its_error_is_not_the_files(dic
     def wrong(*_):
         raise ShiftAuditError("Correct model.toml.")
 
-    pixels, *facts = read_file(dicom(Laterality="R"), [stored], Eligibility(), UTC).images[stored]
+    pixels, *facts = read_file(dicom(Laterality="R"), [stored], UTC).images[stored]
     assert_array_equal(pixels, noise)
     assert facts == ["R", "DX"]
     with pytest.raises(ShiftAuditError, match="Correct model"):
-        read_file(dicom(), [wrong], Eligibility(), UTC)
+        read_file(dicom(), [wrong], UTC)
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")

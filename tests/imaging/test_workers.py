@@ -11,7 +11,6 @@ from pydicom import uid
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import Reading, Rejection, read_files, reasons, workers
-from shiftaudit.plan import Eligibility
 
 FAULTY_DECODERS = """
 import os, signal, time, imagecodecs
@@ -22,7 +21,7 @@ imagecodecs.htj2k_decode = lambda *_, **__: os.write(1, b"decoder chatter") / 0
 
 
 def read(paths, workers=2):
-    return read_files(paths, [(8, 8)], Eligibility(), UTC, workers=workers)
+    return read_files(paths, [(8, 8)], UTC, workers=workers)
 
 
 def readers(parent=None):
@@ -80,9 +79,8 @@ def test_an_unguarded_daemon_script_can_read_and_its_workers_die_with_it(dicom, 
     (tmp_path / "script.py").write_text("""
 import datetime, multiprocessing, sys
 from shiftaudit.imaging import read_files
-from shiftaudit.plan import Eligibility
 multiprocessing.current_process().daemon = True  # As a Dask worker is.
-(reading,) = read_files(sys.argv[1:], [], Eligibility(), datetime.UTC, workers=1)
+(reading,) = read_files(sys.argv[1:], [], datetime.UTC, workers=1)
 print(reading.header.attributes["rows"], "pydicom" in sys.modules, flush=True)
 input()
 """)

@@ -1,5 +1,6 @@
 """List the images and structured reports in a PACS."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from functools import partial
@@ -14,7 +15,7 @@ from shiftaudit.pacs import DicomWeb
 
 MAY_BE_CUT = (
     "The PACS may have held studies back: too many share a day, a time and a patient id for its searches "
-    "to tell apart. Raise its cap on results. Those that it listed were taken."
+    "to tell apart. Raise its cap on results."
 )
 NOT_LISTED = "The PACS would not list the images of {count:,} studies; the next run will ask again."
 
@@ -25,13 +26,21 @@ _REPORT = "SR"
 _SERIES, _INSTANCE, _MODALITY, _FRAMES = "0020000E", "00080018", "00080060", "00280008"
 
 
-def list_pacs(settings: DicomWeb, bookmark: Bookmark | None = None) -> Listing:
-    """List the files of each study in the period. With a bookmark, leave out the studies that are settled."""
+def list_pacs(
+    settings: DicomWeb, bookmark: Bookmark | None = None, *, only: Callable[[str], bool] = bool
+) -> Listing:
+    """List the files of each study in the period.
+
+    Args:
+        settings: The service and the period.
+        bookmark: Where the last listing left off. Studies that it shows to be settled are left out.
+        only: Whether a study is wanted, by its UID.
+    """
     server, last = Server.from_settings(settings), bookmark.resume() if bookmark else Page()
     found, complete = list_studies(
         server.studies, max(settings.since or date.min, last.start), settings.until
     )
-    studies = [study for study in found if _holds_wanted(study, settings.modalities)]
+    studies = [study for study in found if only(study.uid) and _holds_wanted(study, settings.modalities)]
 
     def stamp(study: Study) -> int:
         whole = Entry(f"{server.url}/{study.uid}", (study.instances or 0,), b"")

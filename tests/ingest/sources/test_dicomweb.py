@@ -22,7 +22,6 @@ from shiftaudit.imaging.writing import write_dicom
 from shiftaudit.ingest.sources import list_files, server
 from shiftaudit.ingest.sources.bookmarks import Bookmark
 from shiftaudit.pacs import DicomWeb
-from shiftaudit.plan import Eligibility
 
 STUDY = "1.2.987654"
 
@@ -81,7 +80,7 @@ def listed(pacs, bookmark=None, **settings):
 
 
 def read(entry):
-    return read_file(entry.file, [], Eligibility(), UTC)
+    return read_file(entry.file, [], UTC)
 
 
 def test_an_instance_comes_whole_and_as_it_is_stored(pacs):

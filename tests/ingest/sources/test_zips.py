@@ -9,7 +9,6 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import Rejection, read_file, read_files, reasons
 from shiftaudit.imaging.writing import write_dicom
 from shiftaudit.ingest.sources import list_files
-from shiftaudit.plan import Eligibility
 
 
 @pytest.fixture
@@ -27,7 +26,7 @@ def pack(path, members):
 
 
 def read(file):
-    return read_file(file, [], Eligibility(), UTC)
+    return read_file(file, [], UTC)
 
 
 @pytest.mark.filterwarnings("ignore:Duplicate name")
@@ -37,7 +36,7 @@ def test_a_zip_file_is_read_as_the_folder_that_it_holds(tmp_path, images):
     path = pack(tmp_path / "export", members)
 
     entries = list_files(path).entries
-    readings = read_files([entry.file for entry in entries], [], Eligibility(), UTC, workers=1)
+    readings = read_files([entry.file for entry in entries], [], UTC, workers=1)
 
     assert [os.path.relpath(entry.id, path) for entry in entries] == ["a/1", "a/1 (2)", "b/1", "up"]
     assert [reading.digest for reading in readings] == [
