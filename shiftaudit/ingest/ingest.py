@@ -9,6 +9,7 @@ from pathlib import Path
 from shiftaudit.archive.losses import require_whole
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import READER_VERSION
+from shiftaudit.imaging.files import File
 from shiftaudit.ingest.accounting import Accounting
 from shiftaudit.ingest.importing import Imported, import_tables, planned_tables
 from shiftaudit.ingest.products import planned_models
@@ -60,6 +61,8 @@ class IngestPlan:
     """The files that need no work. A skipped file or a duplicate keeps that outcome, with its reason."""
     stamps: dict[str, int]
     """For each path, the hash that stands for the file as it is now."""
+    files: dict[str, File]
+    """For each path, what the reader opens."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,7 @@ def plan_ingest(
     size = max(1, min(size, PIXELS_IN_SHARD // max(sum(job.views.values()), 1)))
     size = size // _WHOLE_BATCHES * _WHOLE_BATCHES or size
     shards = [Shard(job, waiting[start : start + size]) for start in range(0, len(waiting), size)]
-    return IngestPlan(job, shards, settled, stamps)
+    return IngestPlan(job, shards, settled, stamps, {entry.id: entry.file for entry in entries})
 
 
 def _bookmark(job: Job) -> Bookmark:

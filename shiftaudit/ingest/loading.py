@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from shiftaudit import plan
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.imaging.files import File
 from shiftaudit.ingest.accounting import Accounting
 from shiftaudit.ingest.importing import Gap, about_strays, check_labels, listed_tables, naming
 from shiftaudit.ingest.ingest import Progress, Run, carry_out, plan_ingest, quietly, run_locally
@@ -35,6 +36,8 @@ class Loaded:
     paths: list[Path]
     """The file of each case."""
     classes: Classes
+    files: list[File]
+    """What the reader opens for each case, which in a ZIP file or a PACS is no path."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,12 +67,13 @@ def load_folders(
     # Before the images, so that a bad table fails at once.
     given, passed_over = _read_tables([(None, tables), *enumerate(sources)], columns, workspace.plan.assume)
 
-    product, accounts, stamps = scored_by(product, model), [], []
+    product, accounts, stamps, opened = scored_by(product, model), [], [], dict[str, File]()
     for part, source in enumerate(sources):
         work = plan_ingest(workspace, store, source.place, source.site, [model] if model else [], embed=embed)
         if work.settled.doubts:  # Findings from part of a period could mislead, and nothing would say so.
             raise work.settled.doubts[0]
         accounts.append(carry_out(work, progress, run, f"Reading folder {part + 1} of {len(sources)}"))
+        opened |= work.files
         rejected = {
             path for path, outcome, _ in accounts[-1].entries if outcome in (Outcome.SKIPPED, Outcome.BROKEN)
         }
@@ -99,8 +103,10 @@ def load_folders(
         mine = places["part"].to_numpy() == part
         image_in = {stamps[part][stamp]: rest for its_part, stamp, *rest in held if its_part == part}
         recounted, files = _recount(accounting, image_in)
-        paths = [Path(files[image]) for image in places["image"].filter(mine).to_pylist()]
-        loaded.append(Loaded(cases.take(mine), recounted, paths, classes))
+        ids = [files[image] for image in places["image"].filter(mine).to_pylist()]
+        loaded.append(
+            Loaded(cases.take(mine), recounted, list(map(Path, ids)), classes, [opened[i] for i in ids])
+        )
     return loaded
 
 
