@@ -26,3 +26,9 @@ def private_data_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SHIFTAUDIT_HOME", str(tmp_path_factory.mktemp("home") / "shiftaudit"))
         yield
+
+
+@pytest.fixture
+def all_text_shown(monkeypatch):
+    """For tests with a handful of images, whose names would otherwise get neutral labels."""
+    monkeypatch.setattr("shiftaudit.store.disclosure.FEWEST_PATIENTS", 1)

@@ -15,6 +15,7 @@ _NEGATIVE = frozenset(
     {"normal", "benign", "healthy", "control", "none", "clear", "unflagged", "unremarkable", "nonreferable"}
 )
 _POSITIVE = frozenset({"abnormal", "malignant", "referable", "diseased", "flagged"})
+_CLASS_DIGITS = 3
 _DENIAL = re.compile(r"(?:no|non|not|without)_(.+)")
 
 _LADDERS: tuple[dict[str, float], ...] = (
@@ -72,6 +73,12 @@ def two_classes(sided: dict[str, int]) -> tuple[str, ...]:
 def grade(word: str) -> float | None:
     """The number of a word grade, the same in every table: none is 0, low 1, medium 2 and high 3."""
     return 0 if sign(word) is False else next((ladder[word] for ladder in _LADDERS if word in ladder), None)
+
+
+def is_plain(word: str) -> bool:
+    """Whether the word is one of those listed here or a small number, and so can name nobody."""
+    listed = word in YES | NO | _POSITIVE | _NEGATIVE | {NO_FINDING} or any(word in one for one in _LADDERS)
+    return listed or (word.isdecimal() and len(word) <= _CLASS_DIGITS)
 
 
 def are_grades(words: Collection[str]) -> bool:

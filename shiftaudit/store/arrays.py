@@ -54,6 +54,7 @@ def to_cases(
         scores = _table_scores(rows[Kind.SCORES], picked.told[Kind.SCORES][0], classes, count)
         for row, values in cells[Kind.SCORES]:
             source[row] = values.get("model_version", "")
+        source = snapshot.disclosure.show_each(source)
     labels, weights = _labels(cells[Kind.LABELS], classes, count)
     scanners, places = list(snapshot.scanners.values()), snapshot.scanner[picked.slots]
 
@@ -63,9 +64,9 @@ def to_cases(
         patient=listed["patient"].to_numpy().astype(np.int64),
         site=np.array([scanner.site for scanner in scanners], object)[places],
         scanner=np.array([scanner.name for scanner in scanners], object)[places],
-        scanner_model=_text(listed["scanner_model"]),
+        scanner_model=snapshot.disclosure.show_each(_text(listed["scanner_model"])),
         day=snapshot.day[picked.slots],
-        attributes=_columns(attributes),
+        attributes=snapshot.disclosure.attributes(_columns(attributes)),
         properties=_columns(_parse(images["properties"])),
         features=embeddings,
         embedded=_present(embeddings, count),

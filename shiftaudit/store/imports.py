@@ -63,9 +63,9 @@ def prepare(
     }
     rows = pa.table(columns | keys | {"line": table.lines} | typed_cells(table.kind, cells), schema)
     scored, unit_scale = score_columns(rows)
-    return Pending(
-        Import(table.kind.value, owner, name, site, origin, content, len(rows), scored, unit_scale), rows
-    )
+    named = sorted(set().union(*cells)) if table.kind is Kind.ATTRIBUTES else []
+    about = Import(table.kind.value, owner, name, site, origin, content, len(rows), scored, unit_scale, named)
+    return Pending(about, rows)
 
 
 def typed_cells(kind: str, cells: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from shiftaudit.store.products import Import
 from shiftaudit.store.schema import CASE_LENGTH, SCHEMAS, Relation, first_id
 from shiftaudit.store.store import SETTLED, Store
 
-RESULTS = ("catalogue", "matches", "origins")
+RESULTS = ("catalogue", "matches", "origins", "texts")
 
 
 class Moment(NamedTuple):

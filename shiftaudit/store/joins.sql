@@ -160,6 +160,11 @@ GROUP BY place, patient, site_studies HAVING implausible(count(*), site_studies)
 UNION
 SELECT place, study FROM studies JOIN sites USING (place) WHERE implausible(images, site_images);
 
+-- Whether text is shared is judged warily: only an id with more studies than one patient can have is passed over.
+CREATE TABLE crowds AS
+SELECT patient FROM placed WHERE patient IN (SELECT id FROM placeholders)
+GROUP BY ALL HAVING implausible(count(DISTINCT coalesce(study_instance_uid, image)), 'infinity'::DOUBLE);
+
 CREATE TABLE reused_uids AS
 SELECT sop_instance_uid FROM headers WHERE sop_instance_uid IS NOT NULL GROUP BY ALL HAVING min(image) <> max(image);
 
@@ -170,6 +175,7 @@ SELECT (row_number() OVER (ORDER BY case_id, part, image) - 1)::INT AS slot,
     hash(d.place, coalesce(
         CASE WHEN p.id IS NULL THEN patient END, CASE WHEN s.id IS NULL THEN study_instance_uid END, image
     )) AS patient,
+    coalesce(if(d.patient IN (FROM crowds), NULL, d.patient), study_instance_uid, image) AS person,
     d.patient IS NULL OR p.id IS NOT NULL AS no_patient,
     coalesce(sop_instance_uid IN (FROM reused_uids), false) AS reused_uid
 FROM placed d
@@ -177,3 +183,21 @@ LEFT JOIN placeholders p ON p.place = d.place AND p.id = d.patient
 LEFT JOIN placeholders s ON s.place = d.place AND s.id = d.study_instance_uid;
 
 CREATE VIEW matches AS SELECT slot, met.* FROM met JOIN catalogue USING (part, image);
+
+-- Each piece of free text, and how many patients share it. The count is exact only while it is small.
+CREATE TABLE texts AS
+WITH owned AS (
+    SELECT person, [o.site, unit, c.scanner_model] || json_extract_string(attributes,
+        ['software_version', 'processing_code', 'photometric_interpretation', 'transfer_syntax']) AS texts
+    FROM catalogue c JOIN origins o USING (origin) JOIN readable USING (part, id)
+    UNION
+    SELECT person, if(m.kind = 'scores', [cells ->> 'model_version'], (
+        list_transform(list_filter(json_extract(json_merge_patch(cells, '{{"date": null}}'), '$.*'),
+            lambda cell: json_type(cell) = 'VARCHAR'), lambda cell: cell ->> '$')))
+    FROM matches m JOIN catalogue USING (slot) JOIN table_rows r ON r.id = row
+    WHERE status = 'matched' AND m.kind IN ('scores', 'attributes')
+), few AS (
+    SELECT texts, unnest(min(person, 20)) AS person FROM owned GROUP BY texts
+)
+SELECT text, count(DISTINCT person) AS patients FROM (SELECT unnest(texts) AS text, person FROM few)
+WHERE text NOT NULL GROUP BY text;

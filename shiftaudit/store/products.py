@@ -56,6 +56,8 @@ class Import:
     """Its columns of scores."""
     unit_scale: bool = True
     """Whether they stay within 0 and 1."""
+    named: Sequence[str] = ()
+    """Its columns of attributes, which were listed or which a person named."""
     whole: bool = False
     """False where it was stored by its changes."""
 

@@ -1,10 +1,11 @@
 """What a scanner is, and what it is called."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.store.disclosure import Disclosure
 from shiftaudit.store.hashing import Key
 
 
@@ -25,6 +26,14 @@ class Origin(NamedTuple):
         plain = f"{site} / {self.unit}"
         return site, _alias(f"{self.site} / {self.unit}", aliases) or _alias(plain, aliases) or plain
 
+    def shown(self, aliases: Mapping[str, str], disclosure: Disclosure) -> tuple[str, str]:
+        """As `names`, with a neutral label for each part that may not be printed."""
+        site, name = self.names(aliases)
+        aliased = name in aliases.values()
+        return disclosure.show(
+            site
+        ), name if aliased else f"{disclosure.show(site)} / {disclosure.unit(self.unit)}"
+
 
 @dataclass(frozen=True)
 class Scanner:
@@ -34,16 +43,19 @@ class Scanner:
     site: str
     origins: dict[int, str]
     """The id of each origin, by number."""
+    private: tuple[str, str] = field(default=("", ""), repr=False, compare=False)
+    """Its site's name and its own, whether or not they may be printed. For the operator's terminal only."""
 
 
-def name_scanners(origins: Iterable[Origin], aliases: Mapping[str, str], key: Key) -> dict[str, Scanner]:
+def name_scanners(
+    origins: Iterable[Origin], aliases: Mapping[str, str], key: Key, disclosure: Disclosure
+) -> dict[str, Scanner]:
     """By id, in order of name. Origins that are given one name are one scanner."""
     named: dict[str, Scanner] = {}
     for origin in sorted(origins):
-        site, name = origin.names(aliases)
-        named.setdefault(name, Scanner(origin.id(key), name, site, {})).origins[origin.number] = origin.id(
-            key
-        )
+        private, (site, name) = origin.names(aliases), origin.shown(aliases, disclosure)
+        scanner = named.setdefault(name, Scanner(origin.id(key), name, site, {}, private))
+        scanner.origins[origin.number] = origin.id(key)
     return {scanner.id: scanner for _, scanner in sorted(named.items())}
 
 
@@ -60,8 +72,9 @@ def idle_aliases(origins: Iterable[Origin], aliases: Mapping[str, str]) -> list[
 def find_scanner(scanners: Iterable[Scanner], name: str) -> Scanner:
     """By its whole name, or by any part of it that only one has."""
     known, name = list(scanners), name.strip().casefold()
-    matches = [s for s in known if s.name.casefold() == name] or [
-        s for s in known if name in s.name.casefold()
+    spelt = [(s, (s.name.casefold(), s.private[1].casefold())) for s in known]
+    matches = [s for s, own in spelt if name in own] or [
+        s for s, own in spelt if any(name in one for one in own)
     ]
     if len(matches) != 1:
         problem = "Several scanners match" if matches else "No scanner matches"

@@ -98,6 +98,9 @@ class Selection:
     @cached_property
     def classes(self) -> Classes:
         """Settled over the whole snapshot, so that every scanner's columns mean the same."""
+        return self.snapshot.disclosure.classes(self._line_up(), self.product)
+
+    def _line_up(self) -> Classes:
         product = self.product
         kinds = self.snapshot.rows(
             """SELECT DISTINCT cells ->> 'label', json_keys(cells) FROM (

@@ -13,8 +13,10 @@ import pyarrow as pa
 from shiftaudit.plan import Eligibility
 from shiftaudit.store.database import define_view, reading
 from shiftaudit.store.details import Details
+from shiftaudit.store.disclosure import Disclosure
 from shiftaudit.store.eligibility import exclusion
 from shiftaudit.store.joins import RESULTS, Moment, Pending, join, joined_before, numbered, open_relations
+from shiftaudit.store.journal import ActKind
 from shiftaudit.store.products import imports
 from shiftaudit.store.scanners import Origin, Scanner, name_scanners
 from shiftaudit.store.schema import Relation, first_id
@@ -78,7 +80,9 @@ class Snapshot:
             else:
                 join(self.database)
             self.origins = [Origin(*row) for row in self.rows("SELECT origin, site, unit FROM origins")]
-            self.scanners = name_scanners(self.origins, store.plan.aliases, store.key)
+            sites = (act.detail["site"] for act in self.journal.acts if act.kind is ActKind.INGEST)
+            self.disclosure = Disclosure(self.rows, store.key, store.plan, sites, self.imports)
+            self.scanners = name_scanners(self.origins, store.plan.aliases, store.key, self.disclosure)
             self.database.register("scanners", _by_origin(list(self.scanners.values())))
             self.database.execute(
                 f"CREATE VIEW applied AS FROM matches WHERE status = 'matched'; {_OUTCOMES}"
@@ -110,7 +114,7 @@ class Snapshot:
         query = f"""
             SELECT site, outcome, reason, sum(files)::BIGINT FROM {self._outcome_times}
             WHERE coalesce(time >= ?, true) AND coalesce(time < ?, true) GROUP BY ALL ORDER BY ALL"""
-        return [FileCount(*row) for row in self.rows(query, *bounds)]
+        return [FileCount(self.disclosure.show(site), *rest) for site, *rest in self.rows(query, *bounds)]
 
     @cached_property
     def catalogue(self) -> pa.Table:
@@ -214,9 +218,15 @@ class Snapshot:
 
 
 def _by_origin(scanners: Sequence[Scanner]) -> pa.Table:
+    """For `shiftaudit query`, which prints to the operator's terminal."""
     schema = pa.schema({"origin": "int32", "scanner_id": "string", "scanner": "string", "site": "string"})
     rows = [
-        {"origin": origin, "scanner_id": scanner.id, "scanner": scanner.name, "site": scanner.site}
+        {
+            "origin": origin,
+            "scanner_id": scanner.id,
+            "scanner": scanner.private[1],
+            "site": scanner.private[0],
+        }
         for scanner in scanners
         for origin in scanner.origins
     ]

@@ -54,6 +54,7 @@ def test_study_rows_spread_and_may_come_before_their_images(workspace, tmp_path)
     assert (cases.labels.tolist(), cases.label_weights.tolist()) == ([1, 1, -1], [4, 4, 1])
 
 
+@pytest.mark.usefixtures("all_text_shown")
 def test_the_last_import_counts(workspace, tmp_path):
     ingest(workspace, write_export(tmp_path / "export", [1, 2]))
     right = "accession_number,score,model_version\n001,0.25,v1\n002,0.5,v1\n"
@@ -144,6 +145,7 @@ def test_labels_that_fit_no_class_of_the_model_are_not_stored(workspace, tmp_pat
     assert manifest(workspace).tables == 0
 
 
+@pytest.mark.usefixtures("all_text_shown")
 def test_findings_from_several_tables_add_up(workspace, tmp_path):
     ingest(workspace, write_export(tmp_path / "export", [1, 2]))
     import_text(workspace, "scores", "file,score_mass,score_effusion\n1,0.9,0.8\n2,0.1,\n")

@@ -103,6 +103,7 @@ def test_a_new_encoder_embeds_what_is_still_there_and_old_rows_stay(workspace, t
     assert stored(workspace).embedded.tolist() == [True, True]
 
 
+@pytest.mark.usefixtures("all_text_shown")
 def test_ingesting_again_under_a_site_corrects_it_but_a_copy_does_not(workspace, tmp_path):
     folder = write_export(tmp_path / "export", [1], InstitutionName="Room 2")
     ingest(workspace, folder, site=None)

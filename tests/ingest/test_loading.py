@@ -72,6 +72,7 @@ def test_files_moved_since_the_table_was_written_go_by_name(workspace, tmp_path)
         load_folder(workspace, folder, tables=foreign)
 
 
+@pytest.mark.usefixtures("all_text_shown")
 def test_photographs_get_identity_and_eligibility_from_a_table(workspace, tmp_path):
     (tmp_path / "export").mkdir()
     for number in (1, 2, 3):

@@ -75,6 +75,7 @@ def test_files_are_counted_by_site_and_time(workspace, tmp_path):
         assert snapshot.file_counts(now) == []
 
 
+@pytest.mark.usefixtures("all_text_shown")
 def test_aliases_rename_sites_and_merge_stored_scanners(workspace, tmp_path):
     for number in (1, 2, 3):
         write_image(tmp_path / "export" / str(number), number, DeviceSerialNumber=str(number))

@@ -17,6 +17,8 @@ MAX_CATEGORIES = 100
 MAX_CATEGORY_LENGTH = 60
 LARGEST_MEASUREMENT = 100_000
 """Above this, a number is more likely a record's than a measurement."""
+CLOSED = frozenset({"sex", "implant", "lossy", "view", "modality", "body_part", "laterality"})
+"""The attributes whose values are always words of ours."""
 
 _SUBJECTS = re.compile(
     r"age|sex|gender|race|ethnicity|bmi|weight|height|smok(er|ing)|pregnan(t|cy)|density|birads|implants?"
