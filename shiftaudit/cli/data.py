@@ -45,18 +45,25 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to make the workspac
 def ingest(
     folder: Annotated[
         str | None,
-        typer.Argument(help="A folder, ZIP file or PACS address. Default: the plan's sources."),
+        typer.Argument(
+            help="A folder, ZIP file, PACS address or table of images. Default: the plan's sources."
+        ),
     ] = None,
     site: Annotated[str | None, typer.Option(help="The site that the folder comes from.")] = None,
     listed: Annotated[
         Listable | None, typer.Option("--list", help="Also list the files with this outcome.")
     ] = None,
+    column: ColumnOption = None,
+    product: ProductOption = None,
     workspace: WorkspaceOption = Path(),
     as_json: JsonOption = False,
 ) -> None:
     """Read, embed and score the images that are new, and account for every file."""
+    from shiftaudit.ingest.importing import import_tables, listed_tables
     from shiftaudit.ingest.ingest import SourcesReport, ingest_folder, ingest_sources
+    from shiftaudit.ingest.pixelless import own_tables
     from shiftaudit.plan import parse_place
+    from shiftaudit.results.tables import parse_mapping
     from shiftaudit.store import Workspace
 
     if site and not folder:
@@ -64,8 +71,11 @@ def ingest(
     opened = Workspace.open(workspace)
     with progress_bars() as progress:
         if folder:
-            found = ingest_folder(opened, parse_place(folder), site=site, progress=progress)
-            report = SourcesReport(found, [], found.doubts)
+            place, columns = parse_place(folder), {**opened.plan.columns, **parse_mapping(column or ())}
+            found = ingest_folder(opened, place, site=site, columns=columns, progress=progress)
+            tables = listed_tables(own_tables(place, columns), site, product)
+            imported, refused = import_tables(opened, tables, columns=columns) if tables else ([], [])
+            report = SourcesReport(found, imported, found.doubts + refused)
         else:
             report = ingest_sources(opened, progress=progress)
 

@@ -12,6 +12,7 @@ import numpy as np
 from shiftaudit import plan
 from shiftaudit.archive.losses import require_whole
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.ingest.pixelless import own_tables
 from shiftaudit.ingest.products import planned_products
 from shiftaudit.results.tables import Kind, NotATable, Table, read_table
 from shiftaudit.results.tables.cells import tidy
@@ -90,7 +91,10 @@ def planned_tables(settings: plan.Plan) -> list[Request]:
     """Those of each source, and then those of each product."""
     unnamed = plan.SOLE_PRODUCT if plan.SOLE_PRODUCT in settings.monitored else None
     requests = [
-        r for feed in settings.sources for r in listed_tables(feed, feed.site, feed.product or unnamed)
+        request
+        for feed in settings.sources
+        for tables in (own_tables(feed.folder, settings.columns), feed)
+        for request in listed_tables(tables, feed.site, feed.product or unnamed)
     ]
     for name, product in settings.monitored.items():
         requests += listed_tables(plan.Tables(scores=product.scores, labels=product.labels), product=name)
@@ -244,7 +248,10 @@ def _store(workspace: Workspace, selection: Selection, one: _Fresh, place: int) 
 
 def _advice(selection: Selection, met: Matching) -> Iterator[str]:
     if met.unmatched:
-        yield "Unmatched rows are kept, and count once their images are ingested."
+        yield (
+            "Unmatched rows are kept, and count once their images are ingested. "
+            "If no images will come, give the table to `shiftaudit ingest`."
+        )
     if met.kind == Kind.SCORES and selection.product.model:
         yield "The plan names a model, so audits use its scores and not this table's."
     if met.kind != Kind.ATTRIBUTES:

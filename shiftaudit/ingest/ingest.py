@@ -1,9 +1,9 @@
 """Take images into a store, doing only the work that is outstanding."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shiftaudit.archive.losses import require_whole
@@ -12,10 +12,11 @@ from shiftaudit.imaging import READER_VERSION
 from shiftaudit.imaging.files import File
 from shiftaudit.ingest.accounting import Accounting
 from shiftaudit.ingest.importing import Imported, import_tables, planned_tables
+from shiftaudit.ingest.pixelless import have_pixels, is_table, list_rows
 from shiftaudit.ingest.products import planned_models
 from shiftaudit.ingest.runs import note_problems, note_run
 from shiftaudit.ingest.shards import Job, Shard, Waiting, embed_shard, read_shard, score_shard, store_shard
-from shiftaudit.ingest.sources import list_files
+from shiftaudit.ingest.sources import Listing, list_files
 from shiftaudit.ingest.sources.bookmarks import Bookmark
 from shiftaudit.models import TaskModel, describe_encoder
 from shiftaudit.pacs import DicomWeb
@@ -34,7 +35,7 @@ Run = Callable[[Sequence[Shard]], Iterable[Accounting]]
 """Takes each shard through the four steps, in any order, and yields what `store_shard` returned."""
 
 FEWEST_IN_SHARD, MOST_IN_SHARD = 32, 256
-PIXELS_IN_SHARD = 32_000_000
+PIXELS_IN_SHARD, ROWS_IN_SHARD = 32_000_000, 20_000
 _WHOLE_BATCHES = 32  # A part-filled batch costs as much as a full one.
 _SHARDS_BETWEEN_COMPACTIONS = 64
 WITHDRAWN = "Its ingest was withdrawn. Name the folder to `shiftaudit ingest` to take it in again."
@@ -48,6 +49,7 @@ _OWN_FOLDERS = (
     "frozen",
     "runs",
     "back-tests",
+    "nuisance",
     "notified",
 )
 """Left out where the workspace lies inside a source, or each run would find the last one's files."""
@@ -88,17 +90,21 @@ def plan_ingest(
     *,
     scheduled: bool = False,
     embed: bool = True,
+    columns: Mapping[str, str] | None = None,
 ) -> IngestPlan:
     """Sort a source's files into those that are settled and shards of those that are not.
 
     A `scheduled` run leaves out the files of an ingest that was withdrawn. Without `embed`, no encoder runs.
+    A table may stand for the files, with a row for each image. `columns` name its headings.
     """
     place = place if isinstance(place, DicomWeb) else Path(place).expanduser().resolve()
-    encoder = describe_encoder(workspace.plan.encoder, next(iter(models), None)) if embed else None
-    job = Job(workspace, store, place, tidy(site or "") or None, encoder, models)
-    listing = list_files(place, _bookmark(job) if scheduled else None)
-    own_folders = tuple(f"{workspace.root / name}{os.sep}" for name in _OWN_FOLDERS)
-    entries = [entry for entry in listing.entries if not entry.id.startswith(own_folders)]
+    plan, job = workspace.plan, Job(workspace, store, place, tidy(site or "") or None, None, (), pixels=False)
+    listing = None if isinstance(place, DicomWeb) else _list_local(workspace, place, columns or {})
+    if listing is None or have_pixels(listing.entries, plan):
+        encoder = describe_encoder(plan.encoder, next(iter(models), None)) if embed else None
+        job = replace(job, encoder=encoder, models=models, pixels=True)
+    listing = listing or list_files(place, _bookmark(job) if scheduled else None)
+    entries = listing.entries
     stamps = {entry.id: job.stamp(entry) for entry in entries}
     attempts, rules = last_attempts(store, list(stamps.values()), job.makers), job.rules
 
@@ -106,6 +112,8 @@ def plan_ingest(
     settled.doubts, waiting = [listing.doubt] if listing.doubt else [], []
     for path, _, file in entries:
         last = attempts.get(stamp := stamps[path])
+        if last and not job.pixels:  # No network is due.
+            last = last._replace(complete=True)
         if last and (outcome := _as_before(last, rules, scheduled=scheduled)):
             settled.entries.append((path, *outcome))
         else:
@@ -115,9 +123,16 @@ def plan_ingest(
     # Several shards even of a small folder, so that reading overlaps inference.
     size = min(max(len(waiting) // 8, FEWEST_IN_SHARD), MOST_IN_SHARD)
     size = max(1, min(size, PIXELS_IN_SHARD // max(sum(job.views.values()), 1)))
-    size = size // _WHOLE_BATCHES * _WHOLE_BATCHES or size
+    size = ROWS_IN_SHARD if is_table(place) else size // _WHOLE_BATCHES * _WHOLE_BATCHES or size
     shards = [Shard(job, waiting[start : start + size]) for start in range(0, len(waiting), size)]
     return IngestPlan(job, shards, settled, stamps, {entry.id: entry.file for entry in entries})
+
+
+def _list_local(workspace: Workspace, place: Path, columns: Mapping[str, str]) -> Listing:
+    if is_table(place):
+        return list_rows(place, {**workspace.plan.columns, **columns}, workspace.plan.assume)
+    listing, own = list_files(place), tuple(f"{workspace.root / name}{os.sep}" for name in _OWN_FOLDERS)
+    return replace(listing, entries=[entry for entry in listing.entries if not entry.id.startswith(own)])
 
 
 def _bookmark(job: Job) -> Bookmark:
@@ -171,12 +186,13 @@ def ingest_folder(
     place: Path | DicomWeb,
     *,
     site: str | None = None,
+    columns: Mapping[str, str] | None = None,
     progress: Progress = quietly,
     run: Run = run_locally,
 ) -> Accounting:
     """Take one folder, ZIP file or PACS into the history."""
     require_whole(workspace)
-    work = plan_ingest(workspace, workspace.store, place, site, planned_models(workspace))
+    work = plan_ingest(workspace, workspace.store, place, site, planned_models(workspace), columns=columns)
     accounting = carry_out(work, progress, run)
     note_run(workspace, "ingest")
     tidy_up(workspace.store)

@@ -13,9 +13,10 @@ from shiftaudit.imaging.files import File
 from shiftaudit.ingest.accounting import Accounting
 from shiftaudit.ingest.importing import Gap, about_strays, check_labels, listed_tables, naming
 from shiftaudit.ingest.ingest import Progress, Run, carry_out, plan_ingest, quietly, run_locally
+from shiftaudit.ingest.pixelless import own_tables
 from shiftaudit.ingest.products import scored_by
 from shiftaudit.ingest.shards import COPY
-from shiftaudit.models import TaskModel
+from shiftaudit.models import Encoder, TaskModel
 from shiftaudit.results.tables import Assumptions, Kind, Table, read_table
 from shiftaudit.results.tables.classes import Classes
 from shiftaudit.results.tables.grids import load
@@ -38,6 +39,8 @@ class Loaded:
     classes: Classes
     files: list[File]
     """What the reader opens for each case, which in a ZIP file or a PACS is no path."""
+    encoder: Encoder | None
+    """None where no image was embedded."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,11 +68,29 @@ def load_folders(
     """
     store, columns = workspace.adhoc, {**workspace.plan.columns, **(columns or {})}
     # Before the images, so that a bad table fails at once.
-    given, passed_over = _read_tables([(None, tables), *enumerate(sources)], columns, workspace.plan.assume)
+    own = [own_tables(source.folder, columns) for source in sources]
+    given, passed_over = _read_tables(
+        [*enumerate(own), (None, tables), *enumerate(sources)], columns, workspace.plan.assume
+    )
 
     product, accounts, stamps, opened = scored_by(product, model), [], [], dict[str, File]()
+    encoder: Encoder | None = None
     for part, source in enumerate(sources):
-        work = plan_ingest(workspace, store, source.place, source.site, [model] if model else [], embed=embed)
+        work = plan_ingest(
+            workspace,
+            store,
+            source.place,
+            source.site,
+            [model] if model else [],
+            embed=embed,
+            columns=columns,
+        )
+        if model and not work.job.pixels:
+            raise ShiftAuditError(
+                "A model needs pixels, and these images have none; give its results with --scores.",
+                str(source.folder),
+            )
+        encoder = encoder or work.job.encoder
         if work.settled.doubts:  # Findings from part of a period could mislead, and nothing would say so.
             raise work.settled.doubts[0]
         accounts.append(carry_out(work, progress, run, f"Reading folder {part + 1} of {len(sources)}"))
@@ -89,7 +110,7 @@ def load_folders(
         with snapshot_with(given) as trial:
             given = [_by_name_if_lost(trial, one, number) for number, one in enumerate(given)]
     with snapshot_with(given) as snapshot:
-        selection = Selection(snapshot, product, work.job.encoder.id if work.job.encoder else None)
+        selection = Selection(snapshot, product, encoder.id if encoder else None)
         notices = tuple(_check_tables(selection, given, len(sources))) if all(stamps) else ()
         cases, places = selection.cases(), snapshot.catalogue.take(selection.admitted())
         classes = selection.classes
@@ -105,7 +126,9 @@ def load_folders(
         recounted, files = _recount(accounting, image_in)
         ids = [files[image] for image in places["image"].filter(mine).to_pylist()]
         loaded.append(
-            Loaded(cases.take(mine), recounted, list(map(Path, ids)), classes, [opened[i] for i in ids])
+            Loaded(
+                cases.take(mine), recounted, list(map(Path, ids)), classes, [opened[i] for i in ids], encoder
+            )
         )
     return loaded
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.imaging import Header, Reading, read_files, read_header
+from shiftaudit.imaging import Header, Reading, read_header
+from shiftaudit.ingest.pixelless import counting_headers, is_table, list_rows, read_listed
 from shiftaudit.ingest.sources import Entry, list_files
 from shiftaudit.pacs import DicomWeb
 from shiftaudit.store import Workspace
@@ -44,6 +45,7 @@ class _Stored(NamedTuple):
     instance: int | None
     study: int | None
     day: date | None
+    site: str | None
 
 
 def locate(workspace: Workspace, cases: Sequence[str], place: Path | DicomWeb | None = None) -> list[Located]:
@@ -58,24 +60,31 @@ def locate(workspace: Workspace, cases: Sequence[str], place: Path | DicomWeb | 
     for one in places:
         if isinstance(one, DicomWeb):
             entries, most = _in_pacs(workspace, one, stored), one.connections
+        elif is_table(one):
+            entries, most = list_rows(one.resolve(), plan.columns, plan.assume).entries, None
         else:
             entries, most = list_files(one).entries, None
             if {row.case for row in stored} == wanted:
                 uids = {row.instance for row in stored}
                 entries = [entry for entry in entries if _may_be(workspace, entry, uids)]
-        files = [entry.file for entry in entries]
-        results = read_files(files, (), plan.time_zone, workers=plan.compute.workers, most=most)
-        found += [
-            Located(result.digest[:CASE_LENGTH], entry.id, result.header)
-            for entry, result in zip(entries, results, strict=True)
-            if isinstance(result, Reading) and result.digest[:CASE_LENGTH] in wanted
-        ]
+        results = read_listed([entry.file for entry in entries], (), plan, most)
+        start = str(one.resolve()) if isinstance(one, Path) else ""
+        for entry, result in zip(entries, results, strict=True):
+            name = entry.id.removeprefix(start)
+            readings = (
+                counting_headers(result, workspace.key, site, name)
+                for site in {r.site for r in stored} or [None]
+            )
+            cases_here = {r.digest[:CASE_LENGTH]: r.header for r in readings if isinstance(r, Reading)}
+            found += [
+                Located(case, entry.id, header) for case, header in cases_here.items() if case in wanted
+            ]
     return found
 
 
 def _stored(workspace: Workspace, cases: set[str]) -> list[_Stored]:
     query = """
-        SELECT DISTINCT left(digest, ?) AS short, sop_instance_uid, study_instance_uid, day
+        SELECT DISTINCT left(digest, ?) AS short, sop_instance_uid, study_instance_uid, day, site
         FROM stored WHERE short IN ?"""
     found = []
     for store in (workspace.store, workspace.adhoc):

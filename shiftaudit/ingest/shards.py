@@ -15,10 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from shiftaudit.imaging import READER_VERSION, Reading, Rejection, read_files
+from shiftaudit.imaging import READER_VERSION, Reading, Rejection
 from shiftaudit.imaging.files import File
 from shiftaudit.imaging.results import HEADER_VERSION, View
 from shiftaudit.ingest.accounting import Accounting
+from shiftaudit.ingest.pixelless import counting_headers, read_listed
 from shiftaudit.ingest.sources import Entry
 from shiftaudit.models import Encoder, TaskModel
 from shiftaudit.pacs import DicomWeb
@@ -49,6 +50,8 @@ class Job:
     site: str | None
     encoder: Encoder | None
     models: Sequence[TaskModel]
+    pixels: bool = True
+    """Without them, a header alone counts as an image."""
     run: str = field(default_factory=lambda: secrets.token_hex(8))
     """Lets shards that are stored by different processes join one act."""
 
@@ -104,7 +107,12 @@ class Shard:
         plan, place = self.job.store.plan, self.job.place
         most = place.connections if isinstance(place, DicomWeb) else None
         files = [waiting.file for waiting in self.files]
-        return read_files(files, views, plan.time_zone, workers=plan.compute.workers, most=most)
+        results = read_listed(files, views, plan, most)
+        if self.job.pixels:
+            return results
+        names = (waiting.path.removeprefix(str(self.job.folder)) for waiting in self.files)
+        key, site = self.job.store.key, self.job.site
+        return [counting_headers(one, key, site, name) for one, name in zip(results, names, strict=True)]
 
     def __len__(self) -> int:
         return len(self.files)

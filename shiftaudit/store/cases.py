@@ -1,6 +1,6 @@
 """Stored images as arrays, ready for the statistics."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -37,12 +37,21 @@ class Cases:
     classes: tuple[str, ...]
     multi_label: bool
     notices: tuple[str, ...] = ()
+    diseases: dict[str, np.ndarray] = field(default_factory=dict)
+    """What two-class labels name behind "positive": 1, 0, or NaN where a label names nothing."""
+    nuisance: np.ndarray | None = None
+    """How harmless processing moves these images' embeddings. Its rows are not images."""
 
     def __len__(self) -> int:
         return len(self.case)
 
     def __repr__(self) -> str:
         return f"Cases({len(self)} images)"
+
+    @property
+    def have_pixels(self) -> bool:
+        """Whether any image came with them, and not as a header or a table's row alone."""
+        return bool(self.properties)
 
     def with_findings(self, findings: tuple[str, ...]) -> Self:
         """A multi-label product's columns in this order. One that these cases lack is missing in all."""
@@ -65,4 +74,5 @@ class Cases:
                 return {name: column[rows] for name, column in value.items()}
             return value[rows] if isinstance(value, np.ndarray) else value
 
-        return replace(self, **{field.name: select(getattr(self, field.name)) for field in fields(self)})
+        names = [one.name for one in fields(self) if one.name != "nuisance"]
+        return replace(self, **{name: select(getattr(self, name)) for name in names})

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from base64 import b64decode, b64encode
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
@@ -15,7 +16,7 @@ from shiftaudit.durable import lock_file, write_whole
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.store.cases import Cases
 
-_GROUPS = ("attributes", "properties")
+_GROUPS = ("attributes", "properties", "diseases")
 _POINTER = ".erased"
 
 
@@ -24,7 +25,10 @@ def freeze(root: Path, cases: Cases) -> str:
     columns = {name: value for name, value in vars(cases).items() if isinstance(value, np.ndarray)}
     columns |= {f"{group}.{name}": v for group in _GROUPS for name, v in getattr(cases, group).items()}
     about = json.dumps({"classes": cases.classes, "multi_label": cases.multi_label})
-    table = pa.table({name: _to_arrow(values) for name, values in columns.items()}, metadata={"cases": about})
+    metadata = {"cases": about.encode()}
+    if (nuisance := columns.pop("nuisance", None)) is not None:
+        metadata["nuisance"] = b64encode(nuisance.astype("<f4").tobytes())
+    table = pa.table({name: _to_arrow(values) for name, values in columns.items()}, metadata=metadata)
     return _keep(root, table)
 
 
@@ -60,6 +64,10 @@ def thaw(root: Path, sha256: str) -> Cases:
     columns = {name: _from_arrow(table[name].combine_chunks()) for name in table.column_names}
     about = json.loads(table.schema.metadata[b"cases"])
     values = {field.name: columns.get(field.name) for field in fields(Cases)} | about
+    if nuisance := table.schema.metadata.get(b"nuisance"):
+        values["nuisance"] = np.frombuffer(b64decode(nuisance), "<f4").reshape(
+            -1, columns["features"].shape[1]
+        )
     for group in _GROUPS:
         values[group] = {
             n.removeprefix(f"{group}."): v for n, v in columns.items() if n.startswith(f"{group}.")

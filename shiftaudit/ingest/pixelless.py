@@ -1,0 +1,122 @@
+"""Images that are known without their pixels: from DICOM headers alone, or from the rows of a table."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from shiftaudit.assumptions import Assumptions
+from shiftaudit.errors import NotAnImage, ShiftAuditError
+from shiftaudit.imaging import Header, Reading, Rejection, read_files, reasons
+from shiftaudit.imaging.files import File
+from shiftaudit.imaging.results import View
+from shiftaudit.ingest.sources import Entry, Listing
+from shiftaudit.plan import Plan, Tables
+from shiftaudit.results.tables import Kind, NotATable, read_table
+from shiftaudit.results.tables.columns import KEYS, find_sheet
+from shiftaudit.results.tables.grids import SUFFIXES, grids, load
+from shiftaudit.store.hashing import Key
+
+NO_PIXELS = "no pixels"
+"""The flag of such an image."""
+
+_SAMPLE = 32
+_FEWEST_HEADERS = 5
+"""So many files with no pixels, and none with, are an export of headers and not a transfer that broke."""
+
+
+@dataclass(frozen=True, repr=False)
+class Row:
+    """A table's row, in the place of a file."""
+
+    header: Header
+
+    def open(self) -> BinaryIO:
+        raise NotAnImage(reasons.OTHER_FILE)
+
+
+def is_table(place: object) -> bool:
+    """Whether a source of images is a table that lists them. A ZIP file is taken to hold images."""
+    return isinstance(place, Path) and place.suffix.lower() in set(SUFFIXES) - {".zip"} and place.is_file()
+
+
+def own_tables(place: object, columns: Mapping[str, str]) -> Tables:
+    """A table that stands for images also gives their attributes, scores and labels, where it has them."""
+    if not isinstance(place, Path) or not is_table(place):
+        return Tables()
+    content, kinds = load(place), {}
+    for kind in Kind:
+        with suppress(ShiftAuditError):
+            find_sheet(grids(content), kind, columns)
+            kinds[kind.value] = (place,)
+    return Tables(**{kind: places for kind, places in kinds.items() if kind in Tables.model_fields})
+
+
+def list_rows(table: Path, columns: Mapping[str, str], assume: Assumptions) -> Listing:
+    """An entry for each key of a table, under a path that ends in the key."""
+    content, rows, listed = load(table), dict[str, Row](), own_tables(table, columns)
+    for kind in (Kind.ATTRIBUTES, Kind.SCORES, Kind.LABELS):
+        with suppress(NotATable):
+            if getattr(listed, kind):
+                read = read_table(content, kind, columns, assume)
+                for key, cells in zip(read.keys, read.cells, strict=True):
+                    rows[key] = rows.get(key) or Row(_header(read.key_column, key, cells))
+    if not rows:
+        raise ShiftAuditError(
+            f"A table that stands for images needs a key column ({', '.join(KEYS)}) and a row for each "
+            "image; name your headings with --column, or under [columns] in the plan.",
+            str(table),
+        )
+    return Listing([Entry(f"{table}{os.sep}{key}", (), row) for key, row in rows.items()])
+
+
+def _header(key_column: str, key: str, cells: Mapping[str, Any]) -> Header:
+    """What ingest itself needs, for eligibility and erasure. The rest comes with the attributes."""
+    named: dict[str, Any] = {} if key_column == "file" else {key_column: key}
+    return Header(
+        patient_id=cells.get("patient"),
+        institution=cells.get("site"),
+        day=date.fromisoformat(cells["date"]) if "date" in cells else None,
+        attributes={name: cells.get(name) for name in ("modality", "view", "body_part", "age")},
+        **named,
+    )
+
+
+def read_listed(
+    files: Sequence[File], views: Iterable[View], plan: Plan, most: int | None = None
+) -> list[Reading | Rejection]:
+    """As `read_files`. A table's row reads like a file that has a header and no pixels."""
+    if rows := [Rejection("broken", reasons.NO_PIXELS, f.header) for f in files if isinstance(f, Row)]:
+        return list(rows)
+    return read_files(files, views, plan.time_zone, workers=plan.compute.workers, most=most)
+
+
+def have_pixels(entries: Sequence[Entry], plan: Plan) -> bool:
+    """False for a table's rows, and for files of which a sample shows them to be an export of headers."""
+    files, headers = [entry.file for entry in entries[:: len(entries) // _SAMPLE + 1]], 0
+    if any(isinstance(file, Row) for file in files):
+        return False
+    # Most folders are settled by their first file.
+    for some in (files[:1], files[1:]) if len(files) >= _FEWEST_HEADERS else ():
+        for result in read_listed(some, (), plan):
+            if isinstance(result, Reading):
+                return True
+            headers += result.header is not None
+    return headers < _FEWEST_HEADERS
+
+
+def counting_headers(
+    result: Reading | Rejection, key: Key, site: str | None, name: str
+) -> Reading | Rejection:
+    """Count a header that came without pixels as an image. `name` is its path within its source."""
+    if isinstance(result, Reading) or not (header := result.header):
+        return result
+    # Unlike a UID, an accession number or a file's name is unique only within its site.
+    local = f"{site} {header.accession_number or name}"
+    identity = header.sop_instance_uid or header.study_instance_uid or local
+    # Keyed, since a case id is the digest's start, and an identifier's plain hash could be guessed.
+    digest = "".join(f"{key.hash('header', part, identity):016x}" for part in range(4))
+    return Reading(replace(header, flags=(*header.flags, NO_PIXELS)), digest, {}, {})
