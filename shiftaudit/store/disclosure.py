@@ -5,6 +5,7 @@ text leaves the store only if enough different patients share it, or a person na
 label leaves in its place. Reports, the ledger, notifications and logs see nothing but what leaves.
 """
 
+import itertools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from shiftaudit.store.products import Import, Product
 FEWEST_PATIENTS = 5
 
 _OUR_OWN = ("", "other", "Unknown site", "Unknown scanner")
+_ALL_ROWS = 1 << 40
 _FIRST_LOOK = 2000
 """Nearly every finding is settled by this many rows, so a large store is seldom read through."""
 
@@ -35,7 +37,9 @@ _FINDINGS = """
         SELECT person, name FROM (SELECT person, unnest(classes) AS name, unnest(scores) AS score FROM told)
         WHERE NOT isnan(score)
         UNION ALL
-        SELECT person, unnest(list_concat(string_split(cells ->> 'label', '|'), json_keys(cells))) FROM told
+        SELECT person, unnest(json_keys(cells)) FROM told
+        UNION ALL
+        SELECT person, unnest(string_split(coalesce(cells ->> 'diseases', cells ->> 'label'), '|')) FROM told
     )
     SELECT regexp_replace(name, '^(score|label)_', '') AS finding FROM named
     GROUP BY finding HAVING count(DISTINCT person) >= ?"""
@@ -92,28 +96,29 @@ class Disclosure:
 
     def classes(self, classes: Classes, product: Product) -> Classes:
         """A model's file names its classes. Those that come from tables are text like any other."""
-        rare = () if product.model else self._rare_findings(classes, product)
-        self._findings |= {name: name not in rare for name in classes.names}
-        return replace(classes, names=tuple(self._label(n) if n in rare else n for n in classes.names))
+        if product.model:
+            return classes
+        thresholds = product.settings.threshold
+        named = map(slug, thresholds) if isinstance(thresholds, dict) else ()
+        return replace(classes, names=self.findings(classes.names, named=set(named)))
+
+    def findings(self, names: Sequence[str], named: Collection[str] = ()) -> tuple[str, ...]:
+        """As `show`, for what tables score or label. `named` are the findings that the plan names."""
+        stems = {name: name.removeprefix("not_") for name in names}
+        rare = {stem for stem in stems.values() if not polarity.is_plain(stem) and stem not in named}
+        for rows, kind in itertools.product((_FIRST_LOOK, _ALL_ROWS), ("scores", "labels")):
+            if rare:
+                columns = [f"score_{name}" for name, stem in stems.items() if stem in rare]
+                shared = self._ask(_FINDINGS, kind, columns, rows, FEWEST_PATIENTS)
+                rare -= {finding.removeprefix("not_") for (finding,) in shared}
+        self._findings |= {name: stem not in rare for name, stem in stems.items()}
+        return tuple(self._label(name) if stems[name] in rare else name for name in names)
 
     def labels(self) -> list[Labelled]:
-        """The label of every stored text and every finding that `classes` has seen."""
+        """The label of every stored text and every finding that has been asked about."""
         query = "SELECT text FROM texts UNION SELECT site FROM stored_receipts WHERE site NOT NULL"
         shown = {text: text in self._safe for (text,) in self._ask(query)} | self._findings
         return [Labelled(self._label(text), text, shown[text]) for text in sorted(shown)]
-
-    def _rare_findings(self, classes: Classes, product: Product) -> Collection[str]:
-        stems = {name: name.removeprefix("not_") for name in classes.names}
-        left = {s for s in stems.values() if not polarity.is_plain(s)}
-        if isinstance(product.settings.threshold, dict):
-            left -= set(map(slug, product.settings.threshold))
-        for rows in (_FIRST_LOOK, 1 << 40):
-            for kind in ("scores", "labels"):
-                if left:
-                    columns = [f"score_{name}" for name, stem in stems.items() if stem in left]
-                    found = self._ask(_FINDINGS, kind, columns, rows, FEWEST_PATIENTS)
-                    left -= {finding.removeprefix("not_") for (finding,) in found}
-        return {name for name, stem in stems.items() if stem in left}
 
     def _label(self, text: str) -> str:
         """Keyed, so that nobody can test a guess against it. It is the same in every report."""

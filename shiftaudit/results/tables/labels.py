@@ -174,6 +174,8 @@ class LabelRows:
                 raise ShiftAuditError(problem, f"labels: {', '.join(sorted(seen)[:20])}")
             self.notices.append(problem)
         for cells in rows:
+            if any(map(polarity.is_finding, cells["label"].split("|"))):
+                cells["diseases"] = cells["label"]
             cells["label"] = str(int(not positive.isdisjoint(cells["label"].split("|"))))
 
 
