@@ -18,8 +18,9 @@ from shiftaudit.cli import (
     data,
     demo,
     evaluate,
-    models,
+    gpu,
     monitor,
+    parity,
     serve,
     train,
 )
@@ -36,7 +37,7 @@ app = typer.Typer(
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Compare": (demo.demo, compare.compare, evaluate.evaluate),
     "Monitor": (data.init, data.ingest, data.import_table, monitor.audit, monitor.status, data.query),
-    "Check": (models.check_gpu,),
+    "Check": (parity.parity, gpu.check_gpu),
     "Schedule": (serve.serve, serve.notify),
     "Act": (data.locate, actions.recalibrate, actions.review),
     "Put right": (

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from shiftaudit.cli.parity import note_parity
 from shiftaudit.cli.terminal import (
     AssumeOption,
     ColumnOption,
@@ -94,6 +95,8 @@ def ingest(
         print_table(("Outcome", "Files", "Reason"), rows, f"{len(accounting):,} files found")
     for message in accounting.notices:
         notice(message)
+    if report.tables or accounting.counts["ingested"]:
+        note_parity(opened)
     _finish(report.tables, report.problems, report.strays, as_json)
 
 
@@ -137,6 +140,8 @@ def import_table(
             if len(requests) == 1
             else f"{repeated} tables were already imported."
         )
+    if imported and kind == "scores":
+        note_parity(opened)
     _finish(imported, problems, strays, as_json)
 
 

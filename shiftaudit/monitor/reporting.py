@@ -14,6 +14,7 @@ from shiftaudit.calendar import week_name
 from shiftaudit.monitor.coverage import FLEET, Pair
 from shiftaudit.monitor.episodes import Episodes, Sign
 from shiftaudit.monitor.notices import unaudited_images
+from shiftaudit.monitor.parity import parity_events
 from shiftaudit.monitor.scanners import Audited
 from shiftaudit.monitor.sites import site_entries
 from shiftaudit.monitor.state import Carried, Period, State
@@ -162,6 +163,7 @@ class _Week:
     def _sightings(self) -> Iterator[tuple[Topic, Event]]:
         for pair, result in self.results.items():
             yield from ((Topic(e.kind, pair.scanner, e.product and pair.product), e) for e in result.events)
+            yield from ((Topic(e.kind, *pair), e) for e in parity_events(self.history, pair, self.fleet.week))
         for scanner, product, detail in self.coverage.gaps():
             name = "All scanners" if scanner == FLEET else self.places[scanner][0]
             event = Event(

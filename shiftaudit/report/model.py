@@ -23,6 +23,7 @@ EventKind = Literal[
     "missing_scores",
     "new_threshold",
     "new_finding",
+    "parity",
     "not_assessed",
 ]
 

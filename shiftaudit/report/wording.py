@@ -106,6 +106,10 @@ EVENTS = {
         "The product reports a new finding",
         "Confirm that the update was approved, then set new baselines so that the finding is monitored.",
     ),
+    "parity": (
+        "The monitor's copy of the model does not give the deployed model's scores",
+        "Correct it until `shiftaudit parity` agrees, or remove its `path` to audit the imported scores.",
+    ),
     "not_assessed": (
         "Monitoring has stopped",
         "Correct the plan or the baseline. If it was meant to stop, record that with `shiftaudit retire`.",

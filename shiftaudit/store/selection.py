@@ -84,6 +84,11 @@ class Selection:
         return Tally(*(int(column[slots].sum(dtype=np.uint64)) for column in self._counted))
 
     @cached_property
+    def from_tables(self) -> "Selection":
+        """The same product with its imported scores, which a model's own otherwise hide."""
+        return Selection(self.snapshot, self.product.model_copy(update={"model": None}), self._encoder)
+
+    @cached_property
     def weeks(self) -> dict[ScannerWeek, Tally]:
         """Each week in which a scanner took images."""
         tallies = {}

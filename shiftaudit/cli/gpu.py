@@ -1,4 +1,4 @@
-"""Commands that check whether a model runs here as it should."""
+"""The command that checks a GPU against the CPU."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
+from shiftaudit.cli.parity import DISAGREES
 from shiftaudit.cli.terminal import JsonOption, PlanOption, print_json, print_table, say
-
-DISAGREES = 3
 
 
 def check_gpu(
