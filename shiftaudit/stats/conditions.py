@@ -38,7 +38,7 @@ class Conditions:
             name: column
             for source in sources
             for name, column in source.diseases.items()
-            if min(len(np.unique(source.groups[column == value])) for value in (0, 1)) >= MIN_CLASS_PATIENTS
+            if _adds(column, source)
         }
         labels = np.vstack([*columns, *diseases.values()], dtype=np.float32).T
         known = ~np.isnan(labels).all(axis=1)
@@ -135,6 +135,15 @@ class Conditions:
         return (
             replace(self, labels=np.where(columns, values[self.rows], self.labels)) if any(columns) else self
         )
+
+
+def _adds(disease: NDArray, source: Cohort) -> bool:
+    """Whether a disease can be learnt, and is not just a class under another name."""
+    having, lacking = disease == 1, disease == 0
+    if min(len(np.unique(source.groups[rows])) for rows in (having, lacking)) < MIN_CLASS_PATIENTS:
+        return False
+    classes = () if source.labels is None else np.unique(source.labels[having])
+    return len(classes) != 1 or bool((source.labels == classes[0])[lacking].any())
 
 
 def _indicators(source: Cohort, count: int) -> NDArray:

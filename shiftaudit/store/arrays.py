@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from shiftaudit.results.tables import Kind
 from shiftaudit.results.tables.classes import Classes
 from shiftaudit.store.cases import Cases
+from shiftaudit.store.diseases import named_diseases
 from shiftaudit.store.schema import CASE_LENGTH, Relation
 from shiftaudit.store.snapshot import Snapshot
 
@@ -76,6 +77,9 @@ def to_cases(
         label_weights=weights,
         classes=classes.names,
         multi_label=classes.multi_label,
+        diseases={}
+        if classes.multi_label
+        else named_diseases(cells[Kind.LABELS], listed["patient"].to_numpy()),
         notices=(
             *_notices(listed, images, picked.doubtful),
             *(classes.notices if cells[Kind.LABELS] else ()),
