@@ -20,6 +20,7 @@ from shiftaudit.cli import (
     evaluate,
     gpu,
     monitor,
+    names,
     parity,
     serve,
     train,
@@ -39,7 +40,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Monitor": (data.init, data.ingest, data.import_table, monitor.audit, monitor.status, data.query),
     "Check": (parity.parity, gpu.check_gpu),
     "Schedule": (serve.serve, serve.notify),
-    "Act": (data.locate, actions.recalibrate, actions.review),
+    "Act": (data.locate, names.names, actions.recalibrate, actions.review),
     "Put right": (
         corrections.history,
         corrections.withdraw,
