@@ -203,28 +203,64 @@ def ingest_sources(
     workspace: Workspace, *, progress: Progress = quietly, run: Run = run_locally
 ) -> SourcesReport:
     """Take every source of the plan, and then their tables, into the history, and compact it."""
+    models = check_plan(workspace)
+    sources = [
+        ingest_source(workspace, place, models, progress=progress, run=run)
+        for place in range(len(workspace.plan.sources))
+    ]
+    return close_ingest(workspace, sources, import_planned_tables(workspace))
+
+
+def check_plan(workspace: Workspace) -> tuple[TaskModel, ...]:
+    """Refuse a workspace that cannot be ingested into. Gives the models that will score."""
     if not workspace.plan.sources:
         raise ShiftAuditError(
             "The plan has no sources; name a folder, or add [[sources]] to shiftaudit.toml."
         )
     require_whole(workspace)
-    models, accounting, problems = planned_models(workspace), Accounting(), []
-    for number, feed in enumerate(workspace.plan.sources, 1):
-        try:
-            work = plan_ingest(workspace, workspace.store, feed.place, feed.site, models, scheduled=True)
-            _require_files(feed, work)
-            accounting += carry_out(work, progress, run)
-            if work.settled.doubts:
-                raise work.settled.doubts[0]
-        except ShiftAuditError as error:
-            problems.append(ShiftAuditError(f"Source {number}: {error}", error.private))
+    return planned_models(workspace)
+
+
+def ingest_source(
+    workspace: Workspace,
+    place: int,
+    models: Sequence[TaskModel],
+    *,
+    progress: Progress = quietly,
+    run: Run = run_locally,
+) -> SourcesReport:
+    """Take in what is new in the plan's source at `place`, counted from 0."""
+    feed, accounting = workspace.plan.sources[place], Accounting()
+    try:
+        work = plan_ingest(workspace, workspace.store, feed.place, feed.site, models, scheduled=True)
+        _require_files(feed, work)
+        accounting = carry_out(work, progress, run)
+        if work.settled.doubts:
+            raise work.settled.doubts[0]
+    except ShiftAuditError as error:
+        return SourcesReport(accounting, [], [ShiftAuditError(f"Source {place + 1}: {error}", error.private)])
+    return SourcesReport(accounting, [], [])
+
+
+def import_planned_tables(workspace: Workspace) -> SourcesReport:
     strays: list[Path] = []
     imported, refused = import_tables(workspace, planned_tables(workspace.plan), strays=strays)
+    return SourcesReport(Accounting(), imported, refused, strays)
+
+
+def close_ingest(
+    workspace: Workspace, sources: Sequence[SourcesReport], tables: SourcesReport
+) -> SourcesReport:
+    """Record how the run went, compact the store, and add up the reports."""
+    accounting, problems = Accounting(), []
+    for source in sources:
+        accounting += source.accounting
+        problems += source.problems
     if not problems:
         note_run(workspace, "ingest")
-    note_problems(workspace, "ingest", problems + refused)
+    note_problems(workspace, "ingest", problems + tables.problems)
     tidy_up(workspace.store)
-    return SourcesReport(accounting, imported, problems + refused, strays)
+    return replace(tables, accounting=accounting, problems=problems + tables.problems)
 
 
 def _require_files(feed: Feed, work: IngestPlan) -> None:
