@@ -3,6 +3,7 @@ from pathlib import Path
 from flows.fan_out import fan_out
 from flows.procedure import procedure
 from shiftaudit.audit.compare import Request, assess
+from tasks.credentials import load_credentials
 from tasks.findings import publish_verdicts, write_report
 
 
@@ -10,7 +11,9 @@ from tasks.findings import publish_verdicts, write_report
 def compare(request: str) -> None:
     """Compare a target folder with a reference. `request` is the TOML file that names them."""
     asked = Request.from_toml(Path(request).expanduser())
-    with fan_out(asked.open_workspace().plan.compute) as tasks:
+    plan = asked.open_workspace().plan
+    load_credentials([asked.reference, asked.target, *plan.places])
+    with fan_out(plan.compute) as tasks:
         report = assess(asked, run=tasks.run, map_jobs=tasks.map_jobs)
     publish_verdicts(report)
     write_report(report, asked.out)  # Last, since a retry would refuse to write over it.

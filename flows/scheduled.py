@@ -9,6 +9,7 @@ from flows.fan_out import FanOut
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.ingest import ingest_sources
 from shiftaudit.store import Workspace
+from tasks.credentials import load_credentials
 from tasks.notifications import notify
 
 
@@ -16,6 +17,7 @@ from tasks.notifications import notify
 def turn_in(path: str) -> Iterator[Workspace]:
     """One scheduled run at a time. However it ends, every sealed alarm that is still untold is sent."""
     workspace = Workspace.open(path)
+    load_credentials(workspace.plan.places)
     with workspace.lock("scheduled-run"):
         try:
             yield workspace

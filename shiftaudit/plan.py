@@ -250,6 +250,12 @@ class Plan(Settings):
         return monitored
 
     @property
+    def places(self) -> list[Path | DicomWeb]:
+        """Wherever it names images: its sources and its validation sets."""
+        validation = (product.validation for product in self.monitored.values())
+        return [source.place for source in (*self.sources, *validation) if source]
+
+    @property
     def rules(self) -> list[Eligibility]:
         """Each product's. An image counts if any of them admits it."""
         return [product.eligibility for product in self.monitored.values()]

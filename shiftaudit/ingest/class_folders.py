@@ -52,7 +52,9 @@ def read_class_folders(place: Path) -> bytes | None:
     if not (place.is_dir() or (place.suffix.lower() == ".zip" and place.is_file())):
         return None
     root = place.resolve()
-    entries = [entry for entry in list_files(root).entries if not _is_hidden(Path(entry.id).relative_to(root))]
+    entries = [
+        entry for entry in list_files(root).entries if not _is_hidden(Path(entry.id).relative_to(root))
+    ]
     classes = classes_by_folder(root, (entry.id for entry in entries))
     labelled = [entry for entry in entries if entry.id in classes]
     spread = labelled[:: len(labelled) // _FILES_TRIED + 1]

@@ -12,6 +12,7 @@ import numpy as np
 from shiftaudit import plan
 from shiftaudit.archive.losses import require_whole
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.ingest.class_folders import read_class_folders
 from shiftaudit.ingest.pixelless import own_tables
 from shiftaudit.ingest.products import planned_products
 from shiftaudit.results.tables import Kind, NotATable, Table, read_table
@@ -106,7 +107,12 @@ def table_files(place: Path) -> list[Path]:
     if not place.is_dir():
         return [place]
     found = (path for path in place.rglob("[!.~]*") if path.suffix.lower() in SUFFIXES and path.is_file())
-    return sorted(found)
+    return sorted(found) or ([place] if read_class_folders(place) else [])
+
+
+def table_content(path: Path) -> bytes:
+    """A table's file, or the table that a folder for each class stands for."""
+    return read_class_folders(path) or load(path)
 
 
 def about_strays(strays: Sequence[Path]) -> list[str]:
@@ -182,7 +188,7 @@ def import_tables(
 def _read_if_new(
     workspace: Workspace, journal: Journal, request: Request, product: Product, columns: Mapping[str, str]
 ) -> _Fresh | None:
-    kind, site, data = request.kind, tidy(request.site or "") or None, load(request.path)
+    kind, site, data = request.kind, tidy(request.site or "") or None, table_content(request.path)
     settings = kind, site, sorted(columns.items())
     origin = workspace.key.hash("origin", request.path.resolve(), *settings)
     assume = workspace.plan.assume

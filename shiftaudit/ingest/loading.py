@@ -1,6 +1,7 @@
 """Folders as Cases, for comparing, evaluating and training, without touching the monitoring history."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -10,8 +11,9 @@ import pyarrow as pa
 from shiftaudit import plan
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging.files import File
+from shiftaudit.ingest import class_folders
 from shiftaudit.ingest.accounting import Accounting
-from shiftaudit.ingest.importing import Gap, about_strays, check_labels, listed_tables, naming
+from shiftaudit.ingest.importing import Gap, about_strays, check_labels, listed_tables, naming, table_content
 from shiftaudit.ingest.ingest import Progress, Run, carry_out, plan_ingest, quietly, run_locally
 from shiftaudit.ingest.pixelless import own_tables
 from shiftaudit.ingest.products import scored_by
@@ -19,7 +21,6 @@ from shiftaudit.ingest.shards import COPY
 from shiftaudit.models import Encoder, TaskModel
 from shiftaudit.results.tables import Assumptions, Kind, Table, read_table
 from shiftaudit.results.tables.classes import Classes
-from shiftaudit.results.tables.grids import load
 from shiftaudit.store import Cases, Product, Selection, Snapshot, Workspace
 from shiftaudit.store.database import hashes
 from shiftaudit.store.eligibility import exclusion
@@ -106,9 +107,16 @@ def load_folders(
         pending = [prepare(store.key, one.table, product)._replace(part=one.part) for one in tables]
         return Snapshot(store, pending=pending, only=only)
 
+    def fit(tables: Sequence[_Given]) -> None:
+        with snapshot_with(tables) as trial:
+            list(_check_tables(Selection(trial, product, None), tables, len(sources)))
+
     if any(one.table.key_column == "file" for one in given):
         with snapshot_with(given) as trial:
             given = [_by_name_if_lost(trial, one, number) for number, one in enumerate(given)]
+    if not any(one.table.kind == Kind.LABELS for one in given):
+        for part, source in enumerate(sources):
+            passed_over += _label_by_folder(given, part, source, stamps[part].values(), fit)
     with snapshot_with(given) as snapshot:
         selection = Selection(snapshot, product, encoder.id if encoder else None)
         notices = tuple(_check_tables(selection, given, len(sources))) if all(stamps) else ()
@@ -142,7 +150,7 @@ def _read_tables(
         for request in listed_tables(listed):
             try:
                 with naming(request.path):
-                    table = read_table(load(request.path), request.kind, columns, assume)
+                    table = read_table(table_content(request.path), request.kind, columns, assume)
                 given.append(_Given(request.path, table, part))
             except ShiftAuditError as error:
                 if not request.is_stray(error):
@@ -154,6 +162,26 @@ def _read_tables(
             ):
                 raise ShiftAuditError(f"The folder holds no table of {kind}; check its path.", str(places[0]))
     return given, about_strays(strays)
+
+
+def _label_by_folder(
+    given: list[_Given],
+    part: int,
+    source: plan.Source,
+    paths: Iterable[str],
+    fit: Callable[[Sequence[_Given]], None],
+) -> list[str]:
+    """Add a source's folders to `given` if they are plainly classes and `fit` the scores; give a notice."""
+    if not source.folder or not (classes := class_folders.classes_by_folder(source.folder.resolve(), paths)):
+        return []
+    if class_folders.are_plainly_classes(classes):
+        with suppress(ShiftAuditError):
+            labels = _Given(source.folder, read_table(class_folders.as_table(classes), Kind.LABELS, {}), part)
+            fit([*given, labels])
+            given.append(labels)
+            return [f"The labels of folder {part + 1} were taken from the names of its folders."]
+    hint = "Folder 1 has no labels. If each folder in it is one class, give the folder itself as --labels."
+    return [hint] if part == 0 else []
 
 
 def _by_name_if_lost(snapshot: Snapshot, given: _Given, number: int) -> _Given:

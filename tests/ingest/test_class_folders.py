@@ -25,7 +25,9 @@ def export(folder, first, second):
 
 
 def loaded(workspace, folder, **tables):
-    [one] = load_folders(workspace, [Source(folder=folder)], planned_products(workspace)[0], tables=Tables(**tables))
+    [one] = load_folders(
+        workspace, [Source(folder=folder)], planned_products(workspace)[0], tables=Tables(**tables)
+    )
     return by_age(one.cases)
 
 
