@@ -1,9 +1,9 @@
 from pathlib import Path
 
+from flows.credentials import load_credentials
 from flows.fan_out import fan_out
 from flows.procedure import procedure
 from shiftaudit.audit.compare import Request, assess
-from tasks.credentials import load_credentials
 from tasks.findings import publish_verdicts, write_report
 
 

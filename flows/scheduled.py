@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 from prefect import get_run_logger
 
+from flows.credentials import load_credentials
 from flows.fan_out import FanOut
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.ingest import ingest_sources
 from shiftaudit.store import Workspace
-from tasks.credentials import load_credentials
 from tasks.notifications import notify
 
 
