@@ -2,8 +2,11 @@
 
 import copy
 import json
+import multiprocessing
+import resource
 import shutil
 import stat
+from functools import partial
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -14,7 +17,9 @@ from shiftaudit import ShiftAuditError
 from shiftaudit.archive.archive import Archive
 from shiftaudit.monitor.alarms import untold
 from shiftaudit.monitor.reproducing import _same
+from shiftaudit.monitor.status import status
 from shiftaudit.store import Workspace
+from tests.archive.killer import die_at
 from tests.clinic import Clinic, run, verdicts
 
 WHO = ("--by", "Safety lead", "--reason", "A mistake")
@@ -324,3 +329,33 @@ def test_new_reports_are_as_readable_as_their_folder(clinic):
 def test_a_p_value_of_zero_is_reproduced():
     assert _same("findings[0].tests[0].p_value", 0.0, np.float64(0))
     assert not _same("findings[0].tests[0].p_value", 0.0, 0.01)
+
+
+def attempt(command, workspace, disturb):
+    def work():
+        disturb()
+        run(*command, *WHO, "-w", workspace)
+
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join()
+    return child.exitcode
+
+
+@pytest.mark.parametrize(
+    ("command", "left"),
+    [(("erase", "--patient", "P150", "--site", "North"), 191), (("withdraw", 1), 0)],
+    ids=["erase", "withdraw"],
+)
+def test_a_correction_that_is_killed_or_fills_the_disk_happens_whole_or_not_at_all(clinic, command, left):
+    disturbances = [partial(resource.setrlimit, resource.RLIMIT_FSIZE, (size, size)) for size in (500, 9000)]
+    disturbances += [partial(die_at, step) for step in range(10, 130, 17)]
+    outcomes = set()
+    for number, disturb in enumerate(disturbances):
+        root = shutil.copytree(clinic.workspace, clinic.root / str(number))
+        code = attempt(command, root, disturb)
+        images = status(Workspace.open(root)).images
+        assert (images, len(Archive(root).entries())) in {(192, 4), (left, 5)}
+        assert run("verify", root, "--json")["intact"]
+        outcomes.add((code != 0, images))
+    assert outcomes >= {(True, 192), (True, left)}

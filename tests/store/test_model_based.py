@@ -144,5 +144,5 @@ def template(tmp_path, monkeypatch):
 
 TestHospital = Hospital.TestCase
 TestHospital.settings = settings(
-    max_examples=6, stateful_step_count=14, suppress_health_check=list(HealthCheck)
+    max_examples=4, stateful_step_count=16, suppress_health_check=list(HealthCheck)
 )
