@@ -64,6 +64,8 @@ class Standing(Record):
     episodes: list[Episode] = Field(default_factory=list)
     formerly: dict[str, str] = Field(default_factory=dict)
     """For a scanner that was merged into another or moved to another site, its id today."""
+    population: dict[str, dict[str, tuple[int, int]]] = Field(default_factory=dict)
+    """The week's images and patients by sex and age band, with the small counts that its report withholds."""
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """A period rolled up for a periodic safety report, in aggregate only."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Literal
 
@@ -12,8 +12,7 @@ from shiftaudit.archive.standing import Span, Standing, renamed
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report import formats, wording
 from shiftaudit.report.model import Level, Record, Report
-
-SMALLEST_CELL = 10
+from shiftaudit.report.withholding import withhold
 
 
 class WeekTotal(Record):
@@ -105,7 +104,9 @@ def summarise(archive: Archive, first: date, last: date) -> Summary:
         weeks=weeks,
         missing_weeks=[week for week in ended if week not in latest],
         scanners=totals.scanners(),
-        population={name: withhold(cells) for name, cells in totals.population.items()},
+        population={
+            name: withhold(cells, totals.attendance[name]) for name, cells in totals.population.items()
+        },
         alarms=sorted(
             (_alarm(s, min(latest), max(latest)) for s in alarms), key=lambda alarm: alarm.first_week
         ),
@@ -115,17 +116,6 @@ def summarise(archive: Archive, first: date, last: date) -> Summary:
         decisions=_decisions(entries, {report.id for report in within}, first, last),
         ledger_head=head(entries),
     )
-
-
-def withhold(cells: Mapping[str, int]) -> dict[str, int | None]:
-    """Hide small counts, and then the next smallest until the total no longer gives them away."""
-    ascending = sorted((name for name in cells if cells[name]), key=lambda name: cells[name])
-    hidden = sum(cells[name] < SMALLEST_CELL for name in ascending)
-    while 0 < hidden < len(ascending) and (
-        hidden < 2 or sum(cells[n] for n in ascending[:hidden]) < SMALLEST_CELL
-    ):
-        hidden += 1
-    return {name: None if name in ascending[:hidden] else cells[name] for name in sorted(ascending)}
 
 
 def _alarm(span: Span, first: str, last: str) -> Alarm:
@@ -152,6 +142,7 @@ class _Totals:
         self.patients: Counter[tuple[str, str]] = Counter()
         self.levels: defaultdict[tuple[str, str], Counter[Level]] = defaultdict(Counter)
         self.population: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.attendance: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.events: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
 
     def add(self, week: str, report: Report, standing: Standing) -> None:
@@ -162,8 +153,13 @@ class _Totals:
             key = today.get(volume.scanner, (volume.site, volume.scanner))
             self.images[key] += volume.images
             self.patients[key] += volume.patients
-            for name, cells in volume.population.items():
-                self.population[name].update(cells)
+            if not standing.population:  # A format 1 report holds the exact counts itself.
+                for name, cells in volume.population.items():
+                    self.population[name].update(cells)
+                    self.attendance[name].update(cells)
+        for name, bands in standing.population.items():
+            self.population[name].update({band: images for band, (images, _) in bands.items()})
+            self.attendance[name].update({band: patients for band, (_, patients) in bands.items()})
         for scanner in standing.scanners.values():
             self.levels[today[scanner.name]][
                 min(scanner.levels.values(), key=wording.rank, default="waiting")

@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 
 from shiftaudit.archive.seal import write_sealed
-from shiftaudit.archive.summary import SMALLEST_CELL, Summary
+from shiftaudit.archive.summary import Summary
 from shiftaudit.report import charts, wording
 from shiftaudit.report import formats as f
 from shiftaudit.report.document import (
@@ -22,6 +22,7 @@ from shiftaudit.report.document import (
 )
 from shiftaudit.report.model import Level
 from shiftaudit.report.render import render
+from shiftaudit.report.withholding import SMALLEST_CELL
 
 
 def write_summary(summary: Summary, folder: Path) -> None:

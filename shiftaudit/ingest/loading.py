@@ -27,6 +27,7 @@ from shiftaudit.store.eligibility import exclusion
 from shiftaudit.store.imports import matching, prepare
 from shiftaudit.store.products import Findings
 from shiftaudit.store.schema import Outcome
+from shiftaudit.store.unnamed import keep_labels
 
 _NO_TABLES = plan.Tables()
 
@@ -122,6 +123,7 @@ def load_folders(
         notices = tuple(_check_tables(selection, given, len(sources))) if all(stamps) else ()
         cases, places = selection.cases(), snapshot.catalogue.take(selection.admitted())
         classes = selection.classes
+        keep_labels(workspace, snapshot.disclosure)
         held = snapshot.rows(f"""
             SELECT DISTINCT part, stamp, image, {exclusion([product.settings.eligibility])}
             FROM (SELECT part, stamp, image FROM received) JOIN catalogue USING (part, image)""")

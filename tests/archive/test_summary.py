@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shiftaudit.archive.archive import Archive
-from shiftaudit.archive.summary import SMALLEST_CELL, summarise, withhold
+from shiftaudit.archive.summary import summarise
 from shiftaudit.archive.verify import verify
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.report.withholding import SMALLEST_CELL, withhold
 from tests.report import examples
 
 
@@ -70,5 +71,5 @@ def test_small_counts_are_neither_shown_nor_found_by_subtraction(cells):
     shown = withhold(cells)
     hidden = [cells[name] for name in shown if shown[name] is None]
     assert all(count is None or count == cells[name] >= SMALLEST_CELL for name, count in shown.items())
-    assert len(hidden) in (0, len(cells)) or (len(hidden) > 1 and sum(hidden) >= SMALLEST_CELL)
-    assert bool(hidden) == any(count < SMALLEST_CELL for count in cells.values())
+    assert not hidden or (len(hidden) > 1 and sum(hidden) >= SMALLEST_CELL)
+    assert (shown != cells) == any(count < SMALLEST_CELL for count in cells.values())
