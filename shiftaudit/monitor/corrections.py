@@ -130,7 +130,7 @@ def erase(workspace: Workspace, patient: str, site: str, *, by: str, reason: str
         traces = find_patient(workspace, patient, site.strip())
         if not traces.images:
             with Snapshot(workspace.store) as snapshot:
-                sites = ", ".join(sorted({scanner.site for scanner in snapshot.scanners.values()}))
+                sites = ", ".join(sorted({scanner.private[0] for scanner in snapshot.scanners.values()}))
             raise ShiftAuditError(
                 "No image is of that patient at that site; check the id, its leading zeros and --site.",
                 f"the sites are {sites or 'none'}",

@@ -24,6 +24,7 @@ from shiftaudit.store.scanners import site_name
 from shiftaudit.store.schema import Relation
 from shiftaudit.store.snapshot import Snapshot
 from shiftaudit.store.store import Store, read_segments
+from shiftaudit.store.unnamed import KEPT
 from shiftaudit.store.workspace import Workspace
 
 ERASED = "Its patient was erased."
@@ -118,6 +119,7 @@ def purge(workspace: Workspace) -> None:
     erased = set(kept_out.tolist())
     erase_from_frozen(workspace.root, lambda digest: image_id(workspace.key, digest) in erased)
     shutil.rmtree(workspace.root / "back-tests", ignore_errors=True)
+    (workspace.root / KEPT).unlink(missing_ok=True)
     for scratch in workspace.root.glob("tmp-*"):
         shutil.rmtree(scratch, ignore_errors=True)
 
