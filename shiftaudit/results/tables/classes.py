@@ -51,10 +51,8 @@ class Classes:
         if "label" in cells:
             return self.meanings.get(cells["label"], -1)
         marks = {self.meanings[column]: mark for column, mark in cells.items() if column in self.meanings}
-        if len(marks) == 1 and len(self.names) == 2:
-            [(number, mark)] = marks.items()
-            return number if mark else 1 - number
         marked = [number for number, mark in marks.items() if mark]
+        marked = marked or [number for number in range(len(self.names)) if marks and number not in marks]
         return marked[0] if len(marked) == 1 else -1
 
     def findings_in(self, cells: Mapping[str, Any]) -> dict[int, int]:
@@ -90,7 +88,7 @@ def line_up(
     scored = [column.removeprefix("score_") for column in score_columns if column != "score"]
     if not model_classes:
         multi_label = len(score_columns) != 1 and (
-            multi_label or len(findings) > 1 or _are_independent(words, scored)
+            multi_label or len(findings) > 1 or _are_independent(words, findings, scored)
         )
     if not multi_label and positive_of(scored) == 0:
         score_columns, scored = score_columns[::-1], scored[::-1]
@@ -98,6 +96,8 @@ def line_up(
     numbers = {slug(name): number for number, name in enumerate(names)}
 
     meanings = _column_meanings(findings, numbers)
+    if not multi_label and len(meanings) < len(names) - 1:
+        meanings = {}  # Only the marked images would have a class, and so all would seem to be of it.
     strangers = [] if meanings else [f"label_{finding}" for finding in findings]
     notices, listed = [], dict[str, int]()
     if multi_label:
@@ -131,12 +131,12 @@ def line_up(
     )
 
 
-def _are_independent(words: Collection[str], scored: Sequence[str]) -> bool:
+def _are_independent(words: Collection[str], findings: Sequence[str], scored: Sequence[str]) -> bool:
     """Whether the labels show that an image can have several of the scored findings, or none."""
     healthy = [name for name in scored if not is_finding(name) and not is_code(name)]
     if any("|" in word for word in words):
         return set(healthy) <= {polarity.NO_FINDING} or len(scored) > MOST_EXCLUSIVE_CLASSES
-    none_of_them = any(sign(word) is False and not is_code(word) for word in words)
+    none_of_them = bool(findings) or any(sign(word) is False and not is_code(word) for word in words)
     return none_of_them and bool(scored) and all(map(is_finding, scored)) and positive_of(scored) is None
 
 

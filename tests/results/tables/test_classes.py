@@ -81,3 +81,11 @@ def test_several_labels_for_classes_that_exclude_each_other_name_multi_label():
 def test_a_mark_for_the_healthy_class_is_negative(column, marked):
     classes = line_up([], [column], **ONE)
     assert (classes.class_in({column: 1}), classes.class_in({column: 0})) == (marked, 1 - marked)
+
+
+def test_one_column_of_marks_says_nothing_of_the_other_findings():
+    classes = line_up([], ["label_effusion"], score_columns=["score_mass", "score_effusion"])
+    assert (classes.multi_label, classes.findings_in({"label_effusion": 0})) == (True, {1: 0})
+    assert line_up([], ["label_b"], model_classes=["a", "b", "c"]).strangers == ("label_b",)
+    two_of_three = line_up([], ["label_b", "label_c"], model_classes=["a", "b", "c"])
+    assert two_of_three.class_in({"label_b": 0, "label_c": 0}) == 0
