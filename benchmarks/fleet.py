@@ -20,8 +20,10 @@ from benchmarks import datasets
 from benchmarks.accuracy import print_table
 from shiftaudit.stats import Cohort, Verdict, identify
 from shiftaudit.stats.components import Components
+from shiftaudit.stats.monitor import Assessment, Monitor, Span
+from shiftaudit.stats.standards import Goal
 from shiftaudit.stats.volumes import mix_change
-from shiftaudit.stats.weeks import Budget, Memory, Watch, back_test, shared_wobble
+from shiftaudit.stats.weeks import LONGEST_POOL, Budget, back_test_each, shared_wobble
 
 SIZES = np.geomspace(30, 1000, 20).round()
 SITES, BASELINE_WEEKS, WEEKS, COMPONENTS = 3, 8, 52, 96
@@ -66,6 +68,24 @@ class Population:
         return np.concatenate([self.week(size) for size in sizes]), np.repeat(np.arange(len(sizes)), sizes)
 
 
+def monitors(baselines: list[tuple[Cohort, NDArray]], validation: Cohort) -> list[Monitor]:
+    spans, labelled = [Span({"": cohort}, weeks) for cohort, weeks in baselines], {"": validation}
+    wobbles = shared_wobble([back_test_each(span.cohorts, span.weeks, labelled)[""] for span in spans])
+    return [
+        Monitor(span, {"": Goal()}, BUDGET.scanner, {"": wobble}, labelled)
+        for span, wobble in zip(spans, wobbles, strict=True)
+    ]
+
+
+def follow(monitor: Monitor, later: Cohort, weeks: NDArray) -> Iterator[Assessment]:
+    span, tracks = Span({"": later}, weeks), {}
+    for week in np.unique(weeks).tolist():
+        past = span.between(week - LONGEST_POOL + 1, week)
+        assessment = monitor.step(tracks, week, past, past)[""]
+        tracks = {"": assessment.track}
+        yield assessment
+
+
 def false_alarms(population: Population) -> int:
     """In one year. Every other scanner's baseline has no labels, and borrows a validation set's."""
     validation = population.take(population.week(600, 0.5), labelled=True)
@@ -75,14 +95,11 @@ def false_alarms(population: Population) -> int:
         (population.take(rows[weeks < BASELINE_WEEKS], labelled=n % 2 == 0), weeks[weeks < BASELINE_WEEKS])
         for n, (rows, weeks) in enumerate(years)
     ]
-    wobbles = shared_wobble([back_test(*baseline, validation) for baseline in baselines])
     alarms = 0
-    for (rows, weeks), baseline, wobble in zip(years, baselines, wobbles, strict=True):
-        watch, memory = Watch(*baseline, BUDGET.scanner, wobble, validation), Memory()
-        for week in range(BASELINE_WEEKS, BASELINE_WEEKS + WEEKS):
-            recent = (weeks >= memory.earliest(week)) & (weeks <= week)
-            outcome = watch.step(memory, week, population.take(rows[recent], labelled=False), weeks[recent])
-            alarms, memory = alarms + (outcome.level == "alarm"), outcome.memory
+    for (rows, weeks), monitor in zip(years, monitors(baselines, validation), strict=True):
+        later = weeks >= BASELINE_WEEKS
+        assessments = follow(monitor, population.take(rows[later], labelled=False), weeks[later])
+        alarms += sum(assessment.level == "alarm" for assessment in assessments)
     for site in (counts[n::SITES] for n in range(SITES)):
         changes = (mix_change(week, list(site[:, :BASELINE_WEEKS])) for week in site.T[BASELINE_WEEKS:])
         alarms += sum(change.p_value < BUDGET.other for change in changes)
@@ -92,15 +109,14 @@ def false_alarms(population: Population) -> int:
 def delays(
     plain: Cohort, sharpened: Cohort, rng: np.random.Generator, wobble: float
 ) -> Iterator[tuple[str, str, float]]:
-    """Weeks to an alarm of the right kind, at 250 images a week. Infinite if none came within four."""
+    """Weeks to an episode of the right kind, at 250 images a week. Infinite if none came within four."""
     population = Population(plain, rng, wobble, replace=False)
     validation = population.take(population.week(500, 0.6), labelled=True)
     rows, weeks = population.weeks(np.full(BASELINE_WEEKS, 250))
     watches = {}
     for name, labelled in (("labelled baseline", True), ("unlabelled baseline", False)):
         baseline = population.take(rows, labelled=labelled)
-        [own] = shared_wobble([back_test(baseline, weeks, validation)])
-        watches[name] = Watch(baseline, weeks, BUDGET.scanner, own, validation)
+        watches[name] = monitors([(baseline, weeks)], validation)[0]
     for shift, (truth, prevalence, share) in SHIFTS.items():
         rest = Population(plain, rng, wobble, replace=False, used=set(population.used))
         drawn = [week for week in (rest.week(250, prevalence) for _ in range(4)) if week is not None]
@@ -113,7 +129,7 @@ def delays(
         for name, watch in watches.items():
             yield shift, name, _first(_ours(watch, target, number), truth)
         if not wobble:
-            reference = watches["labelled baseline"].baseline
+            reference = watches["labelled baseline"].baseline.cohorts[""]
             paper = (
                 identify(
                     reference,
@@ -128,12 +144,10 @@ def delays(
             yield shift, "paper's method, labelled", _first(paper, truth)
 
 
-def _ours(watch: Watch, target: Cohort, weeks: NDArray) -> Iterator[Verdict]:
-    memory = Memory()
-    for week in np.unique(weeks).tolist():
-        outcome = watch.step(memory, week, target, weeks)
-        memory = outcome.memory
-        yield outcome.finding.verdict if outcome.level in ("alarm", "ongoing") else Verdict.NONE
+def _ours(monitor: Monitor, target: Cohort, weeks: NDArray) -> Iterator[Verdict]:
+    """A harmless episode is no alarm, but it counts as found."""
+    for assessment in follow(monitor, target, weeks):
+        yield Verdict.NONE if assessment.track.shift.onset is None else assessment.finding.verdict
 
 
 def _first(verdicts: Iterator[Verdict], truth: Verdict) -> float:
@@ -167,7 +181,7 @@ def main() -> None:
             for shift, method, delay in delays(plain, sharpened, rng, wobble):
                 found.setdefault((shift, method), []).append(delay)
         print_table(
-            f"Weeks to an alarm of the right kind, wobble {wobble}",
+            f"Weeks to an episode of the right kind, wobble {wobble}",
             ["Shift", "Method", "Median", "Within 1, 2 and 3 weeks"],
             [
                 [

@@ -8,8 +8,9 @@ from pydantic import Field
 
 from shiftaudit.report import formats, wording
 from shiftaudit.report.model import EventKind, Level, Record, VerdictName
+from shiftaudit.report.performance import Ground
 
-EpisodeKind = Literal["shift", "scanner_mix", "concept"] | EventKind
+EpisodeKind = Literal["shift", "pooled_labels", "scanner_mix", "concept"] | EventKind
 SWITCHED_OFF: set[EpisodeKind] = {"not_assessed", "silent_scanner", "missing_scores"}
 """The kinds of alarm which mean that something is no longer being monitored."""
 
@@ -34,12 +35,16 @@ class Episode(Record):
     where: str
     onset: str | None = None
     verdict: VerdictName | None = None
+    ground: Ground | None = None
+    """Why the product has its status."""
     baseline: str | None = None
     """A new baseline for its scanner ends it."""
 
     @property
     def what(self) -> str:
-        if self.topic.kind == "shift":
+        if self.ground in wording.HARMS:
+            return wording.HARMS[self.ground].title
+        if self.topic.kind in ("shift", "pooled_labels"):
             return wording.KINDS[self.verdict or "undetermined"]
         return wording.EPISODES.get(self.topic.kind) or wording.EVENTS[self.topic.kind][0]
 

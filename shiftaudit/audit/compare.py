@@ -1,10 +1,7 @@
 """The ad hoc audit: does a target folder resemble a reference, overall, per site and per scanner?"""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
-from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, FiniteFloat
@@ -12,9 +9,10 @@ from pydantic import Field, FiniteFloat
 from shiftaudit.archive.seal import require_vacant, write_report
 from shiftaudit.assumptions import Assumptions
 from shiftaudit.audit.cohorts import labels_of
-from shiftaudit.audit.entries import Sides, volume
+from shiftaudit.audit.entries import volume
 from shiftaudit.audit.jobs import Map, in_turn
 from shiftaudit.audit.provenance import package_versions, plan_settings, sha256_of
+from shiftaudit.audit.scopes import Options, findings
 from shiftaudit.audit.thresholds import require_usable_threshold, threshold_for
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.ingest import Progress, Run, quietly, run_locally
@@ -22,11 +20,9 @@ from shiftaudit.ingest.loading import Loaded, load_folders
 from shiftaudit.ingest.products import model_of, scored_by
 from shiftaudit.models import describe_encoder, describe_model
 from shiftaudit.plan import Encoder, Location, Place, Source, Tables
-from shiftaudit.report.model import Entry, FileCount, Provenance, Report
-from shiftaudit.stats import Verdict, identify
-from shiftaudit.stats.finding import MIN_PATIENTS
+from shiftaudit.report.model import FileCount, Provenance, Report
 from shiftaudit.stats.identification import Method
-from shiftaudit.store import Cases, Product, Workspace
+from shiftaudit.store import Cases, Workspace
 from shiftaudit.store.frozen import freeze
 from shiftaudit.store.products import choose, products
 
@@ -55,14 +51,6 @@ class Request(Tables):
         if self.encoder is None:
             return workspace
         return replace(workspace, plan=workspace.plan.model_copy(update={"encoder": self.encoder}))
-
-
-@dataclass(frozen=True)
-class Options:
-    method: Method
-    alpha: float
-    seed: int
-    product: Product
 
 
 def compare(
@@ -143,82 +131,6 @@ def assess(
             settings=stated,
         ),
     )
-
-
-def findings(
-    reference: Cases, target: Cases, options: Options, progress: Progress = quietly, map_jobs: Map = in_turn
-) -> list[Entry]:
-    """Within a scope, alpha is shared among its sites or scanners, and among a model's findings."""
-    scopes: dict[Literal["overall", "site", "scanner"], np.ndarray] = {
-        "overall": np.full(len(target), "All images"),
-        "site": target.site,
-        "scanner": target.scanner,
-    }
-    # A lone site or scanner holds the same images as the whole, and is tested once.
-    units: dict[tuple[bytes, int], list[dict[str, Any]]] = {}
-    for scope, column in scopes.items():
-        names = np.unique(column)
-        for name in names:
-            rows = column == name
-            site = target.site[rows][0] if scope == "scanner" else None
-            place = {"scope": scope, "name": str(name), "site": site}
-            units.setdefault((rows.tobytes(), len(names)), []).append(place)
-
-    def jobs() -> Iterator[partial[list[Entry]]]:
-        for (rows, count), places in units.items():
-            shared = replace(options, alpha=options.alpha / count / len(labels_of(target)))
-            yield partial(_examine, reference, target.take(np.frombuffer(rows, bool)), places, shared)
-
-    entries: list[Entry] = []
-    for done, examined in enumerate(map_jobs(jobs()), start=1):
-        entries += examined
-        progress("Testing", done, len(units))
-    return sorted(entries, key=lambda entry: (list(scopes).index(entry.scope), entry.name))
-
-
-def _examine(
-    reference: Cases, target: Cases, places: Sequence[dict[str, Any]], options: Options
-) -> list[Entry]:
-    alike, compared_with, new = _like_with_like(reference, target)
-    entries = []
-    for label in labels_of(target):
-        sides = Sides(alike, target, label, options.product, reference if alike is not reference else None)
-        finding = identify(
-            sides.reference,
-            sides.target,
-            method=options.method,
-            alpha=options.alpha,
-            rng=options.seed,
-            labelled=sides.labelled,
-        )
-        level = {Verdict.NONE: "clear", Verdict.INSUFFICIENT_DATA: "waiting"}.get(
-            finding.verdict, "watch" if finding.negligible else "alarm"
-        )
-        entry = sides.entry(
-            finding,
-            **places[0],
-            level=level,
-            compared_with=compared_with,
-            observed=sides.observed(options.alpha),
-        )
-        entries += [
-            entry.model_copy(update=p | {"new_scanner": new and p["scope"] == "scanner"}) for p in places
-        ]
-    return entries
-
-
-def _like_with_like(reference: Cases, target: Cases) -> tuple[Cases, str, bool]:
-    """The reference's images from the target's scanner models, what they are, and whether a model is new."""
-    models = set(target.scanner_model)
-    if not models <= set(reference.scanner_model):
-        what = "this scanner model" if len(models) == 1 else "some of these scanner models"
-        return reference, f"The whole reference, which has no image from {what}", True
-    same = np.isin(reference.scanner_model, list(models))
-    if same.all():
-        return reference, "The whole reference", False
-    if len(np.unique(reference.patient[same])) < MIN_PATIENTS:
-        return reference, "The whole reference, which has too few patients from the same scanner model", False
-    return reference.take(same), f"The reference's images from {', '.join(sorted(models))}", False
 
 
 def _require_images(role: str, loaded: Loaded, folder: Place) -> None:

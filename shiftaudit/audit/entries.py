@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from shiftaudit.audit.cohorts import scale_of, to_cohort
-from shiftaudit.audit.thresholds import threshold_for
+from shiftaudit.audit.cohorts import scale_of
+from shiftaudit.audit.thresholds import given_threshold
 from shiftaudit.calendar import weeks_of
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report import model
 from shiftaudit.stats import Cohort, Correction, Finding
 from shiftaudit.stats.calibration import ScoreScale
-from shiftaudit.stats.impact import expected_impact
 from shiftaudit.stats.observed import observed_performance
+from shiftaudit.stats.shares import Share
+from shiftaudit.stats.standards import Goal
+from shiftaudit.stats.standing import Standing
 from shiftaudit.store import Cases, Product
 
 FEWEST_LABELS = 10
@@ -41,30 +43,11 @@ class Sides:
 
     reference_cases: Cases
     target_cases: Cases
+    reference: Cohort
+    target: Cohort
     label: int | None
     product: Product
-    validation: Cases | None = None
-
-    @cached_property
-    def reference(self) -> Cohort:
-        return to_cohort(self.reference_cases, self.label)
-
-    @cached_property
-    def target(self) -> Cohort:
-        return to_cohort(self.target_cases, self.label)
-
-    @cached_property
-    def labelled(self) -> Cohort | None:
-        return None if self.validation is None else to_cohort(self.validation, self.label)
-
-    @property
-    def teacher(self) -> Cohort:
-        """Whichever of the reference and the validation set has more labels."""
-        return max(
-            filter(None, (self.reference, self.labelled)),
-            key=lambda c: c.labelled.sum(),
-            default=self.reference,
-        )
+    goal: Goal
 
     @cached_property
     def scale(self) -> ScoreScale:
@@ -72,14 +55,21 @@ class Sides:
 
     @property
     def threshold(self) -> float:
-        return self.scale.threshold(threshold_for(self.product, self.target_cases, self.label))
+        return self.goal.threshold
+
+    @cached_property
+    def threshold_assumed(self) -> bool:
+        """Scores that are only flags need none."""
+        scores = [c.scores[c.scored, -1] for c in (self.reference, self.target) if c.scores is not None]
+        graded = bool(scores) and len(np.unique(np.concatenate(scores))) > 2
+        return graded and given_threshold(self.product, self.reference_cases, self.label) is None
 
     @property
     def label_name(self) -> str | None:
         return None if self.label is None else self.target_cases.classes[self.label]
 
-    def entry(self, finding: Finding, **fields: Any) -> model.Entry:
-        """`fields` are those that a finding does not know, such as `scope`, `name` and `level`."""
+    def entry(self, finding: Finding, standing: Standing, **fields: Any) -> model.Entry:
+        """`fields` are the rest, such as `scope`, `level` and `performance`."""
         explanation = finding.explanation
         from_finding: dict[str, Any] = {
             "verdict": finding.verdict.value,
@@ -87,6 +77,7 @@ class Sides:
             "product": self.product.name,
             "label": self.label_name,
             "threshold": float(self.scale.unit(np.array(self.threshold))),
+            "threshold_assumed": self.threshold_assumed,
             "negligible": finding.negligible,
             "missing": finding.missing,
             "notices": finding.notices,
@@ -115,32 +106,33 @@ class Sides:
             # Rows are in order of a hash, so the first ones are a random sample.
             sides = (points[:_MAP_POINTS].round(2).tolist() for points in finding.layout)
             from_finding["map"] = dict(zip(("reference", "target"), sides, strict=True))
+        if standing.impact:
+            known = asdict(standing.impact) | {"labels_needed": None}
+            from_finding["impact"] = known | {
+                "assumption": standing.impact.assumption * bool(known["metrics"])
+            }
         if finding.verdict.is_shift and self.target.scored.any():
-            impact = expected_impact(finding, self.teacher, self.target, threshold=self.threshold)
-            from_finding |= {"impact": asdict(impact), "correction": self._correction(finding)}
+            from_finding["correction"] = self._correction(finding, standing, from_finding["target"])
         return model.Entry.model_validate(from_finding | fields)
 
-    def observed(self, alpha: float) -> model.Observed | None:
-        """Performance on the target's own labels, once there are enough to say anything."""
+    def observed(self, validation: Cohort | None, alpha: float) -> model.Observed | None:
+        """The target's own labels: calibration and concept shift, once there are enough to say anything."""
         if (self.target.labelled & self.target.scored).sum() < FEWEST_LABELS:
             return None
-        weights = self.target_cases.label_weights
+        labelled = max(self.reference, validation or self.reference, key=lambda cohort: cohort.labelled.sum())
         result = observed_performance(
-            self.teacher if self.teacher.labelled.any() else None,
+            labelled if labelled.labelled.any() else None,
             self.target,
             threshold=self.threshold,
-            weights=None if weights is None else np.where(self.target.labelled, weights, 0),
+            weights=self.target.weights,
             alpha=alpha,
         )
         return model.Observed.model_validate(asdict(result))
 
-    def flag_rate(self, cohort: Cohort) -> float | None:
-        """The share of scored patients with a flagged image. The first class is the normal one."""
-        if cohort.scores is None or not cohort.scored.any():
-            return None
-        scores, patients = cohort.scores[cohort.scored], cohort.groups[cohort.scored]
-        flagged = scores[:, 1:].sum(axis=1) >= self.threshold
-        return len(np.unique(patients[flagged])) / len(np.unique(patients))
+    def flag_rate(self, cohort: Cohort, among: np.ndarray | bool = True) -> float | None:
+        """Of images: nearly every patient who is imaged daily is flagged on some day."""
+        share = Share.flagged(cohort, self.threshold, among)
+        return share.value if share.patients else None
 
     def _sample(self, cohort: Cohort, cases: Cases) -> model.Sample:
         dated = ~np.isnat(cases.day)
@@ -149,6 +141,7 @@ class Sides:
             weeks = weeks_of(cases.day[dated])
             visits = len(np.unique(weeks * (cases.patient.max() + 1) + cases.patient[dated]))
             fields = {"first_day": cases.day[dated].min().item(), "last_day": cases.day[dated].max().item()}
+            fields["images_per_week"] = len(weeks) / len(np.unique(weeks))
             fields["patients_per_week"] = visits / len(np.unique(weeks))
         if cohort.scores is not None and cohort.scored.any():
             unit = self.scale.unit(cohort.scores[cohort.scored]).clip(0, 1)
@@ -162,17 +155,32 @@ class Sides:
             images=len(cohort), patients=cohort.patients, flag_rate=self.flag_rate(cohort), **fields
         )
 
-    def _correction(self, finding: Finding) -> model.Correction:
+    def _correction(self, finding: Finding, standing: Standing, sample: model.Sample) -> model.Correction:
+        if standing.realignment_refusal:
+            return model.Correction(kind="realignment", refusal=standing.realignment_refusal)
+        if standing.realignment:
+            new = standing.realignment.threshold
+            return model.Correction(
+                kind="realignment", threshold=new, raw_threshold=new, **self._cost(new, sample)
+            )
         try:
             correction = Correction.from_finding(finding)
         except ShiftAuditError as refusal:
             return model.Correction(refusal=str(refusal))
-        same_images, same_risk = (
-            correction.thresholds(self.threshold) if len(correction.weights) == 2 else (None, None)
-        )
+        if len(correction.weights) != 2:
+            return model.Correction(parameters=correction.to_dict())
+        same_images, same_risk = correction.thresholds(self.threshold)
         return model.Correction(
-            threshold=same_images, raw_threshold=same_risk, parameters=correction.to_dict()
+            threshold=same_images,
+            raw_threshold=same_risk,
+            parameters=correction.to_dict(),
+            **self._cost(same_risk, sample),
         )
+
+    def _cost(self, threshold: float, sample: model.Sample) -> dict[str, Any]:
+        now, after = (Share.flagged(self.target, t).value for t in (self.threshold, threshold))
+        more = sample.patients_per_week and (after - now) * sample.patients_per_week
+        return {"flagged_now": now, "flagged_after": after, "more_patients_a_week": more}
 
 
 def volume(cases: Cases) -> model.Volume:

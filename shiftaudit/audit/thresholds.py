@@ -1,30 +1,49 @@
-"""A product's operating thresholds, checked against its scores."""
+"""A product's operating thresholds and floors, checked against its scores."""
 
+from shiftaudit.audit.cohorts import scale_of
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.results.tables.cells import slug
 from shiftaudit.results.tables.classes import Classes
+from shiftaudit.stats import Cohort
+from shiftaudit.stats.standards import Goal
 from shiftaudit.store import Cases, Product
 
 DEFAULT_THRESHOLD = 0.5
 
 
-def threshold_for(product: Product, cases: Cases, label: int | None) -> float:
+def given_threshold(product: Product, cases: Cases, label: int | None) -> float | None:
     """For one finding of a multi-label product, or else for the product as a whole."""
-    given = product.threshold(cases.classes[-1 if label is None else label] if cases.classes else "")
+    return product.threshold(_name_of(cases, label))
+
+
+def threshold_for(product: Product, cases: Cases, label: int | None) -> float:
+    given = given_threshold(product, cases, label)
     return DEFAULT_THRESHOLD if given is None else given
+
+
+def goal_for(product: Product, cases: Cases, label: int | None, *cohorts: Cohort) -> Goal:
+    """What a finding is held to, on the scale of the first of `cohorts` that has scores."""
+    scale = scale_of(*[cohort for cohort in cohorts if cohort.scored.any()][:1])
+    return Goal(scale.threshold(threshold_for(product, cases, label)))
+
+
+def _name_of(cases: Cases, label: int | None) -> str:
+    return cases.classes[-1 if label is None else label] if cases.classes else ""
 
 
 def require_usable_threshold(product: Product, classes: Classes) -> None:
     given = product.settings.threshold
-    if given is None or not (product.model or classes.score_columns):
+    if not (product.model or classes.score_columns):
         return
-    if isinstance(given, dict):
-        findings = {slug(name) for name in (classes.names if classes.multi_label else classes.names[-1:])}
-        if strangers := [name for name in given if slug(name) not in findings]:
+    findings = {slug(name) for name in (classes.names if classes.multi_label else classes.names[-1:])}
+    for setting, names in (("threshold", given if isinstance(given, dict) else {}),):
+        if strangers := [name for name in names if slug(name) not in findings]:
             raise ShiftAuditError(
-                f"A threshold of {product.name} is for a finding that it does not score; correct its name.",
+                f"A {setting} of {product.name} is for a finding that it does not score; correct its name.",
                 f"{', '.join(strangers)}; the findings are {', '.join(sorted(findings))}",
             )
+    if given is None:
+        return
     for value in given.values() if isinstance(given, dict) else [given]:
         if classes.unit_scale and not 0 < value <= 1:
             raise ShiftAuditError(

@@ -56,11 +56,12 @@ def recalibrate(
     product: ProductOption = None,
     workspace: WorkspaceOption = Path(),
 ) -> None:
-    """Export a report's prevalence correction and thresholds, or say why that is unsafe."""
+    """Export a report's prevalence correction or new threshold, or say why that is unsafe."""
     from shiftaudit.monitor.reproducing import find_report
+    from shiftaudit.monitor.reviewing import require_still_safe
     from shiftaudit.store.products import Product, choose
 
-    found = find_report(_workspace_of(report, workspace), report)
+    found = find_report(opened := _workspace_of(report, workspace), report)
     scopes = ("scanner", "site") if found.kind == "comparison" and name else ("overall",)
     listed = list(dict.fromkeys(entry.product for entry in found.findings))
     chosen = choose([Product(id=one, name=one) for one in listed], product).name
@@ -73,14 +74,17 @@ def recalibrate(
     if len(fitting) != 1:
         raise ShiftAuditError("Choose one finding with --name.", "; ".join(fitting or names))
     entry = names[fitting[0]]
-    if entry.correction is None or entry.prevalence is None or entry.correction.refusal:
+    if entry.correction is None or entry.correction.refusal:
         nothing = f"There is nothing to correct: the verdict is {entry.verdict}, or there are no scores."
         raise ShiftAuditError(entry.correction.refusal if entry.correction else nothing)
-    content = {"name": fitting[0], "classes": entry.prevalence.classes}
+    require_still_safe(opened, found, entry)
+    content = {"name": fitting[0], "classes": entry.prevalence.classes if entry.prevalence else []}
     content |= entry.correction.model_dump(exclude={"refusal"})
     with out.open("x", encoding="utf-8") as file:
         json.dump(content, file, indent=1)
     say(f"Wrote {out}. It is a recommendation: the monitored model is unchanged.")
+    if entry.correction.kind == "realignment":
+        say(f"The threshold {entry.correction.raw_threshold:.3g} is provisional until labels confirm it.")
 
 
 def review(
@@ -90,21 +94,29 @@ def review(
         str | None,
         typer.Argument(help="A folder, ZIP file or PACS address. Default: the plan's sources."),
     ] = None,
-    size: Annotated[int, typer.Option(min=1, help="Images for each scanner.")] = 50,
-    stratified: Annotated[bool, typer.Option("--stratified/--random", help="By the model's flag.")] = True,
+    size: Annotated[
+        int | None, typer.Option(min=1, help="For each scanner. Default: what its report asks for, or 50.")
+    ] = None,
+    stratified: Annotated[
+        bool, typer.Option("--stratified/--random", help="By how much a label tells.")
+    ] = True,
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    disagreements: Annotated[
+        bool, typer.Option("--disagreements", help="The cases whose label and flag differ.")
+    ] = False,
     product: ProductOption = None,
     workspace: WorkspaceOption = Path(),
 ) -> None:
     """Draw cases to label. Fill in the file's label column, then import it."""
-    from shiftaudit.monitor.reviewing import draw_for_review
+    from shiftaudit.monitor.reviewing import draw_for_review, to_read_again
     from shiftaudit.plan import parse_place
     from shiftaudit.store import Workspace
 
-    place = parse_place(folder) if folder else None
-    drawn = draw_for_review(
-        Workspace.open(workspace), week, place, size, product=product, stratified=stratified, seed=seed
-    )
+    opened, place = Workspace.open(workspace), parse_place(folder) if folder else None
+    if disagreements:
+        drawn = to_read_again(opened, week, place, product=product)
+    else:
+        drawn = draw_for_review(opened, week, place, size, product=product, stratified=stratified, seed=seed)
     by_uid = all(one.found.header.sop_instance_uid for one in drawn)
     rows = [
         (

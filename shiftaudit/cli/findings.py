@@ -10,7 +10,7 @@ from shiftaudit.cli.terminal import notice, print_json, print_table, say
 if TYPE_CHECKING:
     from shiftaudit.report.model import Entry, Report
 
-FailOption = Annotated[bool, typer.Option("--fail-on-shift", help="Exit with 3 if a shift is found.")]
+FailOption = Annotated[bool, typer.Option("--fail-on-shift", help="Exit with 3 if there is an alarm.")]
 SHIFT_FOUND = 3
 
 
@@ -19,17 +19,22 @@ def show(report: "Report", folder: Path, *, as_json: bool = False, **more: Any) 
         content = report.model_dump(mode="json", include={"week", "findings", "events", "notices"})
         print_json(content | {"report": folder} | more)
         return
+    from shiftaudit.report.harm import ASSUMED_THRESHOLD
+
     rows: list[tuple[str, ...]] = [
-        (e.scope, _named(e.name, e.product, e.label), e.verdict, e.level, _gist(e)) for e in report.findings
+        (e.scope, _named(e.name, e.product, e.label), e.verdict, e.level, _performance(e), _gist(e))
+        for e in report.findings
     ]
     rows += [
-        ("event", _named(e.name, e.product), e.kind.replace("_", " "), e.level, e.detail)
+        ("event", _named(e.name, e.product), e.kind.replace("_", " "), e.level, "", e.detail)
         for e in report.events
     ]
-    print_table(("Scope", "Name", "Verdict", "Status", "Detail"), rows, report.week or "")
+    print_table(("Scope", "Name", "Verdict", "Status", "Performance", "Detail"), rows, report.week or "")
     rejected = [count for count in report.files if count.outcome in ("skipped", "broken")]
     for message in [*(f"{c.source}: {c.files:,} {c.outcome}. {c.reason}" for c in rejected), *report.notices]:
         notice(message)
+    if any(entry.threshold_assumed for entry in report.findings):
+        notice(f"{ASSUMED_THRESHOLD} Give it with --threshold, or in the plan.")
     say(f"Report: {folder / 'report.html'}")
 
 
@@ -46,8 +51,22 @@ def _named(name: str, product: str | None, label: str | None = None) -> str:
     return f"{name} ({aside})" if aside else name
 
 
+def _performance(entry: "Entry") -> str:
+    if entry.performance is None:
+        return ""
+    estimated = " (estimated)" * (entry.performance.basis == "estimated")
+    return f"{entry.performance.status}{estimated}" + f": {entry.recommendation}" * bool(entry.recommendation)
+
+
 def _gist(entry: "Entry") -> str:
+    from shiftaudit.report import harm
+
     parts = ["New scanner."] * entry.new_scanner
+    if (performance := entry.performance) and performance.status != "holding":
+        parts += filter(
+            None, [harm.gist(entry), harm.readings(performance.readings) if performance.readings else None]
+        )
+        parts += [f"Have {performance.cases_to_read} cases read."] if performance.cases_to_read else []
     if entry.verdict in ("undetermined", "insufficient_data") and entry.missing:
         parts.append(f"Needs: {entry.missing[-1]}")
     if entry.explanation and entry.explanation.origin and entry.explanation.causes:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 
-from shiftaudit.audit.cohorts import findings_of, to_cohort
+from shiftaudit.audit.cohorts import findings_of, to_cohorts
 from shiftaudit.audit.jobs import Map, in_turn
 from shiftaudit.audit.provenance import package_versions, sha256_of
 from shiftaudit.calendar import weeks_of
@@ -13,7 +13,7 @@ from shiftaudit.durable import lock_file, write_whole
 from shiftaudit.ingest.ingest import Progress, quietly
 from shiftaudit.monitor.baselines import Baseline
 from shiftaudit.monitor.history import History
-from shiftaudit.stats.weeks import BackTest, back_test
+from shiftaudit.stats.weeks import BackTest, back_test_each
 from shiftaudit.store import Cases
 
 
@@ -44,9 +44,6 @@ def back_tests(
 
 
 def _back_test(cases: Cases, validation: Cases | None) -> dict[str, BackTest]:
-    return {
-        name: back_test(
-            to_cohort(cases, label), weeks_of(cases.day), to_cohort(validation, label) if validation else None
-        )
-        for name, label in findings_of(cases).items()
-    }
+    findings = findings_of(cases)
+    labelled = to_cohorts(validation, findings) if validation else {}
+    return back_test_each(to_cohorts(cases, findings), weeks_of(cases.day), labelled)

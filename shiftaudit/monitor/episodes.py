@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from shiftaudit.archive.standing import Episode, Topic
 from shiftaudit.report.model import Level, VerdictName
+from shiftaudit.report.performance import Ground
 from shiftaudit.report.wording import URGENT
 
 
@@ -17,6 +18,7 @@ class Sign:
     where: str
     onset: str | None = None
     verdict: VerdictName | None = None
+    ground: Ground | None = None
     news: bool = False
     """It shows a further kind of trouble, and so is an alarm even within an open episode."""
     lingers: bool = False
@@ -49,10 +51,11 @@ class Episodes:
                 where=sign.where,
                 onset=sign.onset,
                 verdict=sign.verdict,
+                ground=sign.ground,
                 baseline=self._baselines.get(sign.topic.subject),
             )
         elif before and urgent:
-            update = {"level": "ongoing", "where": sign.where, "verdict": sign.verdict}
+            update = {"level": "ongoing", "where": sign.where, "verdict": sign.verdict, "ground": sign.ground}
             self._now[sign.topic] = before.model_copy(update=update)
         elif before and sign.lingers:
             self._now[sign.topic] = before.model_copy(update={"level": sign.level, "where": sign.where})

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from shiftaudit.audit.cohorts import findings_of, scored_images
+from shiftaudit.audit.cohorts import findings_of, new_versions, scored_images
 from shiftaudit.monitor.state import Carried
 from shiftaudit.report.model import Event, EventKind, Level
 from shiftaudit.stats.volumes import share_rose, silence
@@ -42,7 +42,7 @@ class Happenings:
 
     @cached_property
     def new_versions(self) -> set[str]:
-        return _distinct(self.latest.score_source) - _distinct(self.reference.score_source)
+        return new_versions(self.reference, self.latest)
 
     def events(self) -> list[Event]:
         return [*self._silence(), *self._equipment(), *self._scores(), *self._findings()]

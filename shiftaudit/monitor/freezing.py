@@ -7,7 +7,7 @@ from datetime import date
 import numpy as np
 
 from shiftaudit.archive.archive import statement
-from shiftaudit.audit.cohorts import to_cohort
+from shiftaudit.audit.cohorts import findings_of, require_upright, to_cohort, to_cohorts
 from shiftaudit.calendar import monday, sunday, this_week, week_of
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.ingest import Progress, quietly
@@ -100,6 +100,8 @@ def _require_period(history: History, first_day: date, last_day: date) -> None:
 
 def _counted(history: History, baseline: Baseline) -> Decision:
     each = [selection.cases(baseline.slots, features=False) for selection in history.selections.values()]
+    for cases in each:
+        require_upright(to_cohorts(cases, findings_of(cases)))
     labelled = {case for cases in each for case in cases.case[to_cohort(cases).labelled]}
     enough = any(len(np.unique(cases.patient)) >= MIN_PATIENTS for cases in each)
     return Decision(
@@ -128,7 +130,7 @@ def _back_tested(
             tested[baseline] = replace(
                 tested[baseline],
                 weeks_tested=max(tested[baseline].weeks_tested, len(test.p_values)),
-                alarms=max(tested[baseline].alarms, test.alarms(level / len(tests))),
+                alarms=max(tested[baseline].alarms, test.alarms(level)),
             )
     return tested
 

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from shiftaudit.audit.cohorts import findings_of, require_upright, to_cohorts
 from shiftaudit.audit.provenance import plan_settings
 from shiftaudit.audit.thresholds import require_usable_threshold
 from shiftaudit.calendar import monday, sunday
@@ -118,4 +119,5 @@ def _frozen_validation(workspace: Workspace, product: Product, progress: Progres
         raise ShiftAuditError(
             "The validation set has no labelled image that is eligible; check [validation] and [eligibility]."
         )
+    require_upright(to_cohorts(loaded.cases, findings_of(loaded.cases)))
     return freeze(workspace.root, loaded.cases)

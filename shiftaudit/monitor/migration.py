@@ -18,7 +18,6 @@ from shiftaudit.audit.provenance import plan_settings
 from shiftaudit.calendar import monday, parse_week, sunday
 from shiftaudit.durable import lock_file, write_whole
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.monitor.addenda import label_inputs
 from shiftaudit.monitor.alarms import TOLD, mark_of
 from shiftaudit.monitor.baselines import members_hash
 from shiftaudit.monitor.episodes import Episodes, Sign
@@ -30,6 +29,8 @@ from shiftaudit.plan import SOLE_PRODUCT, Plan
 from shiftaudit.report import wording
 from shiftaudit.report.model import Level, Report, Week
 from shiftaudit.results.tables import Kind
+from shiftaudit.stats.monitor import Track
+from shiftaudit.stats.weeks import Memory
 from shiftaudit.store import Product, Snapshot, Workspace
 from shiftaudit.store.joins import Moment
 from shiftaudit.store.journal import ActKind
@@ -149,10 +150,10 @@ class _Reports:
                     labels = [
                         e.label or "" for e in report.findings if (e.scope, e.name) == ("scanner", name)
                     ]
-                    memories = dict(zip(labels, kept["memories"], strict=False))
-                    own = Carried(
-                        memories=memories, software=kept["software"], silent_weeks=kept["silent_weeks"]
-                    )
+                    tracks = {
+                        label: _track(own) for label, own in zip(labels, kept["memories"], strict=False)
+                    }
+                    own = Carried(tracks=tracks, software=kept["software"], silent_weeks=kept["silent_weeks"])
                     carried[sha256] = {SOLE_PRODUCT: own}
         files = Period(start=old["files"][0], end=old["files"][1]) if "files" in old else None
         return Earlier(
@@ -174,9 +175,10 @@ class _Reports:
                     selection.newest(kind, slots) >> 32 <= moment.tables for kind in kinds
                 ):
                     fleet = FleetWeek(history, week, earlier)
-                    marks = (
-                        fleet.marks if report.kind == "weekly" else Marks(inputs=label_inputs(fleet) or "")
-                    )
+                    # Format 1 reports were made without testing the labels.
+                    marks = fleet.marks.model_copy(update={"recent_labels": ""})
+                    if report.kind == "addendum":
+                        marks = Marks(inputs=fleet.labels_mark)
                     converted[report.id] = Earlier(standing, state.model_copy(update={"marks": marks}))
 
     def _rewrite_told(self) -> None:
@@ -191,6 +193,11 @@ class _Reports:
             with lock_file(old.with_name("writer.lock")):
                 write_whole(old.with_name(TOLD), json.dumps(told).encode())
                 old.unlink()
+
+
+def _track(old: dict[str, Any]) -> Track:
+    """The weeks that wait for more patients are now worked out from the store."""
+    return Track(Memory(tuple(old["run"]), old["evidence"], old["onset"], tuple(old["questions"])))
 
 
 def standing_in(report: Report, before: Standing, ids: dict[str, str]) -> Standing:

@@ -12,13 +12,14 @@ from shiftaudit.durable import lock_file, write_whole
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.ingest import Progress, quietly
 from shiftaudit.ingest.runs import note_problems, note_run
-from shiftaudit.monitor.addenda import addendum, label_inputs
+from shiftaudit.monitor.addenda import addendum
 from shiftaudit.monitor.history import History
 from shiftaudit.monitor.notices import plan_mistakes
 from shiftaudit.monitor.record import deciding
 from shiftaudit.monitor.reporting import Written, report_week
 from shiftaudit.monitor.state import Marks, Period, State
 from shiftaudit.monitor.weekly import Earlier, FleetWeek
+from shiftaudit.report.model import Report
 from shiftaudit.store import Workspace
 from shiftaudit.store.journal import ActKind
 
@@ -123,20 +124,42 @@ def _catch_up(history: History, archive: Archive, due: list[int], progress: Prog
     for week in due:
         fleet, is_last = FleetWeek(history, week, earlier), week == due[-1]
         last = checked.marks(weekly[week], earlier[week].state) if week in weekly else Marks()
-        if _outstanding(last, fleet.marks, is_last=is_last):
+        stale = _outstanding(last, fleet.marks, is_last=is_last)
+        results = None
+        if stale or _relabelled(last, fleet.marks, earlier[week].state, is_last=is_last):
             files = _files(earlier, week, now if is_last and week >= max(earlier, default=week) else None)
-            weekly[week] = seal(report_week(fleet, fleet.audit(progress, map_jobs), files))
-            earlier[week] = Earlier.of(weekly[week])
-        labels = label_inputs(fleet)
-        if labels and (
-            week not in addenda or checked.marks(addenda[week], State.of(addenda[week])).inputs != labels
-        ):
-            previous = addenda.get(max((other for other in addenda if other < week), default=0))
-            written = addendum(
-                fleet, archive.read(weekly[week].id), previous.standing if previous else None, map_jobs
-            )
+            results = fleet.audit(progress, map_jobs)
+            written = report_week(fleet, results, files)
+            if stale or _answers(written.report) != _answers(archive.read(weekly[week].id)):
+                weekly[week] = seal(written)
+                earlier[week] = Earlier.of(weekly[week])
+            else:
+                checked.note(weekly[week], fleet.marks)
+        known = checked.marks(addenda[week], State.of(addenda[week])).inputs if week in addenda else ""
+        if fleet.labels_mark not in ("", known):
+            results = results or fleet.audit(progress, map_jobs, labelled_only=True)
+            written = addendum(fleet, archive.read(weekly[week].id), results)
             if written.report.findings:
                 addenda[week] = seal(written)
+
+
+def _relabelled(last: Marks, now: Marks, state: State, *, is_last: bool) -> bool:
+    """Late labels bear on the last week. Withdrawn ones bear on any whose alarm came from labels."""
+    mistaken = state.rests_on_labels and last.corrections != now.corrections
+    return (is_last or mistaken) and last.recent_labels != now.recent_labels
+
+
+def _answers(report: Report) -> list[tuple[object, ...]]:
+    """Labels supersede a report only if they change one of these."""
+    return [
+        (
+            e.level,
+            e.verdict,
+            e.performance and (e.performance.status, e.performance.basis),
+            e.correction and not e.correction.refusal,
+        )
+        for e in report.findings
+    ]
 
 
 def _outstanding(last: Marks, now: Marks, *, is_last: bool) -> bool:

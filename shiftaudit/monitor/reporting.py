@@ -9,18 +9,21 @@ import numpy as np
 
 from shiftaudit.archive.standing import ScannerStanding, Standing, Topic
 from shiftaudit.audit.entries import volume
+from shiftaudit.audit.performance import unassessed
 from shiftaudit.audit.thresholds import DEFAULT_THRESHOLD
 from shiftaudit.calendar import week_name
 from shiftaudit.monitor.coverage import FLEET, Pair
 from shiftaudit.monitor.episodes import Episodes, Sign
 from shiftaudit.monitor.notices import unaudited_images
 from shiftaudit.monitor.parity import parity_events
+from shiftaudit.monitor.pooling import Pools
 from shiftaudit.monitor.scanners import Audited
 from shiftaudit.monitor.sites import site_entries
 from shiftaudit.monitor.state import Carried, Period, State
 from shiftaudit.monitor.weekly import FleetWeek
 from shiftaudit.report import wording
 from shiftaudit.report.model import Entry, Event, FileCount, Level, Report, Volume, Week
+from shiftaudit.stats.monitor import Track
 from shiftaudit.stats.volumes import share_rose
 from shiftaudit.stats.weeks import LONGEST_POOL
 from shiftaudit.store import Product, Selection
@@ -49,6 +52,7 @@ class _Week:
         self.places = {
             key: (s.name, s.site) for key, s in (fleet.before.scanners | self.history.scanners).items()
         }
+        self.pools = Pools(fleet, self.episodes, {pair: result.labels for pair, result in results.items()})
 
     def written(self) -> Written:
         entries = {
@@ -56,6 +60,7 @@ class _Week:
         }
         entries |= dict(self._unassessed())
         sites, events = list(self._sites(entries)), self._events()
+        fleet = list(self.pools.of_fleet(sites))
         for scanner in self.places.keys() - self.history.weeks.get(self.fleet.week, {}).keys():
             if not self.coverage.retired(scanner):
                 self.episodes.hold(
@@ -68,7 +73,7 @@ class _Week:
             created=datetime.now(UTC),
             week=self.name,
             threshold=next((e.threshold for e in scanners if e.threshold is not None), DEFAULT_THRESHOLD),
-            findings=[*sites, *scanners],
+            findings=[*fleet, *sites, *scanners],
             events=events,
             volumes=list(self._volumes()),
             files=[
@@ -86,8 +91,9 @@ class _Week:
             wording.where(entry),
             entry.onset,
             entry.verdict,
+            entry.performance.ground if entry.performance else None,
             news=entry.level == "alarm",
-            lingers=carried.memories[entry.label or ""].onset is not None,
+            lingers=carried.tracks.get(entry.label or "", Track()).onset is not None,
         )
         level = self.episodes.judge(sign)
         return entry.model_copy(
@@ -118,6 +124,7 @@ class _Week:
             verdict="insufficient_data",
             level="waiting",
             rule=rule,
+            performance=unassessed(has_baseline=pair.scanner in self.coverage.baselines),
             trend=[Week(week=self.name, images=images, verdict="insufficient_data", level="waiting")],
         )
 
@@ -140,7 +147,8 @@ class _Week:
                         Sign(Topic("scanner_mix", site), "alarm", f"{site} (whole site)")
                     )
                     level = min([mix, *(e.level for e in own if e.label == entry.label)], key=wording.rank)
-                yield entry.model_copy(update={"product": self.products[product], "level": level})
+                entry = entry.model_copy(update={"product": self.products[product], "level": level})
+                yield self.pools.of_site(entry, pairs, [e for e in own if e.label in (entry.label, None)])
 
     def _usual_counts(self, pair: Pair) -> np.ndarray:
         baseline = self.coverage.baselines[pair.scanner]
@@ -274,5 +282,6 @@ class _Week:
             marks=self.fleet.marks,
             files=self.files,
             carried=carried,
+            pooled=self.pools.memories,
             trend=trend,
         )

@@ -8,8 +8,8 @@ from typing import Any, cast
 
 from shiftaudit import plan
 from shiftaudit.archive.archive import in_force
-from shiftaudit.audit.compare import Options, findings
 from shiftaudit.audit.provenance import package_versions
+from shiftaudit.audit.scopes import Options, findings
 from shiftaudit.calendar import parse_week
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.monitor.addenda import addendum
@@ -62,7 +62,11 @@ def _comparison(workspace: Workspace, report: Report) -> Report:
     )
     name = report.findings[0].product
     product = Product(
-        id=name, name=name, settings=plan.Product(**made.settings or {"threshold": made.threshold})
+        id=name,
+        name=name,
+        settings=plan.Product(
+            **made.settings if report.schema_version > 1 else {"threshold": made.threshold}
+        ),
     )
     options = Options(cast(Method, made.method), made.alpha, made.seed, product)
     return report.model_copy(update={"findings": findings(reference, target, options)})
@@ -82,7 +86,9 @@ def _archived(workspace: Workspace, report: Report) -> Report:
     with History(workspace, state.sources) as history:
         fleet = FleetWeek(history, parse_week(reports[place].week), earlier)
         if state.files is None:
-            return addendum(fleet, archive.read(str(report.provenance.addendum_to)), None).report
+            return addendum(
+                fleet, archive.read(str(report.provenance.addendum_to)), fleet.audit(labelled_only=True)
+            ).report
         return report_week(fleet, fleet.audit(), state.files).report
 
 

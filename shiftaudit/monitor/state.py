@@ -1,5 +1,7 @@
 """What an audit keeps beside its report: where its data came from, and what the next week builds on."""
 
+# ruff: noqa: RUF012 (pydantic copies mutable defaults)
+
 import json
 from datetime import datetime
 from typing import Any, Self
@@ -9,7 +11,8 @@ from pydantic import Field
 from shiftaudit.archive.archive import Archived
 from shiftaudit.audit.provenance import sha256_of
 from shiftaudit.report.model import Record, Week
-from shiftaudit.stats.weeks import Memory
+from shiftaudit.stats.label_watch import LabelMemory
+from shiftaudit.stats.monitor import Track
 from shiftaudit.store import Product
 
 
@@ -44,13 +47,13 @@ class Sources(Record):
 class Carried(Record):
     """What the audit of one product on one scanner hands to the next week's."""
 
-    memories: dict[str, Memory] = Field(default_factory=dict)
-    """By finding. A product with one finding has it under the empty string."""
+    tracks: dict[str, Track] = Field(default_factory=dict)
+    """By finding. A product with one finding has it under the empty string, and a blank one is left out."""
     software: tuple[str, ...] = ()
     silent_weeks: int = 0
 
     def earliest(self, week: int) -> int:
-        return min((memory.earliest(week) for memory in self.memories.values()), default=week)
+        return min((track.shift.earliest(week) for track in self.tracks.values()), default=week)
 
 
 class Period(Record):
@@ -67,6 +70,10 @@ class Marks(Record):
     """Changes with the week's data, or with what it built on."""
     context: str = ""
     """Changes with the plan or the networks, which bear on the last week alone."""
+    recent_labels: str = ""
+    """Changes with the labels that the week pools. Late ones bear on the last week alone."""
+    corrections: int = 0
+    """How many withdrawals and erasures stood."""
     admitted: dict[str, int] = Field(default_factory=dict)
     """By product id, how many of the week's images it admitted."""
 
@@ -77,8 +84,17 @@ class State(Record):
     files: Period | None = None
     carried: dict[str, dict[str, Carried]] = Field(default_factory=dict)
     """By baseline id, and then by product id."""
+    pooled: dict[str, dict[str, dict[str, LabelMemory]]] = {}
+    """By site, or the empty string for the fleet, and then by product id and finding."""
     trend: dict[str, dict[str, dict[str, Week]]] = Field(default_factory=dict)
     """By scanner id, product id and finding."""
+
+    @property
+    def rests_on_labels(self) -> bool:
+        """Whether an alarm from labels is open."""
+        tracks = (t.labels for by in self.carried.values() for c in by.values() for t in c.tracks.values())
+        pools = (memory for by in self.pooled.values() for own in by.values() for memory in own.values())
+        return any(memory.onset is not None for memory in (*tracks, *pools))
 
     @classmethod
     def of(cls, report: Archived) -> Self:

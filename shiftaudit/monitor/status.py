@@ -89,8 +89,7 @@ def status(workspace: Workspace) -> Status:
 
 
 def _open_episodes(reports: list[Archived]) -> list[Episode]:
-    newest = (list(in_force(reports, kind).values())[-1:] for kind in ("weekly", "addendum"))
-    return [episode for last in newest for report in last for episode in report.standing.episodes]
+    return [episode for last in list(in_force(reports).values())[-1:] for episode in last.standing.episodes]
 
 
 def _stopped_since(last: Archived, snapshot: Snapshot, retired: Retirements) -> list[str]:

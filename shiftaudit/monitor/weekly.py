@@ -1,16 +1,17 @@
 """One week's audit of the whole fleet, from the history and what earlier weeks handed on."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from shiftaudit.archive.archive import Archived
 from shiftaudit.archive.standing import Standing
+from shiftaudit.audit.entries import FEWEST_LABELS
 from shiftaudit.audit.jobs import Map, in_turn
 from shiftaudit.audit.provenance import package_versions, sha256_of
 from shiftaudit.audit.thresholds import DEFAULT_THRESHOLD
-from shiftaudit.calendar import monday, sunday, week_name
+from shiftaudit.calendar import monday, sunday, week_name, week_of, weeks_of
 from shiftaudit.ingest.ingest import Progress, quietly
 from shiftaudit.monitor.back_testing import back_tests
 from shiftaudit.monitor.coverage import Coverage, Pair
@@ -19,8 +20,10 @@ from shiftaudit.monitor.scanners import Audited, ScannerAudit
 from shiftaudit.monitor.state import Carried, Marks, State
 from shiftaudit.plan import SOLE_PRODUCT
 from shiftaudit.report.model import Provenance
-from shiftaudit.stats.weeks import BackTest, Budget, shared_wobble
+from shiftaudit.stats.monitor import first_needed
+from shiftaudit.stats.weeks import LONGEST_POOL, BackTest, Budget, shared_wobble
 from shiftaudit.store.journal import ActKind
+from shiftaudit.store.selection import Tally
 
 
 class Earlier(NamedTuple):
@@ -101,8 +104,17 @@ class FleetWeek:
             for act in history.snapshot.journal.standing(ActKind.RETIREMENT)
             if act.detail["from_week"] <= self.week
         ]
+        pools = (
+            [self.previous.state.model_dump()["pooled"]]
+            if self.previous and self.previous.state.pooled
+            else []
+        )
+        tallies = [coverage.tally(pair, week) for pair in coverage.pairs for week in self._past_weeks(pair)]
+        withdrawals = history.snapshot.journal.standing(ActKind.WITHDRAWAL, ActKind.ERASURE)
         return Marks(
-            inputs=sha256_of([sorted(rows), carried, episodes, retired]),
+            recent_labels=_labels_mark([tally for tally in tallies if tally.labelled]),
+            corrections=len(list(withdrawals)),
+            inputs=sha256_of([sorted(rows), carried, episodes, retired, *pools]),
             context=sha256_of(
                 [history.sources.sha256, sorted(taught), sorted(coverage.tally(p)[:4] for p in sent)]
             ),
@@ -112,15 +124,33 @@ class FleetWeek:
             },
         )
 
+    @cached_property
+    def labels_mark(self) -> str:
+        """Changes when the week's labels or scores do. Empty until some scanner has enough of both."""
+        return _labels_mark([self.coverage.tally(pair) for pair in self._labelled])
+
     def carried(self, pair: Pair) -> Carried:
         return self._carried.get(self.coverage.baselines[pair.scanner].id, {}).get(pair.product, Carried())
 
-    def audit(self, progress: Progress = quietly, map_jobs: Map = in_turn) -> dict[Pair, Audited]:
-        pairs, results = self.coverage.pairs, {}
-        for pair, result in zip(pairs, map_jobs(self._jobs(progress, map_jobs)), strict=True):
+    def audit(
+        self, progress: Progress = quietly, map_jobs: Map = in_turn, *, labelled_only: bool = False
+    ) -> dict[Pair, Audited]:
+        pairs, results = self._labelled if labelled_only else self.coverage.pairs, {}
+        jobs = self._jobs(pairs, progress, map_jobs)
+        for pair, result in zip(pairs, map_jobs(jobs), strict=True):
             results[pair] = result
             progress(f"Auditing {week_name(self.week)}", len(results), len(pairs))
         return results
+
+    @cached_property
+    def _labelled(self) -> list[Pair]:
+        """The pairs with enough labels of their own this week for an addendum."""
+        tallies = {pair: self.coverage.tally(pair) for pair in self.coverage.pairs}
+        return [pair for pair, tally in tallies.items() if min(tally.labelled, tally.scored) >= FEWEST_LABELS]
+
+    def _past_weeks(self, pair: Pair) -> range:
+        first = week_of(self.coverage.baselines[pair.scanner].last_day) + 1
+        return range(max(first, self.week - LONGEST_POOL + 1), self.week + 1)
 
     def provenance(self) -> Provenance:
         history, sources = self.history, self.history.sources
@@ -150,7 +180,7 @@ class FleetWeek:
     def _carried(self) -> dict[str, dict[str, Carried]]:
         return self.previous.state.carried if self.previous else {}
 
-    def _jobs(self, progress: Progress, map_jobs: Map) -> Iterator[ScannerAudit]:
+    def _jobs(self, wanted: Sequence[Pair], progress: Progress, map_jobs: Map) -> Iterator[ScannerAudit]:
         """One at a time, so that only the scanners being audited are in memory."""
         history, pairs, baselines = self.history, self.coverage.pairs, self.coverage.baselines
         tested = back_tests(
@@ -159,20 +189,23 @@ class FleetWeek:
         wobbles = _wobbles(dict(zip(pairs, tested, strict=True)))
         imports = (act.detail for act in history.snapshot.journal.acts if act.kind is ActKind.IMPORT)
         scoring = {table["product"] for table in imports if table["kind"] == "scores"}
-        for pair in pairs:
+        for pair in wanted:
             baseline, selection, carried = (
                 baselines[pair.scanner],
                 history.selections[pair.product],
                 self.carried(pair),
             )
+            slots = history.taken(baseline.scanner, self.week, since=self._past_weeks(pair).start)
+            past = selection.cases(slots, features=False)
+            first = first_needed(carried.tracks.values(), self.week, weeks_of(past.day), past.patient)
             yield ScannerAudit(
+                past=past,
+                observe=pair in self._labelled,
                 baseline=baseline,
                 product=selection.product,
                 week=self.week,
                 reference=selection.cases(baseline.slots),
-                recent=selection.cases(
-                    history.taken(baseline.scanner, self.week, since=carried.earliest(self.week))
-                ),
+                recent=selection.cases(history.taken(baseline.scanner, self.week, since=first)),
                 sent=self.coverage.tally(pair).images,
                 validation=history.validation(pair.product),
                 carried=carried,
@@ -180,6 +213,10 @@ class FleetWeek:
                 budget=self.budget,
                 expects_scores=bool(selection.product.model) or pair.product in scoring,
             )
+
+
+def _labels_mark(tallies: Sequence[Tally]) -> str:
+    return sha256_of(sorted((t.fingerprint, t.label_fingerprint) for t in tallies)) if tallies else ""
 
 
 def _wobbles(tested: Mapping[Pair, Mapping[str, BackTest]]) -> dict[Pair, dict[str, dict[str, float]]]:

@@ -1,7 +1,7 @@
 """A finding's short answers: what changed, since when, how much, why, and what to do."""
 
 from shiftaudit.report import formats as f
-from shiftaudit.report import wording
+from shiftaudit.report import harm, wording
 from shiftaudit.report.model import Entry, Observed, Prevalence
 from shiftaudit.report.wording import Phrases
 
@@ -13,6 +13,7 @@ def answers(entry: Entry) -> list[tuple[str, str]]:
         meaning += " This scanner is new, and has no baseline of its own."
     rows = [
         ("What it means", meaning),
+        *harm.answers(entry),
         (
             "Since",
             f"It began in about the week of {f.day(f.monday(entry.onset))} ({entry.onset})."
@@ -20,7 +21,10 @@ def answers(entry: Entry) -> list[tuple[str, str]]:
             else "",
         ),
         ("How much", flagging(entry) if wording.level(entry) != "waiting" else _patients(entry)),
-        ("Prevalence", prevalence(entry) if entry.level in wording.URGENT else ""),
+        (
+            "Prevalence",
+            prevalence(entry) if entry.level in wording.URGENT or wording.may_recalibrate(entry) else "",
+        ),
         ("Likely cause", _cause(entry)),
         ("Could have missed", detectable(entry) if wording.level(entry) == "clear" else ""),
         ("Missing", " ".join(map(f.sentence, entry.missing))),
@@ -36,13 +40,15 @@ def at_a_glance(entry: Entry) -> list[tuple[str, str]]:
         return []
     figures = [
         (
-            "Patients flagged by the model",
+            "Images flagged at an assumed threshold"
+            if entry.threshold_assumed
+            else "Images flagged by the model",
             f"{f.percent(before.flag_rate)} \u2192 {f.percent(after.flag_rate)}",
         )
     ]
-    if volume := after.patients_per_week:
+    if volume := after.images_per_week:
         weekly = f"{f.rate(before.flag_rate * volume)} \u2192 {f.rate(after.flag_rate * volume)}"
-        figures.append((f"Flagged a week, of {f.rate(volume)} patients", weekly))
+        figures.append((f"Flagged a week, of {f.rate(volume)} images", weekly))
     if entry.onset:
         figures.append((f"Week it most likely began ({entry.onset[5:]})", f.day(f.monday(entry.onset))))
     return figures if wording.level(entry) != "waiting" else []
@@ -54,11 +60,12 @@ def flagging(entry: Entry) -> str:
     if not before or not after or before.flag_rate is None or after.flag_rate is None:
         return ""
     now, then = f.percent(after.flag_rate), f.percent(before.flag_rate)
-    text = f"The model flags {now} of patients, against {then} before"
-    if not (volume := after.patients_per_week):
+    who = "An assumed threshold" if entry.threshold_assumed else "The model"
+    text = f"{who} flags {now} of images, against {then} before"
+    if not (volume := after.images_per_week):
         return f"{text}."
     return (
-        f"{text}: about {f.rate(after.flag_rate * volume)} patients a week instead of "
+        f"{text}: about {f.rate(after.flag_rate * volume)} images a week instead of "
         f"{f.rate(before.flag_rate * volume)}, out of {f.rate(volume)}."
     )
 
@@ -101,26 +108,13 @@ def concept(observed: Observed) -> Phrases:
 
 
 def label_answers(observed: Observed) -> list[tuple[str, str]]:
-    measured = [
-        f"{metric_name(m.name)} {metric(m.name, m.estimate)}"
-        + ("" if m.reference is None else f" (was {metric(m.name, m.reference)})")
-        for m in observed.metrics
-    ]
+    measured = [harm.against(m) for m in observed.metrics]
     return [
         ("What it means", concept(observed).meaning),
         ("Labels", f"{f.count(observed.labelled, 'case')}, or {f.percent(observed.coverage)} of all."),
         *([("Measured", f"{'; '.join(measured)}.")] if measured else []),
         ("What to do", concept(observed).action),
     ]
-
-
-def metric_name(name: str) -> str:
-    return name.upper() if name in ("auc", "ppv", "npv") else name[:1].upper() + name[1:]
-
-
-def metric(name: str, value: float | None) -> str:
-    """AUC and the Brier score are not shares of patients."""
-    return f.number(value, 2) if name.lower().startswith(("auc", "brier")) else f.percent(value)
 
 
 def _patients(entry: Entry) -> str:

@@ -1,10 +1,11 @@
 """The evidence behind one finding."""
 
-from shiftaudit.report import answers, charts, wording
+from shiftaudit.report import answers, charts, harm, wording
 from shiftaudit.report import formats as f
 from shiftaudit.report.charts import Sides
 from shiftaudit.report.document import Block, Bullets, Facts, Figure, Figures, Heading, Paragraph, Table
-from shiftaudit.report.model import Entry, Metric, Report
+from shiftaudit.report.model import Entry, Report
+from shiftaudit.report.performance import Metric
 
 _MOST_CLASSES = 6
 
@@ -21,6 +22,7 @@ def evidence(report: Report, entry: Entry) -> list[Block]:
         rows = ([], [])
     return [
         *([Bullets(entry.notices)] if entry.notices else []),
+        *harm.evidence(entry),
         *_observed(entry),
         *_samples(entry, sides),
         *(Figures(figures) for figures in rows if figures),
@@ -47,7 +49,11 @@ def _snapshots(entry: Entry, threshold: float, sides: Sides) -> list[Figure]:
         classes = [name for name in before if name in after]
         for name in [classes[c] for c in wording.shown_classes(classes)][:_MOST_CLASSES]:
             chart = charts.scores(before[name], after[name], threshold if len(classes) <= 2 else None, sides)
-            line = " Dashed: the operating threshold." if len(classes) <= 2 else ""
+            line = (
+                f" Dashed: {'an assumed' if entry.threshold_assumed else 'the operating'} threshold."
+                if len(classes) <= 2
+                else ""
+            )
             figures.append(
                 Figure(
                     f"Scores for \u201c{f.name(name)}\u201d", chart, f"Share of images at each score.{line}"
@@ -81,7 +87,7 @@ def _trends(entry: Entry) -> list[Figure]:
             figures.append(Figure(title, chart, caption))
 
     usual = entry.reference.flag_rate if entry.reference else None
-    add("Flag rate by week", "Share of patients flagged.", [w.flag_rate for w in entry.trend], usual, True)
+    add("Flag rate by week", "Share of images flagged.", [w.flag_rate for w in entry.trend], usual, True)
     add("Image shift by week", "In standard deviations.", [w.image_shift for w in entry.trend], None, False)
     if (found := entry.prevalence) and wording.trusted_prevalence(entry):
         c = answers.most_moved(found)
@@ -153,10 +159,10 @@ def _causes(entry: Entry, sides: Sides) -> list[Block]:
 def _metrics(metrics: list[Metric], before: str, after: str) -> list[Block]:
     rows = [
         (
-            answers.metric_name(m.name),
-            answers.metric(m.name, m.reference),
-            answers.metric(m.name, m.estimate),
-            f"{answers.metric(m.name, m.low)} to {answers.metric(m.name, m.high)}",
+            harm.title(m),
+            harm.value(m.name, m.reference),
+            harm.value(m.name, m.estimate),
+            f"{harm.value(m.name, m.low)} to {harm.value(m.name, m.high)}",
         )
         for m in metrics
     ]
@@ -171,11 +177,14 @@ def _impact(entry: Entry) -> list[Block]:
             blocks.append(Paragraph(f"No figures can be given. {f.sentence(impact.refusal)}"))
         else:
             blocks += _metrics(impact.metrics, "Reference", "Expected")
-        matched = "prevalence" if impact.weighting == "prevalence" else "images"
         notes = (
             []
             if impact.refusal
-            else [f"From the labelled reference, weighted to match the present {matched}."]
+            else [
+                f"It assumes this: {impact.assumption}"
+                if impact.assumption
+                else "From the labelled reference."
+            ]
         )
         if impact.overlap is not None:
             notes.append(f"Overlap with the reference: {f.percent(impact.overlap)}.")
@@ -186,7 +195,12 @@ def _impact(entry: Entry) -> list[Block]:
         blocks.append(Paragraph(" ".join(notes), quiet=not impact.refusal))
     if correction := entry.correction:
         text = f"Not recommended. {f.sentence(correction.refusal)}"
-        if not correction.refusal:
+        if not correction.refusal and correction.kind == "realignment":
+            text = (
+                f"A threshold of {correction.raw_threshold:.3g} would restore the validated operating point. "
+                "It is provisional until labels confirm it. The model itself has not been altered."
+            )
+        elif not correction.refusal:
             text = (
                 "The scores can be corrected for the new prevalence. The model itself has not been altered."
             )
@@ -196,6 +210,11 @@ def _impact(entry: Entry) -> list[Block]:
             if correction.raw_threshold is not None:
                 text += f" On the model's own scores, {correction.raw_threshold:.3g}"
                 text += " flags at the same risk as before."
+        if correction.flagged_after is not None:
+            after, now = f.percent(correction.flagged_after), f.percent(correction.flagged_now)
+            text += f" It would flag {after} of images, against {now} now."
+        if more := correction.more_patients_a_week:
+            text += f" That is about {f.rate(abs(more))} {'more' if more > 0 else 'fewer'} patients a week."
         blocks += [Heading("Recalibration", minor=True), Paragraph(text)]
     return blocks
 
@@ -208,8 +227,8 @@ def _observed(entry: Entry) -> list[Block]:
     if seen.concept_p_value is not None:
         note += f" The test's p-value is {f.p_value(seen.concept_p_value)}."
     blocks = [
-        Heading("Performance measured on labels", minor=True),
-        *_metrics(seen.metrics, "Reference", "Measured"),
+        Heading("Scores against diagnoses", minor=True),
+        *([] if entry.performance else _metrics(seen.metrics, "Reference", "Measured")),
         Paragraph(note, quiet=True),
     ]
     if seen.calibration:

@@ -1,17 +1,19 @@
 """The one model of the findings, from which the JSON, HTML and PDF forms are all made."""
 
+# ruff: noqa: RUF012 (pydantic copies mutable defaults)
+
 from datetime import date, datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
-
 from shiftaudit.plan import SOLE_PRODUCT
+from shiftaudit.report.performance import Metric, Performance, Recommendation, Status
+from shiftaudit.report.record import Record
 
 VerdictName = Literal[
     "none", "prevalence", "covariate", "mixed", "outputs", "undetermined", "insufficient_data"
 ]
 Level = Literal["alarm", "ongoing", "watch", "clear", "waiting"]
-"""`alarm` opens an episode and `ongoing` continues it. `watch` is weak or negligible evidence.
+"""`alarm` opens an episode and `ongoing` continues it. `watch` is weak evidence, or a harmless change.
 `waiting` is too little data, or no baseline."""
 EventKind = Literal[
     "silent_scanner",
@@ -28,10 +30,6 @@ EventKind = Literal[
 ]
 
 
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
-
-
 class Sample(Record):
     """One side of a comparison."""
 
@@ -40,7 +38,8 @@ class Sample(Record):
     first_day: date | None = None
     last_day: date | None = None
     flag_rate: float | None = None
-    """The share of patients with an image that the model flags."""
+    """The share of scored images that the model flags. In schema version 1, that of patients."""
+    images_per_week: float | None = None
     patients_per_week: float | None = None
     score_shares: dict[str, list[float]] = {}
     """For each class, the share of images in equal bins from 0 to 1."""
@@ -111,14 +110,10 @@ class Week(Record):
     image_shift: float | None = None
     """In standard deviations."""
     upgraded: bool = False
-
-
-class Metric(Record):
-    name: str
-    reference: float | None = None
-    estimate: float
-    low: float
-    high: float
+    status: Status | None = None
+    sensitivity: float | None = None
+    """On the labels pooled that week, as is the specificity."""
+    specificity: float | None = None
 
 
 class Impact(Record):
@@ -130,17 +125,29 @@ class Impact(Record):
     effective_size: float | None = None
     refusal: str = ""
     """Why there are no numbers."""
+    assumption: str = ""
+    """What the numbers rest on."""
     labels_needed: int | None = None
+    """In schema version 1 only. Later reports have `performance.cases_to_read`."""
 
 
 class Correction(Record):
-    """Whether recalibration is recommended. `refusal` is empty when it is."""
+    """Whether recalibration or a new threshold is recommended. `refusal` is empty when it is."""
 
+    kind: Literal["prevalence", "realignment"] = "prevalence"
+    """A realignment undoes a change of processing, and is provisional until labels confirm it."""
     refusal: str = ""
     threshold: float | None = None
     """On corrected scores, the threshold that flags the same images as today's."""
     raw_threshold: float | None = None
-    """On the model's own scores, the threshold that flags at the same risk as before the shift."""
+    """On the model's own scores, the threshold that flags at the same risk as before the shift, or that
+    restores the operating point."""
+    flagged_now: float | None = None
+    """The share of images that today's threshold flags."""
+    flagged_after: float | None = None
+    """The share that `raw_threshold` would flag."""
+    more_patients_a_week: float | None = None
+    """How many more patients `raw_threshold` would flag. Negative for fewer."""
     parameters: dict[str, str | float | list[float]] = {}
     """The formula and its numbers, enough to apply the correction elsewhere."""
 
@@ -173,7 +180,16 @@ class Entry(Record):
     """How the tests became the verdict."""
     threshold: float | None = None
     """The operating threshold, on the 0 to 1 scale."""
+    threshold_assumed: bool = False
+    """No threshold was given, so flags, sensitivity and specificity are at a default one."""
+    performance: Performance | None = None
+    """Absent in schema version 1 only."""
+    recommendation: Recommendation | None = None
+    """In a comparison: whether the product may go live here."""
+    recommendation_reason: str = ""
     compared_with: str = ""
+    own_alarm: bool = False
+    """A site's or the fleet's pooled labels show a loss that none of its scanners' show alone."""
     new_scanner: bool = False
     negligible: bool = False
     missing: list[str] = []

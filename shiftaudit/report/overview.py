@@ -60,8 +60,9 @@ def ranked(report: Report) -> list[tuple[Link, Entry]]:
     def order(entry: Entry) -> tuple[object, ...]:
         past = min((wording.rank(week.level) for week in entry.trend if week.level in URGENT), default=9)
         return (
-            entry.scope != "overall",
+            entry.scope != "overall" or report.kind != "comparison",
             wording.rank(level_in(report, entry)),
+            entry.performance.order if entry.performance and entry.level in URGENT else (),
             entry.scope != "scanner",
             past,
         )
@@ -75,8 +76,12 @@ def ranked(report: Report) -> list[tuple[Link, Entry]]:
 
 
 def level_in(report: Report, entry: Entry) -> Level:
-    """An addendum is about the labels, whatever the week's verdict was."""
-    return _label_level(entry.observed) if report.kind == "addendum" else wording.level(entry)
+    """An addendum of schema version 1 is about the labels, whatever the week's verdict was."""
+    return _label_level(entry.observed) if _labels_only(report, entry) else wording.level(entry)
+
+
+def _labels_only(report: Report, entry: Entry) -> bool:
+    return report.kind == "addendum" and entry.performance is None
 
 
 def outcome(report: Report) -> dict[str, str]:
@@ -126,7 +131,7 @@ def _card(item: Item, banner: Banner) -> Card:
 def _listing(title: str, items: Sequence[Item]) -> list[Block]:
     def brief(item: Item) -> str:
         facts = dict(item.facts)
-        keys = ["Detail", "Measured"]
+        keys = ["Detail", "Measured", "Recommendation"] + ["Performance"] * (item.level != "clear")
         keys += ["Since", "How much"] if item.level != "clear" else []
         keys += ["What to do"] if item.level in URGENT or item.scope == "event" else []
         return " ".join([f"{item.title}.", *(facts[key] for key in keys if key in facts)])
@@ -150,13 +155,22 @@ def _event(event: Event) -> Item:
 def _items(report: Report) -> list[Item]:
     items = []
     for link, entry in ranked(report):
-        if report.kind != "addendum":
+        if not _labels_only(report, entry):
             title, level = wording.phrases(entry).title, wording.level(entry)
             # Such a site only sums up its scanners, whose own advice is the one to follow.
-            rolled_up = (report.kind, entry.scope) == ("weekly", "site") and not entry.explanation
+            rolled_up = (
+                report.kind == "weekly"
+                and entry.scope != "scanner"
+                and not (entry.explanation or entry.own_alarm)
+            )
             facts = [("Detail", f.sentence(entry.rule))] if rolled_up else answers.answers(entry)
-            items.append(Item(level, link, title, facts, entry.scope, True, answers.at_a_glance(entry)))
-        if (seen := entry.observed) and (seen.concept_shift or report.kind == "addendum"):
+            scope = "scanner" if entry.own_alarm else "site" if rolled_up else entry.scope
+            items.append(Item(level, link, title, facts, scope, True, answers.at_a_glance(entry)))
+        if (
+            (seen := entry.observed)
+            and not entry.performance
+            and (seen.concept_shift or report.kind == "addendum")
+        ):
             title = answers.concept(seen).title
             items.append(Item(_label_level(seen), link, title, answers.label_answers(seen), entry.scope))
     return sorted([*items, *map(_event, report.events)], key=lambda item: wording.rank(item.level))

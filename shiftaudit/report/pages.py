@@ -87,7 +87,10 @@ def _provenance(report: Report) -> list[Block]:
     made = report.provenance
     settings = [
         ("Method", f"{made.method}, with alpha {made.alpha:.3g} and seed {made.seed}"),
-        ("Threshold", f"{report.threshold:g}"),
+        (
+            "Threshold",
+            f"{report.threshold:g}" + ", assumed" * any(e.threshold_assumed for e in report.findings[:1]),
+        ),
         ("Encoder", made.encoder_name),
         ("Packages", ", ".join(f"{name} {version}" for name, version in made.packages.items())),
         ("Written", report.created.isoformat(timespec="seconds")),

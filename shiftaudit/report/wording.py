@@ -1,11 +1,12 @@
 """The plain clinical English for verdicts, actions, events and limitations, shared by every form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shiftaudit.plan import SOLE_PRODUCT
 from shiftaudit.report import formats
 from shiftaudit.report.document import Badge
 from shiftaudit.report.model import Entry, Event, Level, VerdictName, Week
+from shiftaudit.report.performance import Ground, Recommendation, Status
 
 LEVELS: dict[Level, str] = {
     "alarm": "Alarm",
@@ -115,6 +116,33 @@ EVENTS = {
         "Correct the plan or the baseline. If it was meant to stop, record that with `shiftaudit retire`.",
     ),
 }
+_READ_AGAIN = (
+    "Tell the clinical lead and the vendor today, and warn readers not to rely on the model here. "
+    "Have the disagreements read again, to rule out wrong labels. Do not recalibrate."
+)
+HARMS: dict[Ground, Phrases] = {
+    "labels_show_loss": Phrases("The model is doing worse, on labelled cases", "", _READ_AGAIN),
+    "not_yet_recovered": Phrases(
+        "The model did worse, and has not been shown to have recovered", "", _READ_AGAIN
+    ),
+    "no_result": Phrases(
+        "The model gives no result on too many images",
+        "",
+        "Ask the vendor why, and have those images read without it.",
+    ),
+}
+"""The grounds that say more than any verdict does. Their meaning is the performance's own reason."""
+STATUSES: dict[Status, str] = {
+    "worse": "Worse",
+    "at_risk": "At risk",
+    "unknown": "Not known",
+    "holding": "Holding",
+}
+RECOMMENDATIONS: dict[Recommendation, str] = {
+    "hold": "Do not go live",
+    "check_first": "Have cases read before going live",
+    "proceed": "It may go live",
+}
 EPISODES = {
     "scanner_mix": "The mix of scanners changed",
     "concept": "Scores and diagnoses no longer agree as before (concept shift)",
@@ -162,7 +190,7 @@ _KEEP_WATCHING = "Nothing yet. Look again as more data arrives."
 
 
 def level(entry: Entry | Week) -> Level:
-    return "waiting" if entry.verdict == "insufficient_data" else entry.level
+    return "waiting" if (entry.verdict, entry.level) == ("insufficient_data", "clear") else entry.level
 
 
 def badge(of: Level) -> Badge:
@@ -176,11 +204,32 @@ def rank(of: Level) -> int:
 def phrases(entry: Entry) -> Phrases:
     """What to say of a finding, which depends on the strength of the evidence as well as on its kind."""
     said, kind = VERDICTS[entry.verdict], KINDS[entry.verdict].lower()
-    if level(entry) == "waiting":
+    performance = entry.performance
+    if performance and performance.ground in HARMS:
+        return replace(HARMS[performance.ground], meaning=performance.reason)
+    if entry.verdict == "insufficient_data" or entry.level == "waiting":
         return VERDICTS["insufficient_data"] if entry.reference else _NO_BASELINE
     if entry.level == "watch" and entry.negligible:
         return Phrases(
             "A negligible change", "A change was found, but it is too small to matter.", "Nothing."
+        )
+    if (
+        performance
+        and performance.status == "holding"
+        and performance.change != "none"
+        and entry.level == "watch"
+    ):
+        return Phrases(
+            f"{said.title}, and the model's performance is holding", said.meaning, _harmless(entry)
+        )
+    if (
+        performance
+        and performance.ground == "labels_doubt"
+        and entry.verdict == "none"
+        and entry.level == "watch"
+    ):
+        return Phrases(
+            "Labels suggest that the model is doing worse", performance.reason, "Have more cases read."
         )
     if entry.level == "watch":
         title = "Weak signs of change" if entry.verdict in ("none", "undetermined") else f"Possible {kind}"
@@ -188,7 +237,15 @@ def phrases(entry: Entry) -> Phrases:
     if entry.verdict == "prevalence":
         advice = "Recalibration is an option." if may_recalibrate(entry) else "Do not recalibrate yet."
         return Phrases(said.title, said.meaning, f"{said.action} {advice}")
+    if entry.correction and entry.correction.kind == "realignment" and not entry.correction.refusal:
+        return replace(said, action=f"{said.action} A provisional new threshold is on offer.")
     return said
+
+
+def _harmless(entry: Entry) -> str:
+    if entry.performance and entry.performance.change == "processing":
+        return "Set a new baseline, so that a further change can be seen."
+    return "Nothing is needed." + " Recalibration is an option." * may_recalibrate(entry)
 
 
 def may_recalibrate(entry: Entry) -> bool:

@@ -54,6 +54,10 @@ class Harm:
     new_version: bool = False
     processing_changed: bool = False
     """In an earlier week of the same episode."""
+    was_settled_at: Share | None = None
+    """The flag rate at which labels showed the same episode to do no harm."""
+    most_without_result: float = 1.0
+    """The share of images without a result that is too many even if the baseline had as many."""
     findings: int = 1
     """How many the product has. They share the chance of a false `at_risk`."""
 
@@ -89,7 +93,7 @@ class Harm:
     @cached_property
     def standing(self) -> Standing:
         measured, forecast = self.labels.measured, self._forecast
-        losses = [m.loss for m in (measured.failures or measured.metrics[:2])] if measured else []
+        losses = [self.labels.loss]
         standing = Standing(self._ground, self.change, measured=measured, no_result=self._no_result)
         if standing.status is Status.AT_RISK:
             losses = [loss for loss, _ in forecast.losses] if forecast else []
@@ -104,9 +108,16 @@ class Harm:
         return self._with_realignment(standing)
 
     @property
-    def settled(self) -> bool:
-        """Whether labels from after the shift show that it does no harm."""
-        return self._ground in (Ground.LABELS_HOLD, Ground.EARLIER_LABELS_HOLD)
+    def settled_at(self) -> Share | None:
+        """The flag rate in the weeks whose labels show that the shift does no harm, if any do."""
+        holding = self._ground in (Ground.LABELS_HOLD, Ground.EARLIER_LABELS_HOLD)
+        return self._flags_when_labelled if holding else None
+
+    def moved_from(self, before: Share, level: float) -> bool:
+        """Whether the flag rate has left `before`, at this level, by as much as a loss would move it."""
+        now = Share.flagged(self.target, self.goal.threshold)
+        harmful = self._point is None or self._point.loss(now.value - before.value) > self.goal.tolerance
+        return harmful and 2 * min(now.chance_under(before), before.chance_under(now)) < level
 
     @cached_property
     def class_mix_support(self) -> float:
@@ -119,12 +130,14 @@ class Harm:
 
     @cached_property
     def _ground(self) -> Ground:
-        measured, failed = self.labels.measured, self._no_result
-        if self.labels.memory.onset is not None:
-            return Ground.LABELS_SHOW_LOSS if measured and measured.failures else Ground.NOT_YET_RECOVERED
+        failed = self._no_result
+        if self.labels.memory.onset is not None and self.labels.ground:
+            return self.labels.ground
         if not self.recent.scored.any() and not self.baseline.scored.any():
             return Ground.NO_SCORES
         if failed and failed.p_value < _NO_RESULT_DOUBT and failed.rise > self.goal.tolerance:
+            return Ground.NO_RESULT
+        if failed and failed.share > self.most_without_result:
             return Ground.NO_RESULT
         ground = self._by_labels() or self._by_estimate()
         holding = Standing(ground).status is Status.HOLDING
@@ -133,17 +146,30 @@ class Harm:
         return ground
 
     def _by_labels(self) -> Ground | None:
+        measured, then = self.labels.measured, self._flags_when_labelled
+        if then is None:
+            return None
+        if measured and measured.holding and measured.last_week == self.week:
+            return Ground.LABELS_HOLD
+        if self.labels.ground is Ground.LABELS_DOUBT:
+            return Ground.LABELS_DOUBT
+        weeks = self.week - measured.last_week if measured and measured.holding else 1
+        if not self._moved_since(then, weeks):
+            return Ground.EARLIER_LABELS_HOLD if len(self.target) else Ground.TOO_FEW
+        return Ground.TWO_READINGS if self.was_settled_at else None
+
+    @cached_property
+    def _flags_when_labelled(self) -> Share | None:
+        """In the weeks whose labels show that performance holds."""
         measured = self.labels.measured
         if measured is None or not measured.holding:
-            return None
-        if measured.last_week == self.week:
-            return Ground.LABELS_HOLD
-        first, last = self.week - measured.first_week, self.week - measured.last_week
-        then = Share.flagged(self.recent, self.goal.threshold, (self.ages <= first) & (self.ages >= last))
-        return None if self._moved_since(then, last) else Ground.EARLIER_LABELS_HOLD
+            return self.was_settled_at
+        weeks = self.week - self.ages
+        pool = (weeks >= measured.first_week) & (weeks <= measured.last_week)
+        return Share.flagged(self.recent, self.goal.threshold, pool)
 
     def _by_estimate(self) -> Ground:
-        measured, forecast = self.labels.measured, self._forecast
+        forecast = self._forecast
         if self._contradicted:
             return Ground.LABELS_CONTRADICT
         losses = forecast.losses if forecast else ()
@@ -152,7 +178,7 @@ class Harm:
         )
         if any(loss > max(self.goal.tolerance, sure * error) for loss, error in losses):
             return Ground.ESTIMATED_LOSS
-        if measured and measured.doubt < DOUBT:
+        if self.labels.ground is Ground.LABELS_DOUBT:
             return Ground.LABELS_DOUBT
         if self._point is None:
             return Ground.NO_REFERENCE
@@ -313,7 +339,7 @@ class Harm:
         return 10 * -(-max(needed - read, needed // 4) // 10)
 
     def _with_realignment(self, standing: Standing) -> Standing:
-        if self.change is not Change.PROCESSING or self._forecast is None or self.settled:
+        if self.change is not Change.PROCESSING or self._forecast is None or self._flags_when_labelled:
             return standing
         if self.new_version:
             return replace(standing, realignment_refusal=f"A new threshold is unsafe: {NEW_VERSION}.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.measured import DOUBT, HOLDING_ERROR, LONGEST_LABEL_POOL, Key, Measured, measure
 from shiftaudit.stats.reads import Reads
 from shiftaudit.stats.standards import Goal, Standard
+from shiftaudit.stats.standing import Ground
 
 BASELINE, VALIDATION = "baseline", "validation set"
 _WATCH_BELOW = 0.005
@@ -48,6 +49,25 @@ class LabelOutcome:
     level: Literal["alarm", "ongoing", "watch", "clear"]
     memory: LabelMemory
 
+    @property
+    def loss(self) -> float:
+        """The largest among what failed, or else of sensitivity and specificity."""
+        measures = (self.measured.failures or self.measured.metrics[:2]) if self.measured else ()
+        return max((measure.loss for measure in measures), default=0.0)
+
+    @property
+    def ground(self) -> Ground | None:
+        """What the labels alone say, if anything."""
+        if self.memory.onset is not None:
+            return (
+                Ground.LABELS_SHOW_LOSS
+                if self.measured and self.measured.failures
+                else Ground.NOT_YET_RECOVERED
+            )
+        if self.measured and self.measured.doubt < DOUBT:
+            return Ground.LABELS_DOUBT
+        return Ground.LABELS_HOLD if self.measured and self.measured.holding else None
+
 
 @dataclass(frozen=True)
 class LabelWatch:
@@ -64,7 +84,7 @@ class LabelWatch:
         )
 
     def step(
-        self, memory: LabelMemory, reads: ByClass, level: float, since: int | None = None
+        self, memory: LabelMemory, reads: ByClass, level: float, since: int | None = None, horizon: int = 0
     ) -> LabelOutcome:
         """Test the labels so far, however late they came.
 
@@ -73,7 +93,10 @@ class LabelWatch:
             reads: The labels of the recent weeks.
             level: The chance of a false alarm this week.
             since: The week in which a shift began. Earlier labels cannot show that performance holds.
+            horizon: The first week that `reads` could have labels from.
         """
+        if memory.onset is not None and memory.onset >= horizon and self._was_mistaken(memory, reads, level):
+            memory = LabelMemory(since=memory.since)
         if memory.onset is not None:
             measured = self._measure(memory, reads, level, memory.onset, _CLOSING_ERROR)
             recovery = _recovery(measured, memory, reads) if measured else None
@@ -89,6 +112,12 @@ class LabelWatch:
         return LabelOutcome(
             measured, "watch" if measured and measured.doubt < _WATCH_BELOW else "clear", memory
         )
+
+    def _was_mistaken(self, memory: LabelMemory, reads: ByClass, level: float) -> bool:
+        """Whether the labels that showed the loss have since been corrected, completed or withdrawn."""
+        then = {name: part for name, own in reads.items() if (part := own.take(own.week <= memory.shown))}
+        measured = self._measure(memory, then, level, None, HOLDING_ERROR)
+        return measured is None or (measured.doubt >= DOUBT and not measured.failures)
 
     def _measure(
         self, memory: LabelMemory, reads: ByClass, level: float, since: int | None, error: float
@@ -140,20 +169,33 @@ def _merged(by_class: Mapping[str, Measured]) -> Measured:
     )
 
 
-def pooled(scanners: Sequence[tuple[ByClass, ByClass]]) -> tuple[ByClass, ByClass]:
-    """Several scanners' recent labels and baselines' labels, as those of one site or fleet.
+class Labels(NamedTuple):
+    """What one scanner's audit of one finding gives to a pool."""
+
+    recent: ByClass
+    baseline: ByClass
+    goal: Goal
+    failing: bool = False
+    """Whether these labels have an alarm of their own."""
+
+
+def pooled(scanners: Sequence[Labels], validation: ByClass) -> tuple[LabelWatch, ByClass]:
+    """Several scanners' recent labels as those of one site or fleet, and what they are held to.
 
     Each baseline counts as much as its scanner's recent labels do, so that a new mix of scanners is not taken
-    for a loss. If a scanner's baseline has no labels, the pool has no baseline.
+    for a loss. If a scanner's baseline has no labels, the pool is held to the validation set alone. Without
+    one, that scanner is left out.
     """
+    scanners = [one for one in scanners if one.baseline or validation] or scanners
     recent, baselines = {}, {}
-    for name in dict.fromkeys(name for own, _ in scanners for name in own):
-        pairs = [(own[name], before.get(name)) for own, before in scanners if name in own]
+    for name in dict.fromkeys(name for one in scanners for name in one.recent):
+        pairs = [(one.recent[name], one.baseline.get(name)) for one in scanners if name in one.recent]
         recent[name] = Reads.joined([own for own, _ in pairs])
-        scaled = [_scaled(before, own) for own, before in pairs if before and before.complete.all()]
+        whole = [(before and before.take(before.complete), own) for own, before in pairs]
+        scaled = [_scaled(before, own) for before, own in whole if before]
         if len(scaled) == len(pairs):
             baselines[name] = Reads.joined(scaled)
-    return recent, baselines
+    return LabelWatch.of(scanners[0].goal, {BASELINE: baselines, VALIDATION: validation}), recent
 
 
 def _scaled(baseline: Reads, recent: Reads) -> Reads:

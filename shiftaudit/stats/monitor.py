@@ -1,28 +1,36 @@
 """One week of one product on one scanner: the shift, the labels, and the level that their harm sets."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Self
 
-import numpy as np
 from numpy.typing import NDArray
 
 from shiftaudit.stats.cohort import Cohort
-from shiftaudit.stats.finding import Finding, Verdict
+from shiftaudit.stats.escalation import HarmMemory, escalate
+from shiftaudit.stats.finding import Finding
 from shiftaudit.stats.harm import Harm
 from shiftaudit.stats.identification import identify_each
 from shiftaudit.stats.label_watch import BASELINE, VALIDATION, ByClass, LabelMemory, LabelWatch, reads_of
 from shiftaudit.stats.likeness import Change, ImageChange
 from shiftaudit.stats.standards import Goal
-from shiftaudit.stats.standing import Ground, Standing, Status
-from shiftaudit.stats.weeks import Detector, Level, Memory, Outcome, exposure_of, take_each
+from shiftaudit.stats.standing import Standing, Status
+from shiftaudit.stats.weeks import (
+    LONGEST_POOL,
+    Detector,
+    Level,
+    Memory,
+    Outcome,
+    exposure_of,
+    first_of_enough,
+    take_each,
+)
 
 LEVELS: tuple[Level, ...] = ("alarm", "ongoing", "watch", "waiting", "clear")
 """Worst first."""
 # Of a scanner's false alarms. While it has no labels, the shift tests have their share too.
 _LABELS_SHARE, _NO_RESULT_SHARE = 0.58, 0.02
-_MOST_SUPPORT, _LEAST_SUPPORT = 3.0, -2.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,17 +47,6 @@ class Span:
 
 
 @dataclass(frozen=True)
-class HarmMemory:
-    """What is known of the harm of an open episode of shift."""
-
-    silent: bool = False
-    """It has raised no alarm, since nothing has spoken against the product."""
-    processing: bool = False
-    support: float = 0.0
-    """The running log likelihood ratio that other patients, and not more errors, moved the flags."""
-
-
-@dataclass(frozen=True)
 class Track:
     """What one week's audit of a finding hands to the next."""
 
@@ -57,12 +54,19 @@ class Track:
     harm: HarmMemory = field(default_factory=HarmMemory)
     labels: LabelMemory = field(default_factory=LabelMemory)
     no_result_since: int | None = None
+    version_since: int | None = None
 
     @property
     def onset(self) -> int | None:
         """The first week of any alarm that is still up."""
-        onsets = (None if self.harm.silent else self.shift.onset, self.labels.onset, self.no_result_since)
+        shift = self.shift.onset if self.harm.processing_since is None else self.harm.processing_since
+        onsets = (None if self.harm.silent else shift, self.labels.onset, self.no_result_since)
         return min((onset for onset in onsets if onset is not None), default=None)
+
+
+def first_needed(tracks: Iterable[Track], week: int, weeks: NDArray, patients: NDArray) -> int:
+    """The first week whose embeddings this week's audit may need, given past weeks and patients."""
+    return min([first_of_enough(week, weeks, patients), *(track.shift.earliest(week) for track in tracks)])
 
 
 @dataclass(frozen=True)
@@ -129,84 +133,68 @@ class Monitor:
         Args:
             tracks: From last week's assessments. A finding that has none starts afresh.
             week: Weeks are consecutive integers.
-            recent: The images from the earliest week that a track may need, to this one.
-            past: The scores and labels of up to half a year after the baseline. Embeddings
-                are not needed.
+            recent: The images from `first_needed` to this week.
+            past: The scores and labels of the last 26 weeks, less any up to the baseline's end.
             new_version: Whether this week's scores are from another model version than the baseline's.
         """
-        tested = cache(lambda first: recent.between(first, week))
-        images: dict[tuple[int, bool], ImageChange] = {}
-
-        @cache
-        def test(first: int, alpha: float) -> dict[str, Finding]:
-            exposure = exposure_of(self.baseline.weeks) + exposure_of(tested(first).weeks)
-            wobble = {name: {k: v * exposure for k, v in own.items()} for name, own in self.wobble.items()}
-            return identify_each(
-                self.baseline.cohorts,
-                tested(first).cohorts,
-                alpha=alpha,
-                labelled=self.labelled or None,
-                wobble=wobble,
-                nuisance=self.nuisance,
-            )
-
-        reads = {
-            name: reads_of(past.cohorts[name], goal.threshold, past.weeks)
-            for name, goal in self.goals.items()
-        }
+        tests = _Tests(self, recent, week)
+        reads = {n: reads_of(past.cohorts[n], goal.threshold, past.weeks) for n, goal in self.goals.items()}
         with_labels = sum(map(bool, reads.values()))
         detector = Detector(self.level * (1 - _NO_RESULT_SHARE - _LABELS_SHARE * bool(with_labels)))
-        shifts, harms = {}, {}
+        start = first_of_enough(week, past.weeks, next(iter(past.cohorts.values())).groups)
+        steps = {}
         for name, baseline in self.baseline.cohorts.items():
             track = tracks.get(name, Track())
-            shift = detector.step(track.shift, week, lambda first, alpha, name=name: test(first, alpha)[name])  # type: ignore[misc]
-            target, explanation = tested(shift.first_week).cohorts[name], shift.finding.explanation
-            key = (shift.first_week, explanation.origin is None)
+            shift = detector.step(track.shift, week, start, partial(tests.finding, name))
+            target, images = tests.span(shift.first_week).cohorts[name], tests.images(shift)
+            track = _noting_version(track, week, new_version if len(target) else None)
+            known = track.harm if shift.memory.onset is not None else HarmMemory()
+            since = [shift.onset, known.processing_since, track.version_since]
+            if known.processing_since is None and images.kind(shift.finding) is Change.PROCESSING:
+                since.append(shift.first_week if known.silent else None)
             labels = self.held_to[name].step(
-                track.labels, reads[name], self.level * _LABELS_SHARE / max(with_labels, 1), since=shift.onset
+                track.labels,
+                reads[name],
+                self.level * _LABELS_SHARE / max(with_labels, 1),
+                since=max((first for first in since if first is not None), default=None),
+                horizon=week - LONGEST_POOL + 1,
             )
-            shifts[name], harms[name] = (
-                shift,
-                Harm(
-                    found=shift.finding,
-                    images=images.setdefault(key, ImageChange(explanation, baseline, target)),
-                    baseline=baseline,
-                    target=target,
-                    validation=self.labelled.get(name),
-                    labels=labels,
-                    held_to=self.held_to[name],
-                    recent=past.cohorts[name],
-                    ages=week - past.weeks,
-                    week=week,
-                    new_version=new_version,
-                    processing_changed=track.harm.processing and shift.memory.onset is not None,
-                    findings=len(self.goals),
-                ),
+            harm = Harm(
+                found=shift.finding,
+                images=images,
+                baseline=baseline,
+                target=target,
+                validation=self.labelled.get(name),
+                labels=labels,
+                held_to=self.held_to[name],
+                recent=past.cohorts[name],
+                ages=week - past.weeks,
+                week=week,
+                new_version=track.version_since is not None,
+                processing_changed=known.processing_since is not None,
+                was_settled_at=None if shift.level == "alarm" else known.settled_at,
+                findings=len(self.goals),
             )
-        estimated = any(harm.is_estimated for harm in harms.values())
-        return {
-            name: self._assess(
-                tracks.get(name, Track()), shifts[name], harm, detector, estimated, reads[name]
-            )
-            for name, harm in harms.items()
-        }
+            steps[name] = track, shift, harm
+        estimated = any(harm.is_estimated for _, _, harm in steps.values())
+        return {name: self._assess(*step, detector, estimated, reads[name]) for name, step in steps.items()}
 
     def _assess(
         self, track: Track, shift: Outcome, harm: Harm, detector: Detector, estimated: bool, reads: ByClass
     ) -> Assessment:
-        standing, labels = harm.standing, harm.labels
-        shift_level, memory = _shift_level(track, shift, harm, detector, estimated)
-        if (
-            shift_level == "alarm"
-            and track.labels.onset is not None
-            and harm.finding.explanation.origin is None
-        ):
+        standing, labels, known = (
+            harm.standing,
+            harm.labels,
+            None if track.shift.onset is None else track.harm,
+        )
+        shift_level, memory = escalate(known, shift, harm, detector, others_estimated=estimated)
+        if shift_level == "alarm" and track.labels.onset is not None and not harm.found.explanation.origin:
             shift_level = "ongoing"  # The scores have only caught up with what the labels showed.
         failed_level, failed_since = self._no_result_level(track, harm)
         levels: list[Level] = [shift_level, labels.level, failed_level]
         if standing.status is Status.AT_RISK or harm.new_version:
             levels.append("watch")
-        now = Track(shift.memory, memory, labels.memory, failed_since)
+        now = Track(shift.memory, memory, labels.memory, failed_since, track.version_since)
         return Assessment(
             week=harm.week,
             level=min(levels, key=LEVELS.index),
@@ -232,46 +220,42 @@ class Monitor:
         return ("alarm", harm.week) if sure else ("clear", None)
 
 
-def does_harm(harm: Harm, support: float, *, others_estimated: bool) -> bool:
-    """Whether a shift is one to raise an alarm for.
-
-    Args:
-        harm: What bears on the finding.
-        support: The log likelihood ratio that other patients account for the flags.
-        others_estimated: Whether any of the product's findings has an estimate. One that is too rare to have
-            its own goes with them.
-    """
-    if harm.settled:
-        return False
-    if harm.change is not Change.CASE_MIX or harm.standing.ground is Ground.ESTIMATED_LOSS:
-        return True
-    if not harm.is_estimated:
-        return not (others_estimated and harm.finding.verdict is Verdict.UNDETERMINED)
-    return support <= _LEAST_SUPPORT
+def _noting_version(track: Track, week: int, new_version: bool | None) -> Track:
+    """`new_version` is None in a week without images, which says nothing of it."""
+    if new_version is None or new_version == (track.version_since is not None):
+        return track
+    return replace(track, version_since=week if new_version else None)
 
 
-def _shift_level(
-    track: Track, shift: Outcome, harm: Harm, detector: Detector, estimated: bool
-) -> tuple[Level, HarmMemory]:
-    """An episode of shift stays silent until a week shows both that it is there and that it does harm."""
-    if shift.memory.onset is None:
-        return shift.level, HarmMemory()
-    memory = HarmMemory(silent=True) if track.shift.onset is None else track.harm
-    if shift.level not in ("alarm", "ongoing"):
-        return shift.level, memory
-    support = float(np.clip(memory.support + harm.class_mix_support, _LEAST_SUPPORT, _MOST_SUPPORT))
-    memory = replace(memory, support=round(support, 2))
-    p_values = shift.finding.p_values
-    sure = shift.level == "alarm" or p_values["overall"] < detector.alarm_below(1)
-    processing = harm.change is Change.PROCESSING and sure
-    if processing and shift.level != "alarm" and harm.finding.verdict is Verdict.OUTPUTS:
-        # A passing misfit beside a large change of class mix is no news, unless labels showed it.
-        processing = shift.finding.verdict is not Verdict.OUTPUTS or p_values["outputs"] < detector.level
-    if processing and not memory.processing:
-        news = memory.silent or shift.level == "alarm"
-        return "alarm" if news else "ongoing", replace(memory, silent=False, processing=True)
-    if not does_harm(harm, support, others_estimated=estimated):
-        return "watch", memory
-    if memory.silent and (harm.change is Change.PROCESSING or not sure):
-        return "watch", memory
-    return "alarm" if memory.silent else shift.level, replace(memory, silent=False)
+class _Tests:
+    """One week's joint audits. A product's findings mostly ask for the same few."""
+
+    def __init__(self, monitor: Monitor, recent: Span, week: int) -> None:
+        self._monitor, self._images = monitor, dict[tuple[int, bool], ImageChange]()
+        self.span = cache(lambda first: recent.between(first, week))
+        self._audit = cache(self._audit_from)
+
+    def finding(self, name: str, first: int, alpha: float) -> Finding:
+        return self._audit(first, alpha)[name]
+
+    def images(self, shift: Outcome) -> ImageChange:
+        explanation = shift.finding.explanation
+        sides = (
+            next(iter(span.cohorts.values()))
+            for span in (self._monitor.baseline, self.span(shift.first_week))
+        )
+        return self._images.setdefault(
+            (shift.first_week, not explanation.origin), ImageChange(explanation, *sides)
+        )
+
+    def _audit_from(self, first: int, alpha: float) -> dict[str, Finding]:
+        monitor, tested = self._monitor, self.span(first)
+        exposure = exposure_of(monitor.baseline.weeks) + exposure_of(tested.weeks)
+        return identify_each(
+            monitor.baseline.cohorts,
+            tested.cohorts,
+            alpha=alpha,
+            labelled=monitor.labelled or None,
+            wobble={name: {k: v * exposure for k, v in own.items()} for name, own in monitor.wobble.items()},
+            nuisance=monitor.nuisance,
+        )

@@ -133,11 +133,12 @@ class Pools:
             shares = mass / totals[..., None]
             below = shares.cumsum(axis=2) - shares / 2
             places = np.stack([1 - below[:, 1], below[:, 0]], axis=1)
-            auc = (shares[:, 1] * places[:, 1]).sum(axis=1)
+            auc = (shares[:, 1] * places[:, 1]).sum(axis=1).clip(0, 1)
             patients = np.square(totals) / self._squares(np.arange(len(reads)), reads.positive, weight).T
             spread = (squares * np.square(places - auc[:, None, None])).sum(axis=2) / squares.sum(axis=2)
             variance = (spread / patients).sum(axis=1)
-            worth = np.fmin(auc * (1 - auc) / variance, _AUC_WORTH * patients.min(axis=1))
+            worth = np.where(variance > 1e-12, auc * (1 - auc) / variance, np.inf)
+            worth = np.minimum(worth, _AUC_WORTH * patients.min(axis=1))
         return replace(Rate.of(np.nan_to_num(auc), np.nan_to_num(worth)), estimate=auc)
 
     def count(self, mask: NDArray) -> NDArray:

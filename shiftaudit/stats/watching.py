@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats.cohort import UNLABELLED, Cohort, is_missing
 from shiftaudit.stats.identification import require_same_widths
-from shiftaudit.stats.monitor import Assessment, Monitor, Span, Track
+from shiftaudit.stats.monitor import Assessment, Monitor, Span, Track, first_needed
 from shiftaudit.stats.realignment import is_new_version
 from shiftaudit.stats.standards import TOLERANCE, Goal, inversion
 from shiftaudit.stats.weeks import LONGEST_POOL, Budget, back_test_each, shared_wobble
@@ -68,19 +68,16 @@ def watch(
     monitor = Monitor(baseline, {_ONLY: goal}, level, {_ONLY: wobble}, validation, processing)
     scores = Span({_ONLY: everything.cohorts[_ONLY].replace(features=None, properties={})}, weeks)
 
-    assessments, track, version_since = [], Track(), None
+    assessments, track = [], Track()
     for week, cohort in enumerate(later):
-        changed = is_new_version(baseline.cohorts[_ONLY], cohort) or (
-            version_since is not None and not len(cohort)
-        )
-        version_since = (week if version_since is None else version_since) if changed else None
-        recent = everything.between(track.shift.earliest(week), week)
         past = scores.between(max(week - LONGEST_POOL + 1, 0), week)
+        recent = everything.between(first_needed([track], week, past.weeks, past.cohorts[_ONLY].groups), week)
+        changed = is_new_version(baseline.cohorts[_ONLY], cohort)
         assessment = monitor.step({_ONLY: track}, week, recent, past, new_version=changed)[_ONLY]
-        if version_since is not None:
-            assessment = replace(assessment, level="alarm" if version_since == week else "ongoing")
-        assessments.append(assessment)
         track = assessment.track
+        if track.version_since is not None and assessment.level != "alarm":
+            assessment = replace(assessment, level="alarm" if track.version_since == week else "ongoing")
+        assessments.append(assessment)
     return assessments
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.finding import MIN_PATIENTS, Finding, Verdict
-from shiftaudit.stats.identification import identify, identify_each
+from shiftaudit.stats.identification import identify_each
 
 Level = Literal["alarm", "ongoing", "watch", "clear", "waiting"]
 
@@ -71,10 +71,6 @@ class BackTest:
 
     def alarms(self, level: float) -> int:
         return sum(p < level * _SINGLE_WEEK_SHARE for p in self.p_values)
-
-
-def back_test(baseline: Cohort, weeks: np.ndarray, labelled: Cohort | None = None) -> BackTest:
-    return back_test_each({"": baseline}, weeks, {"": labelled} if labelled else {})[""]
 
 
 def back_test_each(
@@ -139,6 +135,18 @@ def shared_wobble(back_tests: Sequence[BackTest]) -> list[dict[str, float]]:
     ]
 
 
+def first_of_enough(week: int, weeks: np.ndarray, patients: np.ndarray) -> int:
+    """The first of the fewest weeks, ending with this one, that hold enough patients for a test.
+
+    So a small scanner is assessed every week, on a window that rolls. A week without images is left alone.
+    """
+    if not (weeks == week).any():
+        return week
+    last_seen = np.full(patients.max() + 1, weeks.min() - 1)
+    np.maximum.at(last_seen, patients, weeks)
+    return int(max(np.sort(last_seen)[-MIN_PATIENTS:][0], weeks.min()))
+
+
 def exposure_of(weeks: np.ndarray) -> float:
     """The share of one week's wobble that is left in a mean over these images' weeks."""
     return float(np.square(np.unique(weeks, return_counts=True)[1] / len(weeks)).sum())
@@ -148,8 +156,6 @@ def exposure_of(weeks: np.ndarray) -> float:
 class Memory:
     """What one week's audit of a scanner hands to the next. Weeks are consecutive integers."""
 
-    untested_since: int | None = None
-    """The first of the weeks that have too few patients so far."""
     run: tuple[int, ...] = ()
     """The first week of each test since the running sum was last zero, or of each quiet one in an episode."""
     evidence: float = 0.0
@@ -159,9 +165,8 @@ class Memory:
     """What the open episode has already raised an alarm for."""
 
     def earliest(self, week: int) -> int:
-        """The first week whose images this week's audit may need."""
-        waiting = week if self.untested_since is None else self.untested_since
-        return max(min((waiting, *self.run)), week - LONGEST_POOL + 1)
+        """The first week that this week's audit may pool."""
+        return max(min(self.run, default=week), week - LONGEST_POOL + 1)
 
 
 @dataclass(frozen=True)
@@ -189,15 +194,13 @@ class Detector:
     level: float
     """The chance of a false alarm in one week."""
 
-    def step(self, memory: Memory, week: int, test: Test) -> Outcome:
-        earliest = memory.earliest(week)
-        start = week if memory.untested_since is None else max(memory.untested_since, earliest)
-        run = (*(first for first in memory.run if first >= earliest), start)
+    def step(self, memory: Memory, week: int, start: int, test: Test) -> Outcome:
+        """Audit `week`, whose own test takes the weeks from `start` on: see `first_of_enough`."""
+        run = (*(first for first in memory.run if first >= memory.earliest(week)), start)
         watch_level = max(WATCH_LEVEL, self.level)
         latest = test(start, watch_level if memory.onset is None else max(_STILL_THERE, watch_level))
         if latest.verdict is Verdict.INSUFFICIENT_DATA:
-            waiting = replace(memory, untested_since=start)
-            return Outcome(latest, "waiting", start, self.alarm_below(1), waiting, memory.onset)
+            return Outcome(latest, "waiting", start, self.alarm_below(1), memory, memory.onset)
         if memory.onset is not None:
             return replace(self._continue_episode(memory, run, latest, test), latest=latest)
 
@@ -229,7 +232,7 @@ class Detector:
                 finding, first = pooled, quiet[0]
             elif len(quiet) >= _QUIET_TESTS_TO_CLOSE and pooled.p_values.get("overall", 1) > 0.2:
                 return Outcome(latest, "clear", first, below, Memory())
-        memory = replace(memory, untested_since=None, run=() if finding.verdict.is_shift else quiet)
+        memory = replace(memory, run=() if finding.verdict.is_shift else quiet)
         if not finding.verdict.is_shift or finding.negligible:
             return Outcome(finding, "watch", first, below, memory, memory.onset)
         p = finding.p_values | {
@@ -251,29 +254,6 @@ class Detector:
         if tests == 1:
             return self.level * _SINGLE_WEEK_SHARE
         return self.level * (1 - _SINGLE_WEEK_SHARE) / (tests * (tests - 1))
-
-
-@dataclass(frozen=True)
-class Watch:
-    baseline: Cohort
-    baseline_weeks: np.ndarray
-    level: float
-    """The chance of a false alarm in one week."""
-    wobble: Mapping[str, float]
-    labelled: Cohort | None = None
-
-    def step(self, memory: Memory, week: int, recent: Cohort, weeks: np.ndarray) -> Outcome:
-        """Audit `week`, given the images from `memory.earliest(week)` on and the week of each."""
-
-        def test(first: int, alpha: float) -> Finding:
-            rows = (weeks >= first) & (weeks <= week)
-            exposure = exposure_of(self.baseline_weeks) + (exposure_of(weeks[rows]) if rows.any() else 0)
-            wobble = {name: value * exposure for name, value in self.wobble.items()}
-            return identify(
-                self.baseline, recent.take(rows), alpha=alpha, labelled=self.labelled, wobble=wobble
-            )
-
-        return Detector(self.level).step(memory, week, test)
 
 
 def _questions(finding: Finding) -> tuple[str, ...]:

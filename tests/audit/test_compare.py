@@ -89,7 +89,7 @@ def test_the_papers_method_is_a_choice(clinic, tmp_path):
 
 def test_a_correction_is_exported_only_where_it_is_safe(clinic, compared, tmp_path):
     out = tmp_path / "correction.json"
-    with pytest.raises(ShiftAuditError, match="unsafe: the images changed"):
+    with pytest.raises(ShiftAuditError, match="A new threshold is unsafe"):
         clinic.run("recalibrate", clinic.root / "out", "--name", "upgraded", "--out", out)
     clinic.run("recalibrate", clinic.root / "out", "--name", "sicker", "--out", out)
     correction = json.loads(out.read_text())
@@ -107,7 +107,7 @@ def test_a_multi_label_model_is_audited_for_each_finding(clinic, tmp_path):
     sicker = {f["label"]: f for f in output["findings"] if f["name"].endswith("Sicker")}
     assert sicker.keys() == {"a", "b"}
     assert sicker["a"]["verdict"] == "prevalence"
-    assert sicker["a"]["tests"][0]["threshold"] == pytest.approx(0.05 / 5 / 2)
+    assert sicker["a"]["tests"][0]["threshold"] == pytest.approx(0.05 / 5)
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,6 @@ def test_a_format_1_ledger_report_and_validation_set_open_whole(tmp_path):
     assert [finding.verdict for finding in archive.read("2026-W12").findings] == ["covariate"] * 2
     state = State.of(archive.reports()[0])
     [carried] = state.carried.values()
-    assert carried["model"].memories[""].onset == parse_week("2026-W12")
+    assert carried["model"].tracks[""].onset == parse_week("2026-W12")
     validation = thaw(root, state.sources.validation["model"])
     assert (len(validation.features), set(validation.labels)) == (40, {0, 1})

@@ -89,7 +89,7 @@ def test_late_images_supersede_their_week_but_never_join_the_baseline(clinic):
 
 def test_late_labels_are_an_addendum_and_every_report_reproduces_without_the_files(clinic):
     clinic.run("import", "labels", clinic.table("label", "feed/3", change=lambda label: 1 - label))
-    assert clinic.run("audit", "--json")["written"] == ["2026-W13-a1"]
+    assert clinic.run("audit", "--json")["written"] == ["2026-W13-a1", "2026-W15-r2"]
     observed = verdicts(clinic.report("2026-W13-a1"), field="observed")["A"]
     assert (observed["labelled"], observed["concept_shift"]) == (40, True)
     another_week(clinic)

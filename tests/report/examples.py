@@ -36,6 +36,7 @@ def sample(patients, flag_rate, first_day, last_day):
         last_day=last_day,
         flag_rate=flag_rate,
         patients_per_week=patients / ((last_day - first_day).days + 1) * 7,
+        images_per_week=patients / ((last_day - first_day).days + 1) * 7,
         score_shares={"normal": shares[::-1], "pneumonia": shares},
     )
 

@@ -6,7 +6,7 @@ from scipy import stats
 
 from benchmarks.failures import Clinic
 from shiftaudit import Cohort, ShiftAuditError
-from shiftaudit.stats.label_watch import LabelMemory, LabelWatch, pooled, reads_of
+from shiftaudit.stats.label_watch import LabelMemory, Labels, LabelWatch, pooled, reads_of
 from shiftaudit.stats.rates import Pools, Rate
 from shiftaudit.stats.reads import Reads
 from shiftaudit.stats.standards import Goal, inversion
@@ -108,14 +108,15 @@ def test_a_failing_subgroup_is_named_and_its_misses_come_first(rng):
 def test_scanners_together_show_what_none_does_alone():
     baseline, week = reads_of(counted(180, 20), 0.5), reads_of(counted(16, 5), 0.5)
     assert outcome(counted(180, 20), counted(16, 5)).level != "alarm"
-    recent, before = pooled([(week, baseline)] * 12)
-    assert LabelWatch.of(Goal(), {"baseline": before}).step(LabelMemory(), recent, 1e-3).level == "alarm"
+    held_to, recent = pooled([Labels(week, baseline, Goal())] * 12, {})
+    assert held_to.step(LabelMemory(), recent, 1e-3).level == "alarm"
 
 
 def test_more_labels_from_the_weaker_scanner_are_no_loss():
     strong, weak = (reads_of(counted(hits, 500 - hits), 0.5) for hits in (480, 300))
-    recent, before = pooled([(reads_of(counted(19, 1), 0.5), strong), (weak, weak)])
-    assert LabelWatch.of(Goal(), {"baseline": before}).step(LabelMemory(), recent, 1e-3).measured.holding
+    scanners = [Labels(reads_of(counted(19, 1), 0.5), strong, Goal()), Labels(weak, weak, Goal())]
+    held_to, recent = pooled(scanners, {})
+    assert held_to.step(LabelMemory(), recent, 1e-3).measured.holding
 
 
 def test_inverted_scores_are_told_from_weak_ones(rng):
@@ -130,3 +131,12 @@ def test_inverted_scores_are_told_from_weak_ones(rng):
 def test_a_senseless_goal_is_refused(settings):
     with pytest.raises(ShiftAuditError, match=next(iter(settings))):
         Goal(**settings)
+
+
+def test_an_alarm_ends_with_the_labels_that_raised_it():
+    held_to = LabelWatch.of(Goal(), {"baseline": reads_of(counted(180, 20), 0.5)})
+    raised = held_to.step(LabelMemory(), reads_of(counted(10, 14), 0.5), 1e-3)
+    assert held_to.step(raised.memory, reads_of(counted(10, 14), 0.5), 1e-3).level == "ongoing"
+    assert held_to.step(raised.memory, reads_of(counted(22, 2), 0.5), 1e-3).level == "clear"
+    assert held_to.step(raised.memory, {}, 1e-3).level == "clear"
+    assert held_to.step(raised.memory, {}, 1e-3, horizon=1).level == "ongoing"

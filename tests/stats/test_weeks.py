@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from shiftaudit import Cohort
+from shiftaudit.stats.monitor import Monitor, Span
+from shiftaudit.stats.standards import Goal
 from shiftaudit.stats.volumes import mix_change, share_rose, silence
-from shiftaudit.stats.weeks import Budget, Memory, Watch, back_test, shared_wobble
+from shiftaudit.stats.weeks import Budget, back_test_each, shared_wobble
 from tests.stats.synthetic import draw
 
 
@@ -17,11 +19,17 @@ def joined(weeks, first=0):
 def monitor(baseline, later, level=1e-3, *, learn=True):
     reference, weeks = joined(baseline)
     [wobble] = shared_wobble([back_test(reference, weeks)]) if learn else [{}]
-    watch, memory, outcomes = Watch(reference, weeks, level, wobble), Memory(), []
+    cohort, numbers = joined(later, 100)
+    watch, tracks, outcomes = Monitor(Span({"": reference}, weeks), {"": Goal()}, level, {"": wobble}), {}, []
     for week in range(100, 100 + len(later)):
-        outcomes.append(watch.step(memory, week, *joined(later, 100)))
-        memory = outcomes[-1].memory
+        past = Span({"": cohort.replace(labels=None)}, numbers).between(100, week)
+        outcomes.append(watch.step(tracks, week, past, past)[""])
+        tracks = {"": outcomes[-1].track}
     return outcomes
+
+
+def back_test(baseline, weeks):
+    return back_test_each({"": baseline}, weeks, {})[""]
 
 
 def levels(outcomes):
@@ -41,31 +49,31 @@ def test_one_episode_is_one_alarm_and_it_closes(rng, baseline):
     assert outcomes[3].onset == 101
 
 
-def test_a_scanner_fault_during_a_prevalence_episode_raises_its_own_alarm(rng, baseline):
+def test_a_scanner_fault_during_a_prevalence_episode_raises_an_alarm(rng, baseline):
     outcomes = monitor(baseline, [draw(rng, 150, 0.7, processed=share) for share in (0, 0, 1, 1)])
-    assert levels(outcomes) == ["alarm", "ongoing", "alarm", "ongoing"]
+    assert levels(outcomes) == ["watch", "watch", "alarm", "ongoing"]
 
 
-def test_slow_drift_builds_up_to_an_alarm_with_its_onset(rng, baseline):
+def test_slow_drift_builds_up_to_an_episode_with_its_onset(rng, baseline):
     outcomes = monitor(
         baseline, [draw(rng, 60, 0.3 if week < 5 else 0.44) for week in range(20)], learn=False
     )
-    alarm = outcomes[levels(outcomes).index("alarm")]
+    alarm = next(outcome for outcome in outcomes if outcome.track.shift.onset)
     assert alarm.finding.verdict == "prevalence"
     assert alarm.latest.p_values["overall"] > 0.6 * 1e-3  # Too weak for a week on its own.
     assert abs(alarm.onset - 105) <= 3
 
 
-def test_a_small_scanner_accumulates_weeks(rng, baseline):
+def test_a_small_scanner_is_assessed_every_week_on_a_rolling_window(rng, baseline):
     outcomes = monitor(baseline, [draw(rng, 10, processed=1) for _ in range(4)])
-    assert levels(outcomes) == ["waiting", "waiting", "alarm", "waiting"]
-    assert outcomes[2].first_week == 100
+    assert levels(outcomes) == ["waiting", "waiting", "alarm", "ongoing"]
+    assert [outcome.first_week for outcome in outcomes[2:]] == [100, 101]
 
 
-def test_wobble_seen_in_the_baseline_raises_no_alarm(rng):
+def test_wobble_seen_in_the_baseline_opens_no_episode(rng):
     weeks = [draw(rng, 600, 0.3 + 0.09 * (-1) ** week) for week in range(16)]
-    assert "alarm" in levels(monitor(weeks[:8], weeks[8:], learn=False))
-    assert "alarm" not in levels(monitor(weeks[:8], weeks[8:]))
+    assert any(outcome.track.shift.onset for outcome in monitor(weeks[:8], weeks[8:], learn=False))
+    assert not any(outcome.track.shift.onset for outcome in monitor(weeks[:8], weeks[8:]))
 
 
 def test_the_back_test_shows_a_baseline_that_spans_an_upgrade(rng, baseline):
