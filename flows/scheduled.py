@@ -9,6 +9,7 @@ from flows.credentials import load_credentials
 from flows.fan_out import FanOut
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.ingest import ingest_sources
+from shiftaudit.ingest.requests import about_strays
 from shiftaudit.store import Workspace
 from tasks.notifications import notify
 
@@ -31,6 +32,8 @@ def turn_in(path: str) -> Iterator[Workspace]:
 def ingest(workspace: Workspace, tasks: FanOut) -> list[ShiftAuditError]:
     done = ingest_sources(workspace, run=tasks.run)
     get_run_logger().info("Files: %s. Tables imported: %d.", done.accounting.counts, len(done.tables))
+    for notice in (*done.accounting.notices, *about_strays(done.strays)):
+        get_run_logger().warning("%s", notice)
     return done.problems
 
 

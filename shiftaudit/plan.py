@@ -20,6 +20,7 @@ from pydantic import (
 
 from shiftaudit.assumptions import Assumptions
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.mappings import Reports, Results
 from shiftaudit.pacs import DicomWeb
 
 SOLE_PRODUCT = "model"
@@ -193,10 +194,16 @@ class Product(Settings):
     labels: tuple[Location, ...] = ()
     formerly: str | None = None
     """The name under which its history was stored."""
+    results: Results = Results()
+    in_reports: tuple[str, ...] | dict[str, tuple[str, ...]] = ()
+    """The findings in a radiologist's report that make a case positive, for all or for each of its own."""
 
     def without_paths(self) -> Self:
         """What bears on findings. The model and the validation set go by their own hashes."""
-        return self.model_copy(update={"path": None, "validation": None, "scores": (), "labels": ()})
+        paths = {"path": None, "validation": None, "scores": (), "labels": ()}
+        return self.model_copy(
+            update=paths | {"results": Results(missing_result=self.results.missing_result)}
+        )
 
 
 class Alarms(Settings):
@@ -223,6 +230,7 @@ class Plan(Settings):
     aliases: dict[str, Annotated[str, Field(pattern=r"\S")]] = Field(default_factory=dict)
     columns: dict[str, str] = Field(default_factory=dict)
     assume: Assumptions = Assumptions()
+    reports: Reports = Reports()
     alarms: Alarms = Alarms()
     compute: Compute = Compute()
 

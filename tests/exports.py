@@ -5,9 +5,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from shiftaudit.imaging.writing import write_dicom
-from shiftaudit.ingest.importing import Request, import_tables
+from shiftaudit.ingest.importing import import_tables
 from shiftaudit.ingest.ingest import ingest_folder
 from shiftaudit.ingest.products import planned_models, planned_products
+from shiftaudit.ingest.requests import Request
 from shiftaudit.models import describe_encoder
 from shiftaudit.results.tables import Kind
 from shiftaudit.store import Selection, Snapshot, Workspace

@@ -22,6 +22,7 @@ from shiftaudit.cli import (
     monitor,
     names,
     parity,
+    preview,
     serve,
     train,
 )
@@ -37,7 +38,15 @@ app = typer.Typer(
 
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Compare": (demo.demo, compare.compare, evaluate.evaluate),
-    "Monitor": (data.init, data.ingest, data.import_table, monitor.audit, monitor.status, data.query),
+    "Monitor": (
+        data.init,
+        data.ingest,
+        preview.preview,
+        data.import_table,
+        monitor.audit,
+        monitor.status,
+        data.query,
+    ),
     "Check": (parity.parity, gpu.check_gpu),
     "Schedule": (serve.serve, serve.notify),
     "Act": (data.locate, names.names, actions.recalibrate, actions.review),

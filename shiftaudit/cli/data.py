@@ -28,6 +28,7 @@ from shiftaudit.errors import ShiftAuditError
 
 if TYPE_CHECKING:
     from shiftaudit.ingest.importing import Imported
+    from shiftaudit.ingest.requests import Stray
 
 Listable = Literal["ingested", "already_seen", "duplicate", "skipped", "broken"]
 MOST_ROWS_SHOWN = 1000
@@ -60,9 +61,10 @@ def ingest(
     as_json: JsonOption = False,
 ) -> None:
     """Read, embed and score the images that are new, and account for every file."""
-    from shiftaudit.ingest.importing import import_tables, listed_tables
+    from shiftaudit.ingest.importing import import_tables
     from shiftaudit.ingest.ingest import SourcesReport, ingest_folder, ingest_sources
     from shiftaudit.ingest.pixelless import own_tables
+    from shiftaudit.ingest.requests import listed_tables
     from shiftaudit.plan import parse_place
     from shiftaudit.results.tables import parse_mapping
     from shiftaudit.store import Workspace
@@ -76,7 +78,7 @@ def ingest(
             found = ingest_folder(opened, place, site=site, columns=columns, progress=progress)
             tables = listed_tables(own_tables(place, columns), site, product)
             imported, refused = import_tables(opened, tables, columns=columns) if tables else ([], [])
-            report = SourcesReport(found, imported, found.doubts + refused)
+            report = SourcesReport(found, found.imported + imported, found.doubts + found.refused + refused)
         else:
             report = ingest_sources(opened, progress=progress)
 
@@ -102,7 +104,7 @@ def ingest(
 
 def import_table(
     kind: Annotated[Literal["scores", "labels", "attributes"], typer.Argument(help="What the table holds.")],
-    file: Annotated[Path, typer.Argument(help="A CSV, TSV, xlsx or Parquet file, or a folder of them.")],
+    file: Annotated[Path, typer.Argument(help="A table, an SR, JSON or HL7 file, or a folder of them.")],
     column: ColumnOption = None,
     assume: AssumeOption = None,
     site: Annotated[str | None, typer.Option(help="Match only images ingested under this site.")] = None,
@@ -110,22 +112,22 @@ def import_table(
     workspace: WorkspaceOption = Path(),
     as_json: JsonOption = False,
 ) -> None:
-    """Take in a table of scores, labels or attributes, before or after its images."""
-    from shiftaudit.ingest.importing import Request, import_tables, table_files
+    """Take in scores, labels, reports or attributes, before or after its images."""
+    from shiftaudit.ingest.importing import import_tables
+    from shiftaudit.ingest.requests import Stray, requests_at
     from shiftaudit.results.tables import Assumptions, Kind, parse_mapping
     from shiftaudit.store import Workspace
     from shiftaudit.store.compaction import tidy_up
 
-    opened, strays = Workspace.open(workspace).assuming(Assumptions.parse(assume or ())), list[Path]()
-    requests = [
-        Request(Kind(kind), path, site, product, by_name=path == file, in_folder=path != file)
-        for path in table_files(file)
-    ]
+    opened, strays = Workspace.open(workspace).assuming(Assumptions.parse(assume or ())), list[Stray]()
+    requests = requests_at(file, Kind(kind), site, product, by_name=True)
     if not requests:
-        raise ShiftAuditError("The folder holds no CSV, TSV, xlsx or Parquet file; name a table.", str(file))
+        raise ShiftAuditError(
+            "The folder holds no CSV, TSV, xlsx or Parquet file, and no message; name a table.", str(file)
+        )
     imported, problems = import_tables(opened, requests, columns=parse_mapping(column or ()), strays=strays)
     tidy_up(opened.store)
-    repeated = len(requests) - len(imported) - len(problems) - len(strays)
+    repeated = len(requests) - len({table.path for table in imported}) - len(problems) - len(strays)
     if as_json:
         print_json(
             {
@@ -221,12 +223,15 @@ def _summary(table: "Imported") -> dict[str, Any]:
 
 
 def _finish(
-    tables: Sequence["Imported"], problems: Sequence[ShiftAuditError], strays: Sequence[Path], as_json: bool
+    tables: Sequence["Imported"],
+    problems: Sequence[ShiftAuditError],
+    strays: Sequence["Stray"],
+    as_json: bool,
 ) -> None:
-    from shiftaudit.ingest.importing import about_strays
+    from shiftaudit.ingest.requests import about_strays
 
     for message in about_strays(strays):
-        notice(f"{message} ({', '.join(path.name for path in strays[:5])})")
+        notice(f"{message} ({', '.join(stray.path.name for stray in strays[:5])})")
     for table in tables:
         met, without = table.matching, table.without
         if not as_json:

@@ -34,17 +34,22 @@ def preview(
     from shiftaudit.imaging import Rejection
     from shiftaudit.results.messages.reading import fields_of, load, read_reports, read_results
     from shiftaudit.results.reports.cells import report_labels
+    from shiftaudit.store.journal import Journal
+    from shiftaudit.store.products import choose, products
 
     plan, content = _plan(workspace), load(file)
     rows: Sequence[Any]
     if report:
         reports = plan.reports.with_changes(settings or ())
-        rows = read_reports(content, reports)
+        rows = read_reports(content, reports, [one.results for one in plan.monitored.values()])
         read = [row for row in rows if not isinstance(row, Rejection)]
         labels = report_labels([row.text for row in read], reports.phrases)
         shown = [_about(row) | {"labels": own} for row, own in zip(read, labels, strict=True)]
     else:
-        rows = read_results(content, plan.product(product).results.with_changes(settings or ()))
+        rows = read_results(
+            content,
+            choose(products(plan, Journal(())), product).settings.results.with_changes(settings or ()),
+        )
         shown = [_about(row) | _result(row) for row in rows if not isinstance(row, Rejection)]
     unread: list[Rejection] = [row for row in rows if isinstance(row, Rejection)]
     listed = list(fields_of(content).items()) if fields or not shown else []

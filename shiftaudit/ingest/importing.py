@@ -3,45 +3,28 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from hashlib import sha256
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from shiftaudit import plan
 from shiftaudit.archive.losses import require_whole
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.ingest.class_folders import read_class_folders
-from shiftaudit.ingest.pixelless import own_tables
+from shiftaudit.ingest.news import Fresh, News
 from shiftaudit.ingest.products import planned_products
-from shiftaudit.results.tables import Kind, NotATable, Table, read_table
-from shiftaudit.results.tables.cells import tidy
-from shiftaudit.results.tables.grids import SUFFIXES, load
-from shiftaudit.store import Product, Selection, Snapshot, Workspace
+from shiftaudit.ingest.requests import Request, Stray
+from shiftaudit.results.reports.cells import stored_name
+from shiftaudit.results.reports.phrases import BUILT_IN
+from shiftaudit.results.tables import Kind, Table
+from shiftaudit.store import Selection, Snapshot, Workspace
 from shiftaudit.store.erasure import Tombstones
-from shiftaudit.store.imports import Matching, append_import, matching, misfits, prepare, unchanged
-from shiftaudit.store.joins import Pending
-from shiftaudit.store.journal import ActKind, Journal
-from shiftaudit.store.products import Findings, Import, choose, imports
+from shiftaudit.store.imports import Matching, append_import, matching, misfits, unchanged
+from shiftaudit.store.labels import findings_in_reports
+from shiftaudit.store.products import Findings, Import, imports
 from shiftaudit.store.schema import CASE_LENGTH
 
 _EXAMPLES = 3
-
-
-class Request(NamedTuple):
-    kind: Kind
-    path: Path
-    site: str | None = None
-    """Limits the table to the images that were ingested under this site."""
-    product: str | None = None
-    by_name: bool = False
-    """A person named this very file, so all its rows count anew. Otherwise only those that changed do."""
-    in_folder: bool = False
-
-    def is_stray(self, error: ShiftAuditError) -> bool:
-        """Whether this failure only shows that a folder of tables holds a note or an empty export too."""
-        return self.in_folder and (isinstance(error, NotATable) or self.path.stem.casefold() == "readme")
 
 
 class Gap(NamedTuple):
@@ -58,13 +41,6 @@ class Gap(NamedTuple):
         )
 
 
-class _Fresh(NamedTuple):
-    request: Request
-    product: Product
-    table: Table
-    pending: Pending
-
-
 @dataclass(frozen=True, repr=False)
 class Imported:
     """A table that was new to the store."""
@@ -77,51 +53,6 @@ class Imported:
     withheld: tuple[str, ...]
     notices: tuple[str, ...]
     """Counts and row numbers only, so fit for a log."""
-
-
-def listed_tables(tables: plan.Tables, site: str | None = None, product: str | None = None) -> list[Request]:
-    return [
-        Request(kind, path, site, product, in_folder=path != place)
-        for kind in (Kind.ATTRIBUTES, Kind.SCORES, Kind.LABELS)
-        for place in getattr(tables, kind)
-        for path in table_files(place)
-    ]
-
-
-def planned_tables(settings: plan.Plan) -> list[Request]:
-    """Those of each source, and then those of each product."""
-    unnamed = plan.SOLE_PRODUCT if plan.SOLE_PRODUCT in settings.monitored else None
-    requests = [
-        request
-        for feed in settings.sources
-        for tables in (own_tables(feed.folder, settings.columns), feed)
-        for request in listed_tables(tables, feed.site, feed.product or unnamed)
-    ]
-    for name, product in settings.monitored.items():
-        requests += listed_tables(plan.Tables(scores=product.scores, labels=product.labels), product=name)
-    return requests
-
-
-def table_files(place: Path) -> list[Path]:
-    """The file itself, or a folder's tables in order of name, without hidden files and Excel's locks."""
-    if not place.is_dir():
-        return [place]
-    found = (path for path in place.rglob("[!.~]*") if path.suffix.lower() in SUFFIXES and path.is_file())
-    return sorted(found) or ([place] if read_class_folders(place) else [])
-
-
-def table_content(path: Path) -> bytes:
-    """A table's file, or the table that a folder for each class stands for."""
-    return read_class_folders(path) or load(path)
-
-
-def about_strays(strays: Sequence[Path]) -> list[str]:
-    """A notice that is fit for a log, if there are any."""
-    return (
-        [f"Files among the tables that hold no rows, and were passed over: {len(strays):,}."]
-        if strays
-        else []
-    )
 
 
 @contextmanager
@@ -146,7 +77,7 @@ def import_tables(
     requests: Sequence[Request],
     *,
     columns: Mapping[str, str] | None = None,
-    strays: list[Path] | None = None,
+    strays: list[Stray] | None = None,
 ) -> tuple[list[Imported], list[ShiftAuditError]]:
     """Store each table that is new, in order. Return those, and the problems of those that were refused.
 
@@ -154,77 +85,48 @@ def import_tables(
     """
     require_whole(workspace)
     columns = {**workspace.plan.columns, **(columns or {})}
-    imported, problems, fresh = [], [], list[_Fresh]()
+    imported, problems, fresh = [], [], list[Fresh]()
     with workspace.lock("tables"):
         journal, products = workspace.store.journal(), planned_products(workspace) if requests else []
+        news = News(workspace, journal, products, columns)
         for request in requests:
             try:
                 with naming(request.path):
-                    product = (
-                        products[0] if request.kind is Kind.ATTRIBUTES else choose(products, request.product)
-                    )
-                    if one := _read_if_new(workspace, journal, request, product, columns):
+                    tables = news.read(request)
+                    for one in tables:
                         _require_fit(workspace, one, [*imports(journal), *(f.pending.about for f in fresh)])
-                        fresh.append(one)
+                    fresh += tables
             except ShiftAuditError as error:
                 if not request.is_stray(error):
                     problems.append(error)
                 elif strays is not None:
-                    strays.append(request.path)
+                    strays.append(Stray.of(request, error))
         if not fresh:
             return [], problems
 
         with Snapshot(workspace.store, pending=[one.pending for one in fresh]) as snapshot:
             selections = {product.id: Selection(snapshot, product) for product in products}
+            refused = None
             for place, one in enumerate(fresh):
                 try:
-                    with naming(one.request.path):
-                        imported.append(_store(workspace, selections[one.product.id], one, place))
+                    if one.request is not refused:  # Its last table would mark the whole request as stored.
+                        with naming(one.request.path):
+                            imported.append(_store(workspace, selections, one, place))
                 except ShiftAuditError as error:
+                    refused = one.request
                     problems.append(error)
     return imported, problems
 
 
-def _read_if_new(
-    workspace: Workspace, journal: Journal, request: Request, product: Product, columns: Mapping[str, str]
-) -> _Fresh | None:
-    kind, site, data = request.kind, tidy(request.site or "") or None, table_content(request.path)
-    settings = kind, site, sorted(columns.items())
-    origin = workspace.key.hash("origin", request.path.resolve(), *settings)
-    assume = workspace.plan.assume
-    content = workspace.key.hash("content", sha256(data).hexdigest(), *settings, *assume.given.items())
-    if _is_stored(journal, request, None if kind is Kind.ATTRIBUTES else product.id, origin, content):
-        return None
-    table = read_table(data, kind, columns, assume)
-    return _Fresh(request, product, table, prepare(workspace.key, table, product, site, origin, content))
-
-
-def _is_stored(journal: Journal, request: Request, product: str | None, origin: int, content: int) -> bool:
-    """A withdrawn table stays out until a person names it again, or it changes."""
-    loss = max(
-        (act.number for act in journal.standing(ActKind.LOSS)), default=0
-    )  # It may have taken any rows.
-    acts = [
-        act
-        for act in journal.acts
-        if act.kind is ActKind.IMPORT
-        and (act.number > loss or act.number in journal.withdrawn)
-        and (act.detail["kind"], act.detail["product"]) == (request.kind, product)
-    ]
-    if request.by_name:
-        standing = [act.detail for act in acts if act.number not in journal.withdrawn]
-        return bool(standing) and standing[-1]["content"] == content and standing[-1]["whole"]
-    own = [act for act in acts if act.detail["origin"] == origin]
-    if not own:  # A copy of an imported file is no news.
-        return any(act.detail["content"] == content for act in acts)
-    # A table is stored by its changes, so withdrawing an earlier version takes away rows that this one has.
-    gutted = any(journal.withdrawn.get(act.number, 0) > own[-1].number for act in own[:-1])
-    return own[-1].detail["content"] == content and (own[-1].number in journal.withdrawn or not gutted)
-
-
-def _require_fit(workspace: Workspace, one: _Fresh, earlier: Sequence[Import]) -> None:
+def _require_fit(workspace: Workspace, one: Fresh, earlier: Sequence[Import]) -> None:
     findings, table = Findings.of(one.product, earlier), one.pending.about
-    multi_label = one.product.independent_findings
+    senders = {other.sender for other in earlier if other.product == table.product} - {None}
+    if table.sender and senders - {table.sender} and not one.product.settings.results.sender:
+        raise ShiftAuditError(
+            "The results come from another algorithm than this product's earlier ones, and were not stored. "
+            "Set `sender` under the product's results in the plan, to a name that its messages carry."
+        )
+    multi_label = one.product.independent_findings or findings.independent
     if (
         not multi_label
         and len(findings.columns) > 1
@@ -236,20 +138,37 @@ def _require_fit(workspace: Workspace, one: _Fresh, earlier: Sequence[Import]) -
     findings.require_fit(table, multi_label=multi_label)
 
 
-def _store(workspace: Workspace, selection: Selection, one: _Fresh, place: int) -> Imported:
-    snapshot, table = selection.snapshot, one.table
+def _store(workspace: Workspace, selections: Mapping[str, Selection], one: Fresh, place: int) -> Imported:
+    selection, table = selections[one.product.id], one.table
+    snapshot = selection.snapshot
     check_labels(selection, table)
     met = matching(snapshot, table, place)
     left_out = Tombstones.of(workspace).rows(snapshot, one.pending, place)
     notices = [*table.notices, *met.notices, *_advice(selection, met)]
+    if table.kind is Kind.REPORTS:
+        notices += chain.from_iterable(map(unread_findings, selections.values()))
     if left_out.any():
         notices.append(f"{left_out.sum():,} rows are about erased patients, and were not stored.")
     if not one.request.by_name:
         left_out |= unchanged(snapshot, one.pending)
-    number = append_import(workspace.store, one.pending, ~left_out, whole=one.request.by_name)
+    number = append_import(
+        workspace.store, one.pending, ~left_out, whole=one.request.by_name, files=one.files
+    )
     return Imported(
         one.request.path, met, number, Gap.of(selection, table.kind), table.withheld, tuple(notices)
     )
+
+
+def unread_findings(selection: Selection) -> Iterator[str]:
+    """A notice if reports cannot label some of a product's findings."""
+    product, own = selection.product, selection.snapshot.store.plan.reports.phrases
+    known = {*BUILT_IN, *map(stored_name, own)}
+    wanted = findings_in_reports(selection.classes, product).values()
+    if unknown := sum(not known.issuperset(map(stored_name, names)) for names in wanted):
+        yield (
+            f"Reports give no label for {unknown} of the findings of {product.name}. Give their "
+            "names with `in_reports` under the product, or with `phrases` under [reports]."
+        )
 
 
 def _advice(selection: Selection, met: Matching) -> Iterator[str]:
@@ -260,5 +179,5 @@ def _advice(selection: Selection, met: Matching) -> Iterator[str]:
         )
     if met.kind == Kind.SCORES and selection.product.model:
         yield "The plan names a model, so audits use its scores and not this table's."
-    if met.kind != Kind.ATTRIBUTES:
+    if not met.kind.is_shared:
         yield from selection.classes.notices

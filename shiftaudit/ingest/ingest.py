@@ -11,9 +11,12 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import READER_VERSION
 from shiftaudit.imaging.files import File
 from shiftaudit.ingest.accounting import Accounting
-from shiftaudit.ingest.importing import Imported, import_tables, planned_tables
+from shiftaudit.ingest.found import import_found
+from shiftaudit.ingest.importing import Imported, import_tables
+from shiftaudit.ingest.messages import Takers, among_images
 from shiftaudit.ingest.pixelless import have_pixels, is_table, list_rows
 from shiftaudit.ingest.products import planned_models
+from shiftaudit.ingest.requests import Stray, planned_tables
 from shiftaudit.ingest.runs import note_problems, note_run
 from shiftaudit.ingest.shards import Job, Shard, Waiting, embed_shard, read_shard, score_shard, store_shard
 from shiftaudit.ingest.sources import Listing, list_files
@@ -73,7 +76,7 @@ class SourcesReport:
     tables: list[Imported]
     problems: list[ShiftAuditError]
     """A source or a table that cannot be read does not hold up the others. The run has still failed."""
-    strays: Sequence[Path] = ()
+    strays: Sequence[Stray] = ()
     """Files in the folders of tables that hold none."""
 
 
@@ -91,14 +94,17 @@ def plan_ingest(
     scheduled: bool = False,
     embed: bool = True,
     columns: Mapping[str, str] | None = None,
+    takers: Takers | None = None,
 ) -> IngestPlan:
     """Sort a source's files into those that are settled and shards of those that are not.
 
     A `scheduled` run leaves out the files of an ingest that was withdrawn. Without `embed`, no encoder runs.
     A table may stand for the files, with a row for each image. `columns` name its headings.
+    `takers` are the products whose results may be among the images; in the history, the plan says which.
     """
     place = place if isinstance(place, DicomWeb) else Path(place).expanduser().resolve()
     plan, job = workspace.plan, Job(workspace, store, place, tidy(site or "") or None, None, (), pixels=False)
+    job = replace(job, takers=among_images(workspace) if store == workspace.store else takers or {})
     listing = None if isinstance(place, DicomWeb) else _list_local(workspace, place, columns or {})
     if listing is None or have_pixels(listing.entries, plan):
         encoder = describe_encoder(plan.encoder, next(iter(models), None)) if embed else None
@@ -177,6 +183,8 @@ def carry_out(plan: IngestPlan, progress: Progress, run: Run, step: str = "Readi
             accounting += stored
             progress(step, len(accounting), total)
             if done % _SHARDS_BETWEEN_COMPACTIONS == 0 or done == len(plan.shards):
+                if plan.job.store == plan.job.workspace.store:  # A comparison keeps its results in memory.
+                    import_found(plan.job, accounting)
                 compact(plan.job.store)
     return accounting
 
@@ -239,11 +247,11 @@ def ingest_source(
             raise work.settled.doubts[0]
     except ShiftAuditError as error:
         return SourcesReport(accounting, [], [ShiftAuditError(f"Source {place + 1}: {error}", error.private)])
-    return SourcesReport(accounting, [], [])
+    return SourcesReport(accounting, [], accounting.refused)
 
 
 def import_planned_tables(workspace: Workspace) -> SourcesReport:
-    strays: list[Path] = []
+    strays: list[Stray] = []
     imported, refused = import_tables(workspace, planned_tables(workspace.plan), strays=strays)
     return SourcesReport(Accounting(), imported, refused, strays)
 
@@ -260,7 +268,12 @@ def close_ingest(
         note_run(workspace, "ingest")
     note_problems(workspace, "ingest", problems + tables.problems)
     tidy_up(workspace.store)
-    return replace(tables, accounting=accounting, problems=problems + tables.problems)
+    return replace(
+        tables,
+        accounting=accounting,
+        tables=accounting.imported + tables.tables,
+        problems=problems + tables.problems,
+    )
 
 
 def _require_files(feed: Feed, work: IngestPlan) -> None:

@@ -13,13 +13,19 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging.files import File
 from shiftaudit.ingest import class_folders
 from shiftaudit.ingest.accounting import Accounting
-from shiftaudit.ingest.importing import Gap, about_strays, check_labels, listed_tables, naming, table_content
+from shiftaudit.ingest.importing import Gap, check_labels, naming, unread_findings
 from shiftaudit.ingest.ingest import Progress, Run, carry_out, plan_ingest, quietly, run_locally
+from shiftaudit.ingest.messages import AMONG_IMAGES, read_messages
+from shiftaudit.ingest.news import as_delivered, delivered
 from shiftaudit.ingest.pixelless import own_tables
 from shiftaudit.ingest.products import scored_by
+from shiftaudit.ingest.requests import Request, Stray, about_strays, listed_tables, table_content
 from shiftaudit.ingest.shards import COPY
+from shiftaudit.mappings import Results
 from shiftaudit.models import Encoder, TaskModel
-from shiftaudit.results.tables import Assumptions, Kind, Table, read_table
+from shiftaudit.results.messages.deliveries import Delivery
+from shiftaudit.results.reports.cells import split_reports
+from shiftaudit.results.tables import Kind, Table, read_table
 from shiftaudit.results.tables.classes import Classes
 from shiftaudit.store import Cases, Product, Selection, Snapshot, Workspace
 from shiftaudit.store.database import hashes
@@ -50,6 +56,7 @@ class _Given:
     path: Path
     table: Table
     part: int | None
+    delivery: Delivery | None = None
 
 
 def load_folders(
@@ -72,11 +79,12 @@ def load_folders(
     # Before the images, so that a bad table fails at once.
     own = [own_tables(source.folder, columns) for source in sources]
     given, passed_over = _read_tables(
-        [*enumerate(own), (None, tables), *enumerate(sources)], columns, workspace.plan.assume
+        [*enumerate(own), (None, tables), *enumerate(sources)], columns, workspace, product
     )
 
     product, accounts, stamps, opened = scored_by(product, model), [], [], dict[str, File]()
     encoder: Encoder | None = None
+    mapping, scored = product.settings.results, {one.part for one in given if one.table.kind is Kind.SCORES}
     for part, source in enumerate(sources):
         work = plan_ingest(
             workspace,
@@ -86,6 +94,9 @@ def load_folders(
             [model] if model else [],
             embed=embed,
             columns=columns,
+            takers={product.name: mapping}
+            if mapping.among_images and not model and not scored & {None, part}
+            else None,
         )
         if model and not work.job.pixels:
             raise ShiftAuditError(
@@ -101,11 +112,21 @@ def load_folders(
             path for path, outcome, _ in accounts[-1].entries if outcome in (Outcome.SKIPPED, Outcome.BROKEN)
         }
         stamps.append({stamp: path for path, stamp in work.stamps.items() if path not in rejected})
+    try:
+        given += _found_among_images(accounts, product)
+    except ShiftAuditError as error:
+        if mapping != Results():
+            raise
+        passed_over.append(f"Structured reports were not taken as results. {error}")
     parts = pa.array([part for part, files in enumerate(stamps) for _ in files], pa.int32())
     only = pa.table({"stamp": hashes([stamp for files in stamps for stamp in files]), "part": parts})
 
     def snapshot_with(tables: Sequence[_Given]) -> Snapshot:
         pending = [prepare(store.key, one.table, product)._replace(part=one.part) for one in tables]
+        pending = [
+            as_delivered(p, one.delivery, workspace) if one.delivery else p
+            for p, one in zip(pending, tables, strict=True)
+        ]
         return Snapshot(store, pending=pending, only=only)
 
     def fit(tables: Sequence[_Given]) -> None:
@@ -115,7 +136,7 @@ def load_folders(
     if any(one.table.key_column == "file" for one in given):
         with snapshot_with(given) as trial:
             given = [_by_name_if_lost(trial, one, number) for number, one in enumerate(given)]
-    if not any(one.table.kind == Kind.LABELS for one in given):
+    if not any(_as_asked(one.table.kind) is Kind.LABELS for one in given):
         for part, source in enumerate(sources):
             passed_over += _label_by_folder(given, part, source, stamps[part].values(), fit)
     with snapshot_with(given) as snapshot:
@@ -144,7 +165,10 @@ def load_folders(
 
 
 def _read_tables(
-    parts: Sequence[tuple[int | None, plan.Tables]], columns: Mapping[str, str], assume: Assumptions
+    parts: Sequence[tuple[int | None, plan.Tables]],
+    columns: Mapping[str, str],
+    workspace: Workspace,
+    product: Product,
 ) -> tuple[list[_Given], list[str]]:
     """The tables of each part, and a notice of the files that hold none."""
     given, strays = [], []
@@ -152,17 +176,18 @@ def _read_tables(
         for request in listed_tables(listed):
             try:
                 with naming(request.path):
-                    table = read_table(table_content(request.path), request.kind, columns, assume)
-                given.append(_Given(request.path, table, part))
+                    given += _read(request, part, columns, workspace, product)
             except ShiftAuditError as error:
                 if not request.is_stray(error):
                     raise
-                strays.append(request.path)
-        for kind in Kind:
+                strays.append(Stray.of(request, error))
+        for kind in (Kind.ATTRIBUTES, Kind.SCORES, Kind.LABELS):
             if (places := getattr(listed, kind)) and not any(
-                g.part == part and g.table.kind == kind for g in given
+                g.part == part and _as_asked(g.table.kind) == kind for g in given
             ):
-                raise ShiftAuditError(f"The folder holds no table of {kind}; check its path.", str(places[0]))
+                problem = f"The folder holds no table of {kind}; check its path."
+                why = (stray.about_messages for stray in strays if stray.about_messages)
+                raise ShiftAuditError(" ".join((problem, *why)), str(places[0]))
     return given, about_strays(strays)
 
 
@@ -184,6 +209,28 @@ def _label_by_folder(
             return [f"The labels of folder {part + 1} were taken from the names of its folders."]
     hint = "Folder 1 has no labels. If each folder in it is one class, give the folder itself as --labels."
     return [hint] if part == 0 else []
+
+
+def _read(
+    request: Request, part: int | None, columns: Mapping[str, str], workspace: Workspace, product: Product
+) -> list[_Given]:
+    settings = workspace.plan
+    if paths := request.messages:
+        assert not isinstance(paths, Delivery)
+        delivery = read_messages(paths, request.kind, settings, product, workspace.key)
+        return [_Given(request.path, one, part, delivery) for one in delivered(delivery, product, request)]
+    table = read_table(table_content(request.path), request.kind, columns, settings.assume, reports=True)
+    return [_Given(request.path, one, part) for one in split_reports(table, settings.reports.phrases)]
+
+
+def _found_among_images(accounts: Sequence[Accounting], product: Product) -> list[_Given]:
+    """The results of all the folders together, so that two algorithms are not taken for one."""
+    delivery = Delivery([result for one in accounts for result in one.results.get(product.name, ())])
+    return [_Given(AMONG_IMAGES, one, None, delivery) for one in delivery.tables(product.settings.results)]
+
+
+def _as_asked(kind: Kind) -> Kind:
+    return Kind.LABELS if kind is Kind.REPORTS else kind
 
 
 def _by_name_if_lost(snapshot: Snapshot, given: _Given, number: int) -> _Given:
@@ -210,7 +257,7 @@ def _check_tables(selection: Selection, given: Sequence[_Given], folders: int) -
                     f"{len(met.ambiguous):,} rows of the {met.kind} table, such as row {met.ambiguous[0]}, "
                     "fit several images; put the folder before each file name, as in reference/1.dcm."
                 )
-            if not any(other.matched for other in meetings if other.kind == met.kind):
+            if one.path != AMONG_IMAGES and not any(o.matched for o in meetings if o.kind == met.kind):
                 raise ShiftAuditError(
                     f"No row of the {met.kind} table matches an image by {one.table.key_column}; "
                     "check that it describes these folders, and that no leading zeros were lost.",
@@ -218,7 +265,9 @@ def _check_tables(selection: Selection, given: Sequence[_Given], folders: int) -
                 )
             check_labels(selection, one.table)
         yield from (*one.table.notices, *met.notices)
-    for kind in dict.fromkeys(met.kind for met in meetings):
+    if any(met.kind is Kind.REPORTS for met in meetings):
+        yield from unread_findings(selection)
+    for kind in dict.fromkeys(_as_asked(met.kind) for met in meetings):
         if kind == Kind.SCORES and selection.product.model:
             yield "A model was given, so its scores were used and not the table's."
             continue

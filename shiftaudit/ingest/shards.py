@@ -19,11 +19,13 @@ from shiftaudit.imaging import READER_VERSION, Reading, Rejection
 from shiftaudit.imaging.files import File
 from shiftaudit.imaging.results import HEADER_VERSION, View
 from shiftaudit.ingest.accounting import Accounting
+from shiftaudit.ingest.messages import READ_AS_RESULT, Takers, read_report
 from shiftaudit.ingest.pixelless import counting_headers, read_listed
 from shiftaudit.ingest.sources import Entry
 from shiftaudit.models import Encoder, TaskModel
 from shiftaudit.pacs import DicomWeb
 from shiftaudit.plan import Eligibility
+from shiftaudit.results.result import Result
 from shiftaudit.store import Store, Workspace
 from shiftaudit.store.eligibility import EVERYTHING, exclusions
 from shiftaudit.store.erasure import ERASED, Tombstones
@@ -54,6 +56,7 @@ class Job:
     """Without them, a header alone counts as an image."""
     run: str = field(default_factory=lambda: secrets.token_hex(8))
     """Lets shards that are stored by different processes join one act."""
+    takers: Takers = field(default_factory=dict)
 
     @property
     def folder(self) -> Path | str:
@@ -85,9 +88,8 @@ class Job:
 
     @property
     def rules(self) -> int:
-        return self.store.key.hash(
-            "rules", *(rules.model_dump_json() for rules in self.eligibility), READER_VERSION, HEADER_VERSION
-        )
+        settings = (one.model_dump_json() for one in (*self.eligibility, *self.takers.values()))
+        return self.store.key.hash("rules", *settings, *self.takers, READER_VERSION, HEADER_VERSION)
 
 
 class Waiting(NamedTuple):
@@ -126,7 +128,13 @@ class Decoded:
 
     def __init__(self, shard: Shard, results: list[Reading | Rejection]) -> None:
         self.shard, self.results = shard, results
-        store = shard.job.store
+        store, takers = shard.job.store, shard.job.takers
+        self.found: list[dict[str, list[Result]]] = []
+        """Each product's results, for each structured report."""
+        for place, one in enumerate(results):
+            if takers and isinstance(one, Rejection) and one.content:
+                results[place], found = read_report(one.content, takers)
+                self.found.append(found)
         self.readings = {image_id(store.key, r.digest): r for r in results if isinstance(r, Reading)}
         self._known = known_images(store, list(self.readings))
 
@@ -173,11 +181,23 @@ def store_shard(decoded: Decoded, features: Outputs, scores: Outputs) -> Account
         known = known_images(job.store, list(decoded.readings))
         _decide_outcomes(job, [row for row in rows if "image" in row], known)
         # A file that is as broken as it was last night is no news.
-        if news := [row for row, file in zip(rows, files, strict=True) if row["reason"] != file.broken_by]:
+        due = [row for place, row in enumerate(rows) if row["reason"] != files[place].broken_by]
+        if news := [row for row in due if row["reason"] != READ_AS_RESULT]:
             _commit(commit, job, news, known, {**features, **scores})
-    return Accounting(
+    accounting = Accounting(
         (file.path, row["outcome"], row["reason"]) for file, row in zip(files, rows, strict=True)
     )
+    accounting.receipts = [row for row in rows if row["reason"] == READ_AS_RESULT]
+    for found in decoded.found:
+        for product, results in found.items():
+            accounting.results.setdefault(product, []).extend(results)
+    return accounting
+
+
+def store_receipts(job: Job, rows: Sequence[dict[str, Any]]) -> None:
+    """Record files that gave no image."""
+    with job.store.writing() as commit:
+        _commit(commit, job, rows, {}, {maker: {} for maker in job.makers})
 
 
 def _apply(network: Encoder | TaskModel, decoded: Decoded) -> dict[int, np.ndarray]:

@@ -13,11 +13,11 @@ from shiftaudit.results.tables import Kind
 from shiftaudit.results.tables.classes import Classes
 from shiftaudit.store.cases import Cases
 from shiftaudit.store.diseases import named_diseases
+from shiftaudit.store.labels import stored_labels
+from shiftaudit.store.outputs import Outputs, delays, table_outputs
+from shiftaudit.store.products import Product
 from shiftaudit.store.schema import CASE_LENGTH, Relation
 from shiftaudit.store.snapshot import Snapshot
-
-Cells = list[tuple[int, dict[str, Any]]]
-"""The row of Cases that each table row describes, and its cells, oldest import first."""
 
 _IDENTITY = frozenset({"site", "scanner", "scanner_model", "patient", "date"})
 
@@ -30,10 +30,12 @@ class Picked(NamedTuple):
     told: dict[Kind, tuple[np.ndarray, np.ndarray]]
     """The row of Cases that each table row describes, and the table row's id, oldest import first."""
     doubtful: int
+    silent: np.ndarray
+    """Which images are negative because the product said nothing about them."""
 
 
 def to_cases(
-    snapshot: Snapshot, picked: Picked, classes: Classes, model_id: str | None, *, features: bool
+    snapshot: Snapshot, picked: Picked, classes: Classes, product: Product, *, features: bool
 ) -> Cases:
     count, listed = len(picked.slots), snapshot.catalogue.take(picked.slots)
     images = snapshot.fetch(Relation.IMAGES, listed["id"].to_numpy())
@@ -48,15 +50,17 @@ def to_cases(
         attributes[row] |= {name: value for name, value in values.items() if name not in _IDENTITY}
     embeddings = _vectors(snapshot, Relation.EMBEDDINGS, picked.embeddings) if features else None
     source = np.full(count, "", object)
-    if model_id:
-        scores = _vectors(snapshot, Relation.SCORES, picked.model_scores)
-        source[_present(scores, count)] = model_id
+    if product.model:
+        outputs, delay = Outputs(_vectors(snapshot, Relation.SCORES, picked.model_scores), None, None), None
+        source[_present(outputs.scores, count)] = product.model
     else:
-        scores = _table_scores(rows[Kind.SCORES], picked.told[Kind.SCORES][0], classes, count)
+        outputs = table_outputs(rows[Kind.SCORES], cells[Kind.SCORES], classes, picked.silent)
+        times = snapshot.day[picked.slots], images["second"].to_pylist(), snapshot.store.plan.time_zone
+        delay = delays(cells[Kind.SCORES], *times)
         for row, values in cells[Kind.SCORES]:
             source[row] = values.get("model_version", "")
         source = snapshot.disclosure.show_each(source)
-    labels, weights = _labels(cells[Kind.LABELS], classes, count)
+    labels = stored_labels(cells[Kind.LABELS], cells[Kind.REPORTS], classes, product, count)
     scanners, places = list(snapshot.scanners.values()), snapshot.scanner[picked.slots]
 
     return Cases(
@@ -71,10 +75,15 @@ def to_cases(
         properties=_columns(_parse(images["properties"])),
         features=embeddings,
         embedded=_present(embeddings, count),
-        scores=None if scores is None else scores.astype(float),
+        scores=None if outputs.scores is None else outputs.scores.astype(float),
         score_source=source,
-        labels=labels,
-        label_weights=weights,
+        stated=outputs.stated,
+        thresholds_sent=outputs.thresholds_sent,
+        delay=delay,
+        labels=labels.labels,
+        label_weights=labels.weights,
+        from_report=labels.from_report,
+        report_labels=labels.report_labels,
         classes=classes.names,
         multi_label=classes.multi_label,
         diseases={}
@@ -120,37 +129,6 @@ def _vectors(snapshot: Snapshot, relation: Relation, ids: np.ndarray) -> np.ndar
     matrix[known] = stored.reshape(known.sum(), -1)
     matrix[~_present(matrix, len(known))] = np.nan
     return matrix
-
-
-def _table_scores(rows: pa.Table, places: np.ndarray, classes: Classes, count: int) -> np.ndarray | None:
-    """For each image and column, the newest row that has the column counts."""
-    if not len(rows):
-        return None
-    width = len(classes.score_columns)
-    names = pa.array(classes.score_columns, pa.string())
-    columns = pc.index_in(pc.list_flatten(rows["classes"]), names).fill_null(width).to_numpy()
-    cells = np.repeat(places, pc.list_value_length(rows["classes"]).to_numpy()) * (width + 1) + columns
-    cells, newest = np.unique(cells[::-1], return_index=True)
-    given = np.full((count, width + 1), np.nan)
-    given.flat[cells] = pc.list_flatten(rows["scores"]).to_numpy()[::-1][newest]
-    given = given[:, :width]
-    if not classes.multi_label:
-        given[~_present(given, count)] = np.nan
-    return np.hstack([1 - given if classes.unit_scale else -given, given]) if width == 1 else given
-
-
-def _labels(cells: Cells, classes: Classes, count: int) -> tuple[np.ndarray | None, np.ndarray | None]:
-    labels = np.full((count, len(classes.names)) if classes.multi_label else count, -1)
-    weights = np.ones(count)
-    for row, values in cells:
-        weights[row] = values.get("weight", 1)
-        if classes.multi_label:
-            for finding, present in classes.findings_in(values).items():
-                labels[row, finding] = present
-        else:
-            labels[row] = classes.class_in(values)
-    weighted = any("weight" in values for _, values in cells)
-    return (labels, weights if weighted else None) if (labels >= 0).any() else (None, None)
 
 
 def _notices(listed: pa.Table, images: pa.Table, doubtful: int) -> Iterator[str]:

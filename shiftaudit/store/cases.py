@@ -5,6 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from shiftaudit.results.status import Status
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Cases:
@@ -37,6 +39,16 @@ class Cases:
     classes: tuple[str, ...]
     multi_label: bool
     notices: tuple[str, ...] = ()
+    stated: np.ndarray | None = None
+    """What the product said in place of a score, else an empty string. None if it never did. See `status`."""
+    thresholds_sent: np.ndarray | None = None
+    """Shaped as `scores`, with NaN where the product sent no threshold. None if it sent none."""
+    delay: np.ndarray | None = None
+    """Minutes from the image to its result, NaN where unknown. None if all are."""
+    report_labels: np.ndarray | None = None
+    """Shaped as `labels`: what the radiologist's report says, even where a person's label outranks it."""
+    from_report: np.ndarray | None = None
+    """Shaped as `labels`: True where the label is the report's. Both are None if no report gave a label."""
     diseases: dict[str, np.ndarray] = field(default_factory=dict)
     """What two-class labels name behind "positive": 1, 0, or NaN where a label names nothing."""
     nuisance: np.ndarray | None = None
@@ -53,6 +65,13 @@ class Cases:
         """Whether any image came with them, and not as a header or a table's row alone."""
         return bool(self.properties)
 
+    @property
+    def status(self) -> np.ndarray:
+        """For each image, the value of its `Status`. A negative has scores too: the lowest."""
+        scored = np.zeros(len(self), bool) if self.scores is None else ~np.isnan(self.scores).all(axis=1)
+        plain = np.where(scored, Status.SCORED.value, Status.NOT_ARRIVED.value).astype(object)
+        return plain if self.stated is None else np.where(self.stated == "", plain, self.stated)
+
     def with_findings(self, findings: tuple[str, ...]) -> Self:
         """A multi-label product's columns in this order. One that these cases lack is missing in all."""
         if not self.multi_label or findings == self.classes:
@@ -63,7 +82,13 @@ class Cases:
             return None if table is None else np.column_stack([table, np.full(len(self), missing)])[:, places]
 
         return replace(
-            self, classes=findings, scores=arranged(self.scores, np.nan), labels=arranged(self.labels, -1)
+            self,
+            classes=findings,
+            scores=arranged(self.scores, np.nan),
+            thresholds_sent=arranged(self.thresholds_sent, np.nan),
+            labels=arranged(self.labels, -1),
+            report_labels=arranged(self.report_labels, -1),
+            from_report=arranged(self.from_report, False),
         )
 
     def take(self, rows: np.ndarray | slice) -> Self:

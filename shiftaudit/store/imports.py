@@ -55,7 +55,7 @@ def prepare(
         row | {"patient": key.identifier("patient", row["patient"])} if "patient" in row else row
         for row in table.cells
     ]
-    owner, name = (None, None) if table.kind is Kind.ATTRIBUTES else (product.id, product.name)
+    owner, name = (None, None) if table.kind.is_shared else (product.id, product.name)
     same = {"kind": table.kind.value, "product": owner, "site": site, "key_column": table.key_column}
     schema = SCHEMAS[Relation.ROWS]
     columns = {
@@ -105,12 +105,19 @@ def unchanged(snapshot: Snapshot, table: Pending) -> np.ndarray:
     return np.isin(table.rows["key"].fill_null(0).to_numpy() ^ table.rows["mark"].to_numpy(), known)
 
 
-def append_import(store: Store, table: Pending, kept: np.ndarray, *, whole: bool) -> int:
-    """Store the rows under the mask `kept`, and return the import's number."""
+def append_import(
+    store: Store, table: Pending, kept: np.ndarray, *, whole: bool, files: Sequence[int] = ()
+) -> int:
+    """Store the rows under the mask `kept`, and return the import's number.
+
+    `files` are the stamps of the files of messages that it was gathered from.
+    """
     rows = table.rows.filter(kept)
     with store.writing() as commit:
         act = commit.record(
-            ActKind.IMPORT, asdict(table.about) | {"rows": len(rows), "whole": whole or bool(kept.all())}
+            ActKind.IMPORT,
+            asdict(table.about) | {"rows": len(rows), "whole": whole or bool(kept.all())},
+            files,
         )
         commit.add(Relation.ROWS, with_ids(rows, commit.manifest.tables, act))
     return act

@@ -1,11 +1,14 @@
 """Stored labels as arrays: those that people gave and, where they gave none, those read from reports."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from shiftaudit.results.polarity import positive_of
 from shiftaudit.results.reports.cells import marks
 from shiftaudit.results.tables.classes import Classes
+from shiftaudit.results.words import slug
 from shiftaudit.store.outputs import Cells
 from shiftaudit.store.products import Product
 
@@ -48,13 +51,23 @@ def _given(cells: Cells, classes: Classes, count: int) -> tuple[np.ndarray, np.n
     return labels, weights if any("weight" in values for _, values in cells) else None
 
 
+def findings_in_reports(classes: Classes, product: Product) -> dict[int, Sequence[str]]:
+    """For each positive class, by its number, the findings of which a report must name one."""
+    if classes.multi_label:
+        return {place: product.in_reports(finding) for place, finding in enumerate(classes.names)}
+    if len(classes.names) != 2:
+        return {}
+    positive = 0 if positive_of([slug(name) for name in classes.names]) == 0 else 1
+    return {positive: product.in_reports(classes.names[positive], sole=True)}
+
+
 def _read(cells: Cells, classes: Classes, product: Product, count: int) -> np.ndarray:
     read = np.full((count, len(classes.names)) if classes.multi_label else count, -1)
     newest = dict(cells)
-    rows, reports = list(newest), list(newest.values())
-    if classes.multi_label:
-        for place, finding in enumerate(classes.names):
-            read[rows, place] = marks(reports, product.in_reports(finding))
-    elif len(classes.names) == 2:
-        read[rows] = marks(reports, product.in_reports(classes.names[1], sole=True))
+    for place, findings in findings_in_reports(classes, product).items() if newest else ():
+        present = marks(list(newest.values()), findings)
+        if classes.multi_label:
+            read[list(newest), place] = present
+        else:
+            read[list(newest)] = np.where(present < 0, -1, present == place)
     return read

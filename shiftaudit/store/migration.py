@@ -140,6 +140,7 @@ def _split(store: Store, old: pa.Table, act: int) -> dict[Relation, pa.Table]:
         "act": pa.repeat(act, count),
         "image": hashes([digest and image_id(store.key, digest) for digest in digests]),
         "series_instance_uid": pa.nulls(count, pa.uint64()),
+        "second": pa.nulls(count, pa.int32()),
         "lossy": pc.match_substring(old["attributes"], '"lossy":"yes"'),
     }
     columns = dict(zip(old.column_names, old.columns, strict=True)) | added

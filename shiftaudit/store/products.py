@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from shiftaudit import plan
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.results.polarity import sign
 from shiftaudit.results.tables.cells import slug
 from shiftaudit.store.journal import ActKind, Journal
 
@@ -39,6 +40,15 @@ class Product(BaseModel):
             return {slug(name): value for name, value in given.items()}.get(slug(finding))
         return given
 
+    def in_reports(self, finding: str, *, sole: bool = False) -> Sequence[str]:
+        """What a report must name for the finding to be present. A `sole` one may bear the product's name."""
+        given = self.settings.in_reports
+        if isinstance(given, dict):
+            return {slug(name): names for name, names in given.items()}.get(slug(finding), [finding])
+        if sole and given:
+            return given
+        return [self.name] if sole and sign(slug(finding)) else [finding]
+
 
 @dataclass(frozen=True)
 class Import:
@@ -60,6 +70,10 @@ class Import:
     """Its columns of attributes, which were listed or which a person named."""
     whole: bool = False
     """False where it was stored by its changes."""
+    sender: int | None = None
+    """For results that came as messages, the hash of their sender's name, if they gave one."""
+    independent: bool = False
+    """Whether those messages showed their findings to be independent of each other."""
 
     def follows(self, other: "Import") -> bool:
         """Whether both were read from one place, for one product."""
@@ -105,6 +119,7 @@ class Findings:
 
     columns: tuple[str, ...] = ()
     unit_scale: bool = True
+    independent: bool = False
 
     @classmethod
     def of(cls, product: Product, tables: Iterable[Import]) -> Self:
@@ -113,17 +128,20 @@ class Findings:
             if table.product == product.id and table.columns:
                 # Only a format 1 store holds tables that do not fit each other. There, the newest counted.
                 columns = table.columns if found.renames(table) else (*found.columns, *table.columns)
-                found = cls(tuple(dict.fromkeys(columns)), found.unit_scale and table.unit_scale)
+                unit_scale = found.unit_scale and table.unit_scale
+                found = cls(tuple(dict.fromkeys(columns)), unit_scale, found.independent or table.independent)
         return found
 
     def renames(self, table: Import) -> bool:
-        return not set(self.columns) & set(table.columns)
+        """A product that lists only what it finds may well list other findings each time."""
+        return not (self.independent and table.independent) and not set(self.columns) & set(table.columns)
 
     def require_fit(self, table: Import, *, multi_label: bool, scale: bool = True) -> None:
         """A multi-label product may gain or leave out findings. Other changes would redefine history."""
         if not self.columns or not table.columns:
             return
-        if self.renames(table) or (not multi_label and set(table.columns) != set(self.columns)):
+        fixed = not (multi_label or self.independent or table.independent)
+        if self.renames(table) or (fixed and set(table.columns) != set(self.columns)):
             raise ShiftAuditError(
                 "The table scores other findings than this product's earlier tables, and was not stored. "
                 "If it is another product's, add [products.NAME] to the plan and give --product. "

@@ -35,6 +35,7 @@ def image_columns(key: Key, reading: Reading, folder: Path | str, path: str) -> 
         "scanner_model": header.scanner_model,
         "device": header.device,
         "day": header.day,
+        "second": header.second,
         **{name: header.attributes.get(name) for name in ("modality", "view", "body_part", "age")},
         "lossy": header.attributes.get("lossy") == "yes",
         "attributes": _as_json(header.attributes),

@@ -72,6 +72,7 @@ SCHEMAS = {
             "scanner_model": pa.string(),
             "device": pa.string(),
             "day": pa.date32(),
+            "second": pa.int32(),
             "modality": pa.string(),
             "view": pa.string(),
             "body_part": pa.string(),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shiftaudit.calendar import weeks_of
+from shiftaudit.results.silence import silent_negatives
 from shiftaudit.results.tables import Kind
 from shiftaudit.results.tables.classes import Classes, line_up
 from shiftaudit.store.arrays import Picked, to_cases
@@ -68,13 +69,14 @@ class Selection:
             self._model_scores[slots],
             {kind: self._links[kind].within(slots) for kind in Kind},
             doubtful=int(np.isin(slots, self._doubtful).sum()),
+            silent=self._silent[slots],
         )
-        return to_cases(self.snapshot, picked, self.classes, self.product.model, features=features)
+        return to_cases(self.snapshot, picked, self.classes, self.product, features=features)
 
     def without(self, kind: Kind, slots: np.ndarray | None = None) -> np.ndarray:
         """The admitted images that no table of this kind describes."""
         slots = self.admitted(slots)
-        return slots[~self._described(kind)[slots]]
+        return slots[~self._covered(kind)[slots]]
 
     def newest(self, kind: Kind, slots: np.ndarray) -> int:
         """The id of the last row of this kind that describes any of these images."""
@@ -124,7 +126,7 @@ class Selection:
             words,
             columns,
             score_columns=findings.columns,
-            multi_label=product.independent_findings,
+            multi_label=product.independent_findings or findings.independent,
             unit_scale=findings.unit_scale,
         )
 
@@ -149,6 +151,22 @@ class Selection:
         return self.snapshot.table(query, self.product.id)["slot"].to_numpy()
 
     @cached_property
+    def _silent(self) -> np.ndarray:
+        """By slot, whether the image is negative because a product that sends no negatives said nothing."""
+        silent, catalogue = np.zeros_like(self._eligible), self.snapshot.catalogue
+        if self.product.settings.results.missing_result == "negative" and not self.product.model:
+            scanner = self.snapshot.scanner + len(self.snapshot.scanners) * catalogue["part"].to_numpy()
+            columns = (
+                self._described(Kind.SCORES),
+                scanner,
+                catalogue["patient"].to_numpy(),
+                self.snapshot.day,
+            )
+            silent[self._eligible] = silent_negatives(*(column[self._eligible] for column in columns))
+            silent[self._doubtful] = False
+        return silent
+
+    @cached_property
     def _embeddings(self) -> np.ndarray:
         return self.snapshot.made_by(Relation.EMBEDDINGS, self._encoder)
 
@@ -163,10 +181,18 @@ class Selection:
         told = images ^ self.snapshot.catalogue["id"].to_numpy().astype(np.uint64)
         taught = np.zeros_like(images)
         for kind, (slots, rows) in self._links.items():
-            np.add.at(taught if kind is Kind.LABELS else told, slots, images[slots] ^ rows.astype(np.uint64))
-        scored = self._model_scores > 0 if self.product.model else self._described(Kind.SCORES)
-        present = (self._embeddings > 0, scored, self._described(Kind.LABELS))
+            marks = taught if kind in (Kind.LABELS, Kind.REPORTS) else told
+            np.add.at(marks, slots, images[slots] ^ rows.astype(np.uint64))
+        told += images * self._silent
+        scored = self._model_scores > 0 if self.product.model else self._covered(Kind.SCORES)
+        present = (self._embeddings > 0, scored, self._covered(Kind.LABELS))
         return np.ones_like(eligible), eligible, *(eligible & one for one in present), told, taught
+
+    def _covered(self, kind: Kind) -> np.ndarray:
+        """Silence may stand in for a row of scores, and a report for a row of labels."""
+        if kind is Kind.LABELS:
+            return self._described(kind) | self._described(Kind.REPORTS)
+        return self._described(kind) | (self._silent if kind is Kind.SCORES else False)
 
     def _described(self, kind: Kind) -> np.ndarray:
         return self._mask(self._links[kind].slots)

@@ -23,7 +23,7 @@ from shiftaudit.store.schema import Relation, first_id
 from shiftaudit.store.store import Store
 
 _BULKY = {
-    Relation.IMAGES: ("digest", "attributes", "properties", "flags"),
+    Relation.IMAGES: ("digest", "attributes", "properties", "flags", "second"),
     Relation.EMBEDDINGS: ("embedding",),
     Relation.SCORES: ("scores",),
     Relation.ROWS: ("classes", "scores", "cells"),

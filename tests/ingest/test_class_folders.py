@@ -5,9 +5,10 @@ import pytest
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.class_folders import classes_by_folder
-from shiftaudit.ingest.importing import import_tables, listed_tables
+from shiftaudit.ingest.importing import import_tables
 from shiftaudit.ingest.loading import load_folders
 from shiftaudit.ingest.products import planned_products
+from shiftaudit.ingest.requests import listed_tables
 from shiftaudit.plan import Source, Tables
 from tests.exports import by_age, ingest, new_workspace, stored, write_export
 

@@ -19,6 +19,7 @@ from shiftaudit.results.result import (
     score_tables,
 )
 from shiftaudit.results.tables import Kind, Table
+from shiftaudit.results.tables.columns import KEYS
 
 _ROUNDING = 0.02
 
@@ -32,6 +33,8 @@ class Delivery:
     unread: Counter[Rejection] = field(default_factory=Counter)
     stamps: list[int] = field(default_factory=list)
     """The hashes of the files that need not be read again."""
+    read_before: int = 0
+    """The files that were left out, since an earlier import settled them."""
 
     def __bool__(self) -> bool:
         return bool(self.results or self.labelled)
@@ -76,11 +79,7 @@ class Delivery:
             as_table(Kind.REPORTS, column, {key: dict(row.labels) for key, row in rows.items()})
             for column, rows in newest_by_key(self.labelled).items()
         ]
-        tables.sort(
-            key=lambda table: ("accession_number", "study_instance_uid", table.key_column).index(
-                table.key_column
-            )
-        )
+        tables.sort(key=lambda table: KEYS.index(table.key_column), reverse=True)
         notices = (*self.notices, *unreadable_notices(row.labels for row in self.labelled))
         return [*tables[:-1], *(replace(last, notices=notices) for last in tables[-1:])]
 

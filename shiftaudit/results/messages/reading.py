@@ -21,20 +21,21 @@ from shiftaudit.results.result import Report, Result, joined
 
 MAX_BYTES = 32 << 20
 _TOO_LARGE = f"A file of messages is past the limit of {MAX_BYTES >> 20} MB; split it."
-_START = 132
+_START, _FILE_META = 132, 1024
+_SR_CLASSES = b"1.2.840.10008.5.1.4.1.1.88."
 Row = TypeVar("Row")
 
 
 def is_message_file(path: Path) -> bool:
-    """Whether a file is DICOM, JSON or HL7, by its name or else by its first bytes."""
-    if path.suffix.lower() in (".json", ".jsonl", ".ndjson", ".hl7", ".dcm"):
+    """Whether a file is DICOM SR, JSON or HL7, by its name or else by its first bytes."""
+    if path.suffix.lower() in (".json", ".jsonl", ".ndjson", ".hl7"):
         return True
     try:
         with path.open("rb") as file:
-            start = file.read(_START)
+            start = file.read(_FILE_META)
     except OSError:
         start = b""
-    return bool(_form(start))
+    return _SR_CLASSES in start if is_dicom(start) else bool(_form(start))
 
 
 def load(path: Path) -> bytes:

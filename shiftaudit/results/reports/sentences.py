@@ -13,13 +13,12 @@ _BACKGROUND = (
     r"|comparisons?(?: stud(?:y|ies))?|previous findings|technique|exam(?:ination)?|procedure"
     r"|recommendations?"
 )
-_DESCRIPTION = (
-    r"findings?(?: and impression)?|impressions?|conclusions?|opinion|summary|addendum|report|comments?"
-)
+_DESCRIPTION = r"findings?(?: and impression)?|impressions?|conclusions?|opinion|summary|addendum|report"
 _BACKGROUND_NAME = re.compile(rf"(?:{_BACKGROUND})(?: ?/ ?(?:{_BACKGROUND}))?")
 # A heading ends in a colon or a dash, or has a line to itself.
 _HEADING = re.compile(
-    rf"(?:^|(?<=[.?] )|(?<=  )|(?<=/))[ #*]{{0,8}}(?:({_BACKGROUND})|{_DESCRIPTION})(?:\(s\))?[ *]{{0,4}}(?::|- |$)"
+    rf"(?:^|(?<=[.?] )|(?<=  )|(?<=/))[ #*]{{0,8}}"
+    rf"(?:({_BACKGROUND})|{_DESCRIPTION})(?:\(s\))?[ *]{{0,4}}(?::|- |$)"
     r"|\b(?:findings?|impressions?|conclusions?) ?:",
     re.MULTILINE | re.IGNORECASE,
 )

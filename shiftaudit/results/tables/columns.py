@@ -19,6 +19,13 @@ class Kind(StrEnum):
     LABELS = "labels"
     SCORES = "scores"
     ATTRIBUTES = "attributes"
+    REPORTS = "reports"
+    """Labels that were read from report text. They are kept apart from those that people gave."""
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether such rows serve every product."""
+        return self in (Kind.ATTRIBUTES, Kind.REPORTS)
 
 
 class NotATable(ShiftAuditError):
