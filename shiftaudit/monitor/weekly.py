@@ -180,6 +180,14 @@ class FleetWeek:
     def _carried(self) -> dict[str, dict[str, Carried]]:
         return self.previous.state.carried if self.previous else {}
 
+    @cached_property
+    def _scoring(self) -> set[str]:
+        """The products that have ever had a model or a table of scores, even one that was withdrawn."""
+        tables = (act.detail for act in self.history.snapshot.journal.acts if act.kind is ActKind.IMPORT)
+        plans = [self.history.sources, *(one.state.sources for one in self.earlier.values())]
+        modelled = {product.id for sources in plans for product in sources.products if product.model}
+        return modelled | {table["product"] for table in tables if table["kind"] == "scores"}
+
     def _jobs(self, wanted: Sequence[Pair], progress: Progress, map_jobs: Map) -> Iterator[ScannerAudit]:
         """One at a time, so that only the scanners being audited are in memory."""
         history, pairs, baselines = self.history, self.coverage.pairs, self.coverage.baselines
@@ -187,8 +195,6 @@ class FleetWeek:
             [(baselines[scanner], product) for scanner, product in pairs], history, progress, map_jobs
         )
         wobbles = _wobbles(dict(zip(pairs, tested, strict=True)))
-        imports = (act.detail for act in history.snapshot.journal.acts if act.kind is ActKind.IMPORT)
-        scoring = {table["product"] for table in imports if table["kind"] == "scores"}
         for pair in wanted:
             baseline, selection, carried = (
                 baselines[pair.scanner],
@@ -211,7 +217,7 @@ class FleetWeek:
                 carried=carried,
                 wobbles=wobbles[pair],
                 budget=self.budget,
-                expects_scores=bool(selection.product.model) or pair.product in scoring,
+                expects_scores=pair.product in self._scoring,
             )
 
 
