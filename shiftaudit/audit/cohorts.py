@@ -57,6 +57,7 @@ def to_cohorts(cases: Cases, findings: Mapping[str, int | None]) -> dict[str, Co
         groups=cases.patient,
         attributes=cases.attributes | {"scanner_model": cases.scanner_model},
         properties=cases.properties,
+        diseases=cases.diseases,
     )
     return {name: shared.replace(**own) for name, own in each.items()}
 

@@ -11,14 +11,15 @@ from shiftaudit.assumptions import Assumptions
 from shiftaudit.audit.cohorts import labels_of
 from shiftaudit.audit.entries import volume
 from shiftaudit.audit.jobs import Map, in_turn
-from shiftaudit.audit.provenance import package_versions, plan_settings, sha256_of
+from shiftaudit.audit.provenance import encoder_names, package_versions, plan_settings, sha256_of
 from shiftaudit.audit.scopes import Options, findings
 from shiftaudit.audit.thresholds import require_usable_threshold, threshold_for
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.ingest import Progress, Run, quietly, run_locally
 from shiftaudit.ingest.loading import Loaded, load_folders
+from shiftaudit.ingest.nuisance import with_nuisance
 from shiftaudit.ingest.products import model_of, scored_by
-from shiftaudit.models import describe_encoder, describe_model
+from shiftaudit.models import describe_model
 from shiftaudit.plan import Encoder, Location, Place, Source, Tables
 from shiftaudit.report.model import FileCount, Provenance, Report
 from shiftaudit.stats.identification import Method
@@ -95,7 +96,12 @@ def assess(
     require_usable_threshold(scored_by(product, model), reference.classes)
     options = Options(request.method, request.alpha, request.seed, product)
     entries = findings(reference.cases, target.cases, options, progress, map_jobs)
-    encoder = describe_encoder(plan.encoder, model)
+    # Learning this takes seconds, and it bears only on images that changed.
+    if request.method == "auto" and any(entry.verdict in ("covariate", "mixed") for entry in entries):
+        reference = replace(reference, cases=with_nuisance(workspace, reference, progress))
+        if reference.cases.nuisance is not None:
+            entries = findings(reference.cases, target.cases, options, progress, map_jobs)
+    encoder_id, encoder_name = encoder_names(reference.encoder)
     stated = product.settings.without_paths().model_dump(mode="json", exclude_defaults=True)
     return Report(
         kind="comparison",
@@ -121,8 +127,8 @@ def assess(
             baselines={"Reference": freeze(workspace.root, reference.cases)},
             manifest=freeze(workspace.root, target.cases),
             models=[model.id] if model else [],
-            encoder=encoder.id,
-            encoder_name=encoder.name,
+            encoder=encoder_id,
+            encoder_name=encoder_name,
             packages=package_versions(),
             method=options.method,
             alpha=options.alpha,

@@ -98,10 +98,14 @@ class Sides:
         }
         if prevalence := finding.prevalence:
             numbers = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in vars(prevalence).items()}
-            from_finding["prevalence"] = numbers | {"reliable": prevalence.reliable}
+            from_finding["prevalence"] = numbers | {
+                "reliable": prevalence.reliable,
+                "resolved": prevalence.resolved,
+            }
         if explanation.causes or explanation.origin:
             cases = self.target_cases.case[list(explanation.typical_cases)].tolist()
-            from_finding["explanation"] = asdict(explanation) | {"typical_cases": cases}
+            causes = [asdict(c) | {"before": c.before, "after": c.after} for c in explanation.causes]
+            from_finding["explanation"] = asdict(explanation) | {"causes": causes, "typical_cases": cases}
         if finding.layout:
             # Rows are in order of a hash, so the first ones are a random sample.
             sides = (points[:_MAP_POINTS].round(2).tolist() for points in finding.layout)

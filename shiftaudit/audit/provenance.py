@@ -7,6 +7,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+from shiftaudit.models import Encoder
 from shiftaudit.plan import Plan
 
 _PACKAGES = ("shiftaudit", "numpy", "scipy", "pydicom", "imagecodecs", "torch", "timm", "monai", "duckdb")
@@ -29,3 +30,8 @@ def plan_settings(plan: Plan) -> dict[str, Any]:
 @cache
 def package_versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+
+
+def encoder_names(encoder: Encoder | None) -> tuple[str, str]:
+    """Its id and its name."""
+    return (encoder.id, encoder.name) if encoder else ("", "None: there are no pixels")

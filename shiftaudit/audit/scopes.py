@@ -77,7 +77,13 @@ def _examine(
     labelled = None if alike is reference else whole
     goals = {name: goal_for(product, reference, c, whole[name], targets[name]) for name, c in labels.items()}
     found = identify_each(
-        references, targets, method=options.method, alpha=options.alpha, rng=options.seed, labelled=labelled
+        references,
+        targets,
+        method=options.method,
+        alpha=options.alpha,
+        rng=options.seed,
+        labelled=labelled,
+        nuisance=reference.nuisance,
     )
     appraisals = appraise(
         found,

@@ -73,7 +73,8 @@ class Happenings:
             yield self._event("software_upgrade", "watch", detail, shared=True)
         if not self.one_encoder:
             detail = (
-                "Some images were embedded by another encoder, so images are not compared. "
+                "Some images came without pixels, or were embedded by another encoder, so images are not "
+                "compared. "
                 "Ingest their folders again, or set a new baseline."
             )
             yield self._event("new_encoder", "alarm", detail, shared=True)

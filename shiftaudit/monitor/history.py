@@ -9,20 +9,22 @@ from typing import Self
 import numpy as np
 
 from shiftaudit.audit.cohorts import findings_of, require_upright, to_cohorts
-from shiftaudit.audit.provenance import plan_settings
+from shiftaudit.audit.provenance import encoder_names, plan_settings
 from shiftaudit.audit.thresholds import require_usable_threshold
 from shiftaudit.calendar import monday, sunday
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.ingest import Progress, quietly
 from shiftaudit.ingest.loading import load_folders
+from shiftaudit.ingest.nuisance import with_nuisance
 from shiftaudit.ingest.products import model_of, planned_models, planned_products
-from shiftaudit.models import describe_encoder
+from shiftaudit.models import Encoder, describe_encoder
 from shiftaudit.monitor.baselines import Baseline
 from shiftaudit.monitor.state import Sources
 from shiftaudit.plan import Plan
 from shiftaudit.store import Cases, Product, Scanner, Selection, Snapshot, Workspace
 from shiftaudit.store.frozen import freeze, thaw
 from shiftaudit.store.journal import ActKind
+from shiftaudit.store.schema import Relation
 
 
 class History:
@@ -40,12 +42,12 @@ class History:
     @classmethod
     def now(cls, workspace: Workspace, progress: Progress = quietly) -> Self:
         products = planned_products(workspace)
-        encoder = describe_encoder(workspace.plan.encoder, next(iter(planned_models(workspace)), None))
+        encoder_id, encoder_name = encoder_names(_encoder_in_use(workspace))
         sources = Sources(
             plan=plan_settings(workspace.plan),
             products=[p.model_copy(update={"settings": p.settings.without_paths()}) for p in products],
-            encoder=encoder.id,
-            encoder_name=encoder.name,
+            encoder=encoder_id,
+            encoder_name=encoder_name,
             validation={
                 p.id: _frozen_validation(workspace, p, progress) for p in products if p.settings.validation
             },
@@ -111,6 +113,14 @@ class History:
         yield from (one.scanner.id for one in self.baselines if one.id == baseline)
 
 
+def _encoder_in_use(workspace: Workspace) -> Encoder | None:
+    """A workspace that has never had pixels needs none, and so no download."""
+    with workspace.store.reading() as manifest:
+        if not manifest.of(Relation.EMBEDDINGS):
+            return None
+    return describe_encoder(workspace.plan.encoder, next(iter(planned_models(workspace)), None))
+
+
 def _frozen_validation(workspace: Workspace, product: Product, progress: Progress) -> str:
     assert product.settings.validation
     sources = [product.settings.validation]
@@ -120,4 +130,4 @@ def _frozen_validation(workspace: Workspace, product: Product, progress: Progres
             "The validation set has no labelled image that is eligible; check [validation] and [eligibility]."
         )
     require_upright(to_cohorts(loaded.cases, findings_of(loaded.cases)))
-    return freeze(workspace.root, loaded.cases)
+    return freeze(workspace.root, with_nuisance(workspace, loaded, progress))

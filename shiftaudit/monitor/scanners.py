@@ -111,6 +111,7 @@ class ScannerAudit:
             level=self.budget.scanner,
             wobble=self.wobbles,
             labelled=to_cohorts(self.validation, self._findings) if self.validation else {},
+            nuisance=self.validation.nuisance if self.validation else None,
         )
 
     def _tested(self, first: int) -> dict[str, Sides]:
@@ -143,7 +144,8 @@ class ScannerAudit:
             carried=self.carried,
             level=self.budget.other,
             expects_scores=self.expects_scores,
-            one_encoder=bool(self.reference.embedded.all() and self.recent.embedded.all()),
+            one_encoder=bool(self.reference.embedded.all() and self.recent.embedded.all())
+            or not self.reference.have_pixels,
         )
 
     def _entry(

@@ -68,6 +68,21 @@ class Prevalence(Record):
     reliable: bool
     caveat: str = ""
     """Why the estimate is not reliable."""
+    resolved: bool | None = None
+    """False where the data show no change, but could have missed one that matters."""
+
+
+class Proportion(Record):
+    """How many of one side's images have a header's value."""
+
+    value: str
+    share: float
+
+
+class Quartiles(Record):
+    low: float
+    median: float
+    high: float
 
 
 class Cause(Record):
@@ -80,7 +95,12 @@ class Cause(Record):
     p_value: float
     effect_size: float
     explained: float | None = None
-    """The share of the image shift that it accounts for. Absent where that cannot be measured."""
+    """A header's share of the image shift. Absent for an image property, and where there are no pixels."""
+    reference: Proportion | Quartiles | None = None
+    target: Proportion | Quartiles | None = None
+    """What `before` and `after` put in words."""
+    on_every_image: bool = False
+    """The header changed on all images at once. Its share is then what the other headers leave."""
 
 
 class Explanation(Record):

@@ -11,7 +11,7 @@ from shiftaudit.stats.attributes import Attribute
 from shiftaudit.stats.cohort import is_missing
 from shiftaudit.stats.components import patient_folds
 from shiftaudit.stats.evidence import Evidence
-from shiftaudit.stats.finding import Cause, Explanation
+from shiftaudit.stats.finding import Cause, Explanation, Proportion, Quartiles
 from shiftaudit.stats.pool import Pool
 from shiftaudit.stats.significance import combine
 
@@ -56,11 +56,11 @@ def _shares(
         predicted = _predicted_shift(columns, values, pool)
         return max(float(predicted @ (2 * shift - predicted)), 0.0)
 
-    alone = {cause: removed(columns) for cause, columns in headers.items() if _varies_within(columns, pool)}
+    alone = {cause: removed(columns) for cause, columns in headers.items() if not cause.on_every_image}
     together = removed([column for cause in alone for column in headers[cause]]) if alone else 0.0
     measured = together / max(float(shift @ shift) - noise, together, 1e-12)
     shares = {cause: measured * value / max(sum(alone.values()), 1e-12) for cause, value in alone.items()}
-    everywhere = [cause for cause in headers if cause not in alone]
+    everywhere = [cause for cause in headers if cause.on_every_image]
     left = 1 - sum(shares.values())
     return shares | {cause: left / len(everywhere) for cause in everywhere}
 
@@ -106,20 +106,20 @@ def _changed(
             after,
             p_value,
             abs(tests[level].difference),
+            on_every_image=kind is None and not _varies_within(columns, evidence.pool),
         )
         changed.append((cause, columns))
     return changed
 
 
-def _describe(attribute: Attribute, level: str, rows: slice) -> str:
+def _describe(attribute: Attribute, level: str, rows: slice) -> Proportion | Quartiles:
     if attribute.is_ranked:
-        low, median, high = np.nanpercentile(attribute.values[rows], [25, 50, 75])
-        return f"median {median:.4g} (middle half {low:.4g} to {high:.4g})"
-    share = np.nanmean(attribute.columns[level][rows])
+        return Quartiles(*np.nanpercentile(attribute.values[rows], [25, 50, 75]).tolist())
+    share = float(np.nanmean(attribute.columns[level][rows]))
     known = attribute.values[rows][~is_missing(attribute.values[rows])]
     if share == 0 and (known == known[0]).all():
-        return f"{known[0]:g} in 100%" if known.dtype.kind == "f" else f"{known[0]} in 100%"
-    return f"{level} in {share:.0%}"
+        return Proportion(f"{known[0]:g}" if known.dtype.kind == "f" else str(known[0]), 1.0)
+    return Proportion(level, share)
 
 
 def _missingness(pool: Pool, attributes: list[Attribute]) -> list[str]:

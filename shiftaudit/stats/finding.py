@@ -54,18 +54,49 @@ class Prevalence:
 
 
 @dataclass(frozen=True)
+class Proportion:
+    """How many of one side's images have a header's value."""
+
+    value: str
+    share: float
+
+    def __str__(self) -> str:
+        return f"{self.value} in {self.share:.0%}"
+
+
+@dataclass(frozen=True)
+class Quartiles:
+    low: float
+    median: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"median {self.median:.4g} (middle half {self.low:.4g} to {self.high:.4g})"
+
+
+@dataclass(frozen=True)
 class Cause:
     """A header attribute or a plain image property that changed."""
 
     name: str
     kind: Literal["population", "acquisition", "image"]
-    before: str
-    after: str
+    reference: Proportion | Quartiles
+    target: Proportion | Quartiles
     p_value: float
     effect_size: float
     """In standard deviations."""
     explained: float | None = None
     """A header's share of the image shift. None for an image property, and where there are no pixels."""
+    on_every_image: bool = False
+    """The header changed on all images at once. Its share is then what the other headers leave."""
+
+    @property
+    def before(self) -> str:
+        return str(self.reference)
+
+    @property
+    def after(self) -> str:
+        return str(self.target)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from shiftaudit import identify
+from shiftaudit.stats.finding import Proportion
 from tests.stats.synthetic import draw
 
 
@@ -26,6 +27,7 @@ def test_an_update_on_every_image_comes_first_and_takes_what_the_other_headers_l
     explanation = identify(draw(rng, 1000), draw(rng, 500, processed=1, women=0.62)).explanation
     first = explanation.causes[0]
     assert (first.name, str(first.before), str(first.after)) == ("software_version", "1 in 100%", "2 in 100%")
+    assert (first.on_every_image, first.target) == (True, Proportion("2", 1))
     assert first.explained > 0.8
     assert explanation.unexplained == pytest.approx(0)
 

@@ -1,0 +1,93 @@
+"""Monitoring and comparing from results and headers alone, through the command line."""
+
+import json
+from datetime import timedelta
+
+import numpy as np
+import pydicom
+import pytest
+from scipy.special import expit
+
+from shiftaudit import ShiftAuditError
+from tests.clinic import FIRST_MONDAY, Clinic, verdicts
+
+
+def exams(path, weeks, *, front=0.2, n=150, start=0):
+    """A vendor's export: a row for each exam, and no image."""
+    rng, lines = np.random.default_rng(start), ["Accession,patient,date,scanner,sex,view,score,label"]
+    for number in range(start, start + n * len(weeks)):
+        ill, day = rng.random() < 0.3, FIRST_MONDAY + timedelta(weeks=weeks[number % len(weeks)])
+        sex, view = rng.choice(["F", "M"]), "AP" if rng.random() < front else "PA"
+        score = expit(3 * ill - 1.5 + rng.normal())
+        lines.append(f"MARKER{number},P{number},{day},Room 1,{sex},{view},{score:.4f},{int(ill)}")
+    path.write_text("\n".join(lines))
+    return path
+
+
+def strip_pixels(folder):
+    for path in folder.iterdir():
+        dataset = pydicom.dcmread(path)
+        del dataset.PixelData
+        dataset.save_as(path)
+
+
+@pytest.fixture
+def clinic(tmp_path):
+    """Its encoder does not exist, so any use of one fails."""
+    clinic = Clinic(tmp_path)
+    (clinic.workspace / "shiftaudit.toml").write_text(
+        '[encoder]\nweights = "nowhere"\n[compute]\nworkers = 1'
+    )
+    return clinic
+
+
+def test_two_tables_are_compared_and_a_new_view_mix_is_a_finding(clinic, tmp_path):
+    sides = exams(tmp_path / "a.csv", [0], n=400), exams(tmp_path / "b.csv", [1], front=0.8, start=1000)
+    clinic.run("compare", *sides, "--out", tmp_path / "out")
+    text = (tmp_path / "out" / "report.json").read_text()
+    overall = json.loads(text)["findings"][0]
+    assert (overall["verdict"], overall["explanation"]["causes"][0]["name"]) == ("covariate", "view")
+    assert any("pixels" in line for line in overall["missing"])
+    assert "marker" not in text.lower()
+    clinic.run("reproduce", tmp_path / "out")
+
+
+def test_a_table_is_monitored_week_by_week_and_its_cases_are_found_again(clinic, tmp_path):
+    table = exams(tmp_path / "exams.csv", [0, 1, 2, 3])
+    assert clinic.run("ingest", table, "--site", "North", "--json")["ingested"] == 600
+    assert clinic.run("ingest", table, "--site", "North", "--json")["already_seen"] == 600
+    clinic.set_baseline()
+    assert verdicts(clinic.run("audit", "--week", "2026-W13", "--json")) == {"Room 1": "none"}
+    assert not clinic.report("2026-W13")["events"]
+
+    clinic.run("ingest", exams(table, [4], front=0.8, start=1000), "--site", "North")
+    assert verdicts(clinic.run("audit", "--week", "2026-W14", "--json")) == {"Room 1": "covariate"}
+    listed = clinic.run("query", "SELECT min(case_id) FROM images WHERE week = '2026-W14'", "--csv")
+    assert "MARKER1" in clinic.run("locate", listed.split()[-1], table)
+
+
+def test_dicom_headers_without_pixels_are_compared(clinic, tmp_path):
+    clinic.take("a", "Room 1", n=60)
+    clinic.take("b", "Room 1", n=40, PatientSex="F")
+    for folder in "ab":
+        strip_pixels(tmp_path / folder)
+    tables = "--scores", clinic.table("score"), "--labels", clinic.table("label", "a")
+    report = clinic.run(
+        "compare", tmp_path / "a", tmp_path / "b", *tables, "--out", tmp_path / "out", "--json"
+    )
+    assert verdicts(report) == {"Room 1": "covariate"}
+
+
+def test_a_few_files_without_pixels_among_images_are_broken(tmp_path):
+    clinic = Clinic(tmp_path)
+    clinic.take("a", "Room 1", n=6)
+    strip_pixels(tmp_path / "a")
+    clinic.take("a", "Room 1", n=6)
+    counts = clinic.run("ingest", tmp_path / "a", "--json")
+    assert (counts["ingested"], counts["broken"]) == (6, 6)
+
+
+def test_a_table_with_no_key_is_refused_with_the_remedy(clinic, tmp_path):
+    (tmp_path / "a.csv").write_text("exam,score\n1,0.5\n2,0.4")
+    with pytest.raises(ShiftAuditError, match="--column"):
+        clinic.run("ingest", tmp_path / "a.csv")
