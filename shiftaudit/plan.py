@@ -182,11 +182,28 @@ class Feed(Source):
     may_be_empty: bool = False
 
 
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Floor(Settings):
+    """The least performance that is acceptable."""
+
+    sensitivity: Share | None = None
+    specificity: Share | None = None
+    ppv: Share | None = None
+    auc: Share | None = None
+
+
 class Product(Settings):
     """One monitored AI product. Without `path`, its scores come from tables."""
 
     path: Location | None = None
     threshold: FiniteFloat | dict[str, FiniteFloat] | None = None
+    floor: Floor = Floor()
+    floors: dict[str, Floor] = Field(default_factory=dict)
+    """By finding, in place of `floor`."""
+    tolerance: float = Field(default=0.05, gt=0, lt=0.5)
+    """The loss of sensitivity or specificity that does not matter."""
     multi_label: bool = False
     eligibility: Eligibility = Eligibility()
     validation: Source | None = None

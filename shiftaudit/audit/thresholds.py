@@ -1,5 +1,7 @@
 """A product's operating thresholds and floors, checked against its scores."""
 
+import numpy as np
+
 from shiftaudit.audit.cohorts import scale_of
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.results.tables.cells import slug
@@ -12,8 +14,15 @@ DEFAULT_THRESHOLD = 0.5
 
 
 def given_threshold(product: Product, cases: Cases, label: int | None) -> float | None:
-    """For one finding of a multi-label product, or else for the product as a whole."""
-    return product.threshold(_name_of(cases, label))
+    """The plan's, or else the one that the product sent with these cases' results.
+
+    It is for one finding of a multi-label product, or else for the product as a whole.
+    """
+    given = product.threshold(_name_of(cases, label))
+    if given is not None or cases.thresholds_sent is None:
+        return given
+    sent = cases.thresholds_sent[:, -1 if label is None else label]
+    return None if np.isnan(sent).all() else float(np.nanquantile(sent, 0.5, method="lower"))
 
 
 def threshold_for(product: Product, cases: Cases, label: int | None) -> float:
@@ -23,8 +32,10 @@ def threshold_for(product: Product, cases: Cases, label: int | None) -> float:
 
 def goal_for(product: Product, cases: Cases, label: int | None, *cohorts: Cohort) -> Goal:
     """What a finding is held to, on the scale of the first of `cohorts` that has scores."""
-    scale = scale_of(*[cohort for cohort in cohorts if cohort.scored.any()][:1])
-    return Goal(scale.threshold(threshold_for(product, cases, label)))
+    settings, scale = product.settings, scale_of(*[cohort for cohort in cohorts if cohort.scored.any()][:1])
+    floor = {slug(name): own for name, own in settings.floors.items()}.get(slug(_name_of(cases, label)))
+    floors = (floor or settings.floor).model_dump(exclude_none=True)
+    return Goal(scale.threshold(threshold_for(product, cases, label)), floors, settings.tolerance)
 
 
 def _name_of(cases: Cases, label: int | None) -> str:
@@ -36,7 +47,10 @@ def require_usable_threshold(product: Product, classes: Classes) -> None:
     if not (product.model or classes.score_columns):
         return
     findings = {slug(name) for name in (classes.names if classes.multi_label else classes.names[-1:])}
-    for setting, names in (("threshold", given if isinstance(given, dict) else {}),):
+    for setting, names in (
+        ("threshold", given if isinstance(given, dict) else {}),
+        ("floor", product.settings.floors),
+    ):
         if strangers := [name for name in names if slug(name) not in findings]:
             raise ShiftAuditError(
                 f"A {setting} of {product.name} is for a finding that it does not score; correct its name.",
