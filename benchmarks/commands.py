@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from benchmarks.accuracy import print_table
 from benchmarks.timing import shiftaudit
 from shiftaudit.imaging import READER_VERSION
 from shiftaudit.models import describe_encoder
 from shiftaudit.store import Workspace
-from shiftaudit.store.schema import FILES
+from shiftaudit.store.schema import SCHEMAS
 
 START = date(2025, 1, 6)
 FLEETS = {
@@ -25,12 +26,23 @@ FLEETS = {
 }
 """Scanners, weeks, and images a week on each scanner."""
 
+# Format 1 had the columns of the other relations in one, and these. Opening it times the migration too.
+FILES = pa.schema(
+    {
+        field.name: field.type
+        for name in ("receipts", "images", "embeddings", "scores")
+        for field in SCHEMAS[name]
+    }
+    | {"batch": pa.int32(), "position": pa.int32()}
+)
+
 
 def fill(workspace: Workspace, scanners: int, weeks: int, images: int) -> Path:
-    """Store the images in shards of 256, in order of date. Return a table of the last nine weeks' scores."""
+    """Write a format 1 store, in shards of 256 by date. Return a table of the last nine weeks' scores."""
     rng, store, total = np.random.default_rng(0), workspace.store, scanners * weeks * images
     encoder, lines = describe_encoder(workspace.plan.encoder, None).id, ["sop_instance_uid,score,label"]
-    for start in range(0, total, 256):
+    (store.root / "files").mkdir(parents=True)
+    for batch, start in enumerate(range(0, total, 256), 1):
         number = np.arange(start, min(start + 256, total))
         n, week, ill = len(number), number // (scanners * images), rng.random(len(number)) < 0.3
         features = rng.standard_normal((n, 384), np.float32)
@@ -56,6 +68,7 @@ def fill(workspace: Workspace, scanners: int, weeks: int, images: int) -> Path:
             "embedding": pa.ListArray.from_arrays(np.arange(n + 1) * 384, flat),
         }
         same = {
+            "batch": batch,
             "time": datetime.now() - timedelta(days=1),
             "outcome": "ingested",
             "reason": "",
@@ -63,8 +76,7 @@ def fill(workspace: Workspace, scanners: int, weeks: int, images: int) -> Path:
         }
         same |= {"scanner_model": "Phantom", "properties": "{}", "encoder": encoder}
         table = pa.table({f.name: columns.get(f.name, [same.get(f.name)] * n) for f in FILES}, FILES)
-        with store.files.lock():
-            store.files.append(table)
+        pq.write_table(table, store.root / "files" / f"{batch:08d}.parquet", compression="zstd")
     (workspace.root / "scores.csv").write_text("\n".join(lines))
     return workspace.root / "scores.csv"
 
@@ -79,6 +91,9 @@ def run(fleets: dict[str, tuple[int, int, int]] = FLEETS) -> None:
             week, period = (
                 f"{last:%G-W%V}",
                 ("--from", last - timedelta(weeks=8), "--to", last - timedelta(days=1)),
+            )
+            results.setdefault("status, which migrates", []).append(
+                f"{shiftaudit('status', '-w', root).seconds:.1f}"
             )
             commands = {
                 "import scores": (table,),
@@ -97,6 +112,7 @@ def run(fleets: dict[str, tuple[int, int, int]] = FLEETS) -> None:
                 ),
                 "status": (),
                 "query": ("SELECT scanner, count(*) FROM images GROUP BY ALL",),
+                "history": (),
             }
             for name, arguments in commands.items():
                 result = shiftaudit(*name.split(), *arguments, "-w", root)

@@ -1,25 +1,29 @@
 """Turn some of a snapshot's images into Cases."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.json as pa_json
 
+from shiftaudit.imaging.attributes import ATTRIBUTES
 from shiftaudit.results.tables import Kind
 from shiftaudit.results.tables.classes import Classes
 from shiftaudit.store.cases import Cases
 from shiftaudit.store.diseases import named_diseases
 from shiftaudit.store.labels import stored_labels
-from shiftaudit.store.outputs import Outputs, delays, table_outputs
+from shiftaudit.store.outputs import Cells, Outputs, delays, table_outputs
 from shiftaudit.store.products import Product
 from shiftaudit.store.schema import CASE_LENGTH, Relation
 from shiftaudit.store.snapshot import Snapshot
 
 _IDENTITY = frozenset({"site", "scanner", "scanner_model", "patient", "date"})
+_HEADER = pa.schema({name: "float64" if ATTRIBUTES[name].numeric else "string" for name in ATTRIBUTES})
+_BRIEF_HEADER = pa.schema(map(_HEADER.field, ("age", "sex", "view")))
 
 
 class Picked(NamedTuple):
@@ -45,9 +49,8 @@ def to_cases(
         for kind, (places, _) in picked.told.items()
     }
 
-    attributes = _parse(images["attributes"])
-    for row, values in cells[Kind.ATTRIBUTES]:
-        attributes[row] |= {name: value for name, value in values.items() if name not in _IDENTITY}
+    attributes = _read(images["attributes"], _HEADER if features else _BRIEF_HEADER)
+    attributes = _overlaid(attributes, cells[Kind.ATTRIBUTES], count)
     embeddings = _vectors(snapshot, Relation.EMBEDDINGS, picked.embeddings) if features else None
     source = np.full(count, "", object)
     if product.model:
@@ -71,8 +74,8 @@ def to_cases(
         scanner=np.array([scanner.name for scanner in scanners], object)[places],
         scanner_model=snapshot.disclosure.show_each(_text(listed["scanner_model"])),
         day=snapshot.day[picked.slots],
-        attributes=snapshot.disclosure.attributes(_columns(attributes)),
-        properties=_columns(_parse(images["properties"])),
+        attributes=snapshot.disclosure.attributes(attributes),
+        properties=_read(images["properties"]) if features else {},
         features=embeddings,
         embedded=_present(embeddings, count),
         scores=None if outputs.scores is None else outputs.scores.astype(float),
@@ -101,23 +104,47 @@ def _text(column: pa.ChunkedArray) -> np.ndarray:
 
 
 def _parse(documents: pa.ChunkedArray) -> list[dict[str, Any]]:
-    return json.loads(f"[{','.join(documents.to_numpy())}]")
+    """Most rows of a table say one of a few things, so equal rows share one dict."""
+    coded = documents.combine_chunks().dictionary_encode()
+    distinct = json.loads(f"[{','.join(coded.dictionary.to_pylist())}]")
+    return [distinct[code] for code in coded.indices.to_numpy().tolist()]
+
+
+def _read(documents: pa.ChunkedArray, fields: pa.Schema | None = None) -> dict[str, np.ndarray]:
+    """These fields of each JSON object, or all, without those that none has."""
+    if not len(documents):
+        return {}
+    lines = pc.binary_join_element_wise(documents.combine_chunks(), "", "\n").buffers()[2]
+    options = pa_json.ParseOptions(
+        explicit_schema=fields, unexpected_field_behavior="ignore" if fields else "infer"
+    )
+    table = pa_json.read_json(pa.BufferReader(lines), pa_json.ReadOptions(use_threads=False), options)
+    return {
+        name: table[name].to_numpy()
+        for name in sorted(table.column_names)
+        if table[name].null_count < len(table)
+    }
 
 
 def _present(matrix: np.ndarray | None, count: int) -> np.ndarray:
     return np.zeros(count, bool) if matrix is None else np.isfinite(matrix).all(axis=1)
 
 
-def _columns(rows: list[dict[str, Any]]) -> dict[str, np.ndarray]:
-    columns = {}
-    for name in sorted(set().union(*rows)):
-        values = [row.get(name) for row in rows]
-        kinds = set(map(type, values)) - {type(None)}
-        if len(kinds) > 1 and str in kinds:
-            values = [f"{value:g}" if isinstance(value, int | float) else value for value in values]
-        if kinds:
-            columns[name] = np.array(values, object if str in kinds else float)
-    return columns
+def _overlaid(header: dict[str, np.ndarray], cells: Cells, count: int) -> dict[str, np.ndarray]:
+    """The header's attributes, with those of tables in their place."""
+    told: dict[str, dict[int, Any]] = defaultdict(dict)
+    for row, values in cells:
+        for name in values.keys() - _IDENTITY:
+            told[name][row] = values[name]
+    columns = dict(header)
+    for name, given in told.items():
+        stated = pa.array(header[name], from_pandas=True).to_pylist() if name in header else [None] * count
+        merged = [given.get(row, value) for row, value in enumerate(stated)]
+        text = any(isinstance(value, str) for value in merged)
+        if text:
+            merged = [f"{value:g}" if isinstance(value, int | float) else value for value in merged]
+        columns[name] = np.array(merged, object if text else float)
+    return dict(sorted(columns.items()))
 
 
 def _vectors(snapshot: Snapshot, relation: Relation, ids: np.ndarray) -> np.ndarray | None:

@@ -61,7 +61,11 @@ class Selection:
         return np.flatnonzero(self._eligible) if slots is None else slots[self._eligible[slots]]
 
     def cases(self, slots: np.ndarray | None = None, *, features: bool = True) -> Cases:
-        """The admitted images among these slots, or all. Leaving out the features makes it much quicker."""
+        """The admitted images among these slots, or all.
+
+        Without `features` it is much quicker: it has no embeddings or properties, and of the header only
+        age, sex and view.
+        """
         slots = self.admitted(slots)
         picked = Picked(
             slots,
