@@ -7,7 +7,16 @@ import numpy as np
 
 from shiftaudit.report.model import Arrivals, LabelAgreement
 from shiftaudit.results.status import Status
+from shiftaudit.stats.volumes import share_rose
 from shiftaudit.store import Cases
+
+_CELLS = ("both_negative", "report_alone", "person_alone", "both_positive")
+_UNANSWERED = {
+    Status.NOT_ARRIVED: "Results have stopped or are late: nothing came for {count:,} of {total:,} images",
+    Status.FAILED: "The product failed on {count:,} of {total:,} images",
+    Status.OUT_OF_SCOPE: "The product declined {count:,} of {total:,} images as out of scope",
+}
+_MOST_NAMED = 3
 
 
 def arrivals(cases: Cases, scanner: str, product: str) -> Arrivals:
@@ -24,9 +33,47 @@ def arrivals(cases: Cases, scanner: str, product: str) -> Arrivals:
     )
 
 
+def unanswered(reference: Cases, latest: Cases) -> tuple[float, str]:
+    """The chance of so many images with no score, and a sentence for each reason that some have none.
+
+    Each reason is tested apart, so that a rise in one is not hidden by a fall in another.
+    """
+    before, now = reference.status, latest.status
+    chances, sentences = [1.0], []
+    for status, wording in _UNANSWERED.items():
+        if count := int((now == status).sum()):
+            usual = float((before == status).mean())
+            chances.append(share_rose(count, len(now), usual))
+            sentences.append(f"{wording.format(count=count, total=len(now))}, from {usual:.0%} before.")
+    return min(chances) * max(len(sentences), 1), " ".join(sentences)
+
+
+def sent_threshold(cases: Cases, label: int | None) -> float | None:
+    """The threshold that the product sent most often for one finding, or for its one score."""
+    if cases.thresholds_sent is None:
+        return None
+    sent = cases.thresholds_sent[:, -1 if label is None else label]
+    values, counts = np.unique(sent[~np.isnan(sent)], return_counts=True)
+    return float(values[counts.argmax()]) if len(values) else None
+
+
+def threshold_changes(reference: Cases, latest: Cases) -> str | None:
+    """A sentence, if the product sends thresholds that it never sent with the reference."""
+    if reference.thresholds_sent is None or latest.thresholds_sent is None:
+        return None
+    changes = []
+    for label, name in enumerate(latest.classes):
+        sent, usual = latest.thresholds_sent[:, label], sent_threshold(reference, label)
+        new = sent[~np.isnan(sent) & ~np.isin(sent, reference.thresholds_sent[:, label])]
+        if len(new) and usual is not None:
+            changes.append(f"{new[0]:g} in place of {usual:g}" + f" for {name}" * latest.multi_label)
+    more = f", and {len(changes) - _MOST_NAMED} more" * (len(changes) > _MOST_NAMED)
+    return f"The product sends the threshold {', '.join(changes[:_MOST_NAMED])}{more}." if changes else None
+
+
 def label_agreement(cases: Cases, product: str) -> Iterator[LabelAgreement]:
     """For each finding that has labels from reports: how many, and how they compare with people's."""
-    if cases.labels is None or cases.report_labels is None or cases.from_report is None:
+    if not len(cases) or cases.labels is None or cases.report_labels is None or cases.from_report is None:
         return
     labels, read, used = (
         one.reshape(len(cases), -1) for one in (cases.labels, cases.report_labels, cases.from_report)
@@ -43,9 +90,6 @@ def label_agreement(cases: Cases, product: str) -> Iterator[LabelAgreement]:
             from_people=int((~used[:, place] & (labels[:, place] >= 0)).sum()),
             **dict(zip(_CELLS, table, strict=True)),
         )
-
-
-_CELLS = ("both_negative", "report_alone", "person_alone", "both_positive")
 
 
 def pooled(parts: Iterable[LabelAgreement]) -> list[LabelAgreement]:
