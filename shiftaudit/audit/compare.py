@@ -8,6 +8,7 @@ from pydantic import Field, FiniteFloat
 
 from shiftaudit.archive.seal import require_vacant, write_report
 from shiftaudit.assumptions import Assumptions
+from shiftaudit.audit.arrivals import arrivals, label_agreement, pooled, threshold_changes
 from shiftaudit.audit.cohorts import labels_of
 from shiftaudit.audit.entries import volume
 from shiftaudit.audit.jobs import Map, in_turn
@@ -103,6 +104,7 @@ def assess(
             entries = findings(reference.cases, target.cases, options, progress, map_jobs)
     encoder_id, encoder_name = encoder_names(reference.encoder)
     stated = product.settings.without_paths().model_dump(mode="json", exclude_defaults=True)
+    scored = reference.cases.scores is not None
     return Report(
         kind="comparison",
         created=datetime.now(UTC),
@@ -111,6 +113,13 @@ def assess(
         volumes=[
             volume(target.cases.take(target.cases.scanner == s)) for s in np.unique(target.cases.scanner)
         ],
+        arrivals=[
+            arrivals(target.cases.take(target.cases.scanner == scanner), scanner, product.name)
+            for scanner in (np.unique(target.cases.scanner) if scored else ())
+        ],
+        label_agreement=pooled(
+            one for side in (reference, target) for one in label_agreement(side.cases, product.name)
+        ),
         files=[
             FileCount.model_validate({"source": role, "outcome": outcome, "reason": reason, "files": count})
             for role, loaded in (("Reference", reference), ("Target", target))
@@ -118,6 +127,7 @@ def assess(
         ],
         notices=[
             *target.cases.notices,
+            *filter(None, [threshold_changes(reference.cases, target.cases)]),
             *reference.accounting.notices,
             *target.accounting.notices,
             *_overlap(reference.cases, target.cases),

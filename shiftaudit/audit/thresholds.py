@@ -1,7 +1,6 @@
 """A product's operating thresholds and floors, checked against its scores."""
 
-import numpy as np
-
+from shiftaudit.audit.arrivals import sent_threshold
 from shiftaudit.audit.cohorts import scale_of
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.results.tables.cells import slug
@@ -19,10 +18,7 @@ def given_threshold(product: Product, cases: Cases, label: int | None) -> float 
     It is for one finding of a multi-label product, or else for the product as a whole.
     """
     given = product.threshold(_name_of(cases, label))
-    if given is not None or cases.thresholds_sent is None:
-        return given
-    sent = cases.thresholds_sent[:, -1 if label is None else label]
-    return None if np.isnan(sent).all() else float(np.nanquantile(sent, 0.5, method="lower"))
+    return sent_threshold(cases, label) if given is None else given
 
 
 def threshold_for(product: Product, cases: Cases, label: int | None) -> float:

@@ -16,7 +16,9 @@ SHIFT_FOUND = 3
 
 def show(report: "Report", folder: Path, *, as_json: bool = False, **more: Any) -> None:
     if as_json:
-        content = report.model_dump(mode="json", include={"week", "findings", "events", "notices"})
+        content = report.model_dump(
+            mode="json", include={"week", "findings", "events", "arrivals", "label_agreement", "notices"}
+        )
         print_json(content | {"report": folder} | more)
         return
     from shiftaudit.report.harm import ASSUMED_THRESHOLD
@@ -33,6 +35,8 @@ def show(report: "Report", folder: Path, *, as_json: bool = False, **more: Any) 
     rejected = [count for count in report.files if count.outcome in ("skipped", "broken")]
     for message in [*(f"{c.source}: {c.files:,} {c.outcome}. {c.reason}" for c in rejected), *report.notices]:
         notice(message)
+    if any(one.from_reports for one in report.label_agreement):
+        notice("Some labels are model-labelled, from reports: they show agreement with those, not accuracy.")
     if any(entry.threshold_assumed for entry in report.findings):
         notice(f"{ASSUMED_THRESHOLD} Give it with --threshold, or in the plan.")
     say(f"Report: {folder / 'report.html'}")

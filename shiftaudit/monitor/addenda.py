@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from shiftaudit.archive.standing import Standing
+from shiftaudit.audit.arrivals import pooled
 from shiftaudit.monitor.coverage import Pair
 from shiftaudit.monitor.reporting import Written
 from shiftaudit.monitor.scanners import Audited
@@ -20,6 +21,7 @@ def addendum(fleet: FleetWeek, weekly: Report, results: Mapping[Pair, Audited]) 
         week=weekly.week,
         threshold=weekly.threshold,
         findings=[_added(entry) for result in results.values() for entry in result.entries if entry.observed],
+        label_agreement=pooled(one for result in results.values() for one in result.agreement),
         provenance=fleet.provenance().model_copy(update={"addendum_to": weekly.id}),
     )
     state = State(sources=fleet.history.sources, marks=Marks(inputs=fleet.labels_mark))

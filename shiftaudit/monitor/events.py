@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from shiftaudit.audit.arrivals import threshold_changes, unanswered
 from shiftaudit.audit.cohorts import findings_of, new_versions, scored_images
 from shiftaudit.monitor.state import Carried
 from shiftaudit.report.model import Event, EventKind, Level
@@ -87,9 +88,9 @@ class Happenings:
                     f"Scores come from model version {_listed(self.new_versions)}, and the baseline's do not."
                 )
                 yield self._event("new_model_version", "alarm", detail)
-            share, missing = 1 - before.mean(), int((~now).sum())
-            detail = f"{missing:,} of {len(now):,} images have no score, from {share:.0%} before."
-            yield from self._if_rare("missing_scores", share_rose(missing, len(now), share), detail)
+            yield from self._if_rare("missing_scores", *unanswered(self.reference, self.latest))
+            if detail := threshold_changes(self.reference, self.latest):
+                yield self._event("new_threshold", "alarm", detail)
         elif now.any():
             detail = (
                 "The baseline has no scores from this model, so scores are not compared. "

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shiftaudit.archive.standing import ScannerStanding, Standing, Topic
+from shiftaudit.audit.arrivals import pooled
 from shiftaudit.audit.entries import volume
 from shiftaudit.audit.performance import unassessed
 from shiftaudit.audit.thresholds import DEFAULT_THRESHOLD
@@ -76,6 +77,8 @@ class _Week:
             findings=[*fleet, *sites, *scanners],
             events=events,
             volumes=list(self._volumes()),
+            arrivals=[result.arrivals for result in self.results.values() if result.arrivals.images],
+            label_agreement=pooled(one for result in self.results.values() for one in result.agreement),
             files=[
                 FileCount.model_validate(dict(zip(FileCount.model_fields, c, strict=True))) for c in counts
             ],

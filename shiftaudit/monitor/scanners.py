@@ -6,6 +6,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from shiftaudit.audit.arrivals import arrivals, label_agreement
 from shiftaudit.audit.cohorts import findings_of, to_cohorts
 from shiftaudit.audit.entries import Sides
 from shiftaudit.audit.performance import performance_of
@@ -14,7 +15,7 @@ from shiftaudit.calendar import week_name, weeks_of
 from shiftaudit.monitor.baselines import Baseline
 from shiftaudit.monitor.events import Happenings
 from shiftaudit.monitor.state import Carried
-from shiftaudit.report.model import Entry, Event, Week
+from shiftaudit.report.model import Arrivals, Entry, Event, LabelAgreement, Week
 from shiftaudit.stats.finding import Verdict
 from shiftaudit.stats.label_watch import Labels
 from shiftaudit.stats.monitor import Assessment, Monitor, Span, Track
@@ -30,6 +31,9 @@ class Audited:
     carried: Carried
     labels: dict[str, Labels]
     """By finding, where there are any."""
+    arrivals: Arrivals
+    agreement: list[LabelAgreement]
+    """Since the baseline, over the weeks whose labels count."""
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -85,7 +89,9 @@ class ScannerAudit:
         }
         tested = cache(self._tested)
         entries = [self._entry(name, one, tested, events) for name, one in assessments.items()]
-        return Audited(entries, events, carried, labels)
+        arrived = arrivals(self._happenings.latest, self.baseline.scanner.name, self.product.name)
+        agreement = list(label_agreement(self.past, self.product.name))
+        return Audited(entries, events, carried, labels, arrived, agreement)
 
     @cached_property
     def _findings(self) -> dict[str, int | None]:

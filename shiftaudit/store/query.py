@@ -11,7 +11,7 @@ from shiftaudit.store.products import products
 from shiftaudit.store.snapshot import Snapshot
 from shiftaudit.store.store import Store
 
-VIEWS = ("images", "attributes", "scores", "labels", "embeddings", "files")
+VIEWS = ("images", "attributes", "scores", "results", "labels", "report_labels", "embeddings", "files")
 
 
 def run_query(store: Store, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:

@@ -40,6 +40,15 @@ CREATE VIEW labels AS
 SELECT case_id, name, arg_max(value ->> '$', row) AS value, product_name(product) AS product
 FROM told JOIN counted USING (slot) WHERE kind = 'labels' GROUP BY ALL;
 
+CREATE VIEW report_labels AS
+SELECT case_id, name AS finding, arg_max(value::INT, row) AS value
+FROM told JOIN counted USING (slot) WHERE kind = 'reports' GROUP BY ALL;
+
+CREATE VIEW results AS
+SELECT case_id, product_name(product) AS product, coalesce(cells ->> 'status', 'scored') AS status
+FROM (SELECT slot, max(row) AS id FROM applied WHERE kind = 'scores' GROUP BY slot, product)
+    JOIN stored_rows USING (id) JOIN counted USING (slot);
+
 CREATE VIEW embeddings AS
 SELECT case_id, encoder, reader, embedding FROM counted JOIN stored_embeddings e USING (image)
 WHERE e.id IN (SELECT max(id) FROM stored_embeddings GROUP BY image, encoder, reader);
