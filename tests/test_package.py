@@ -13,7 +13,7 @@ import typer
 
 from shiftaudit import plan
 from shiftaudit.cli import app
-from shiftaudit.demo.demo import SCANNERS, demonstrate
+from shiftaudit.demo.demo import FAILING, SCANNERS, demonstrate
 from shiftaudit.models import describe_encoder
 from tests.clinic import Clinic, run
 from tests.networks import write_tiny_model
@@ -80,8 +80,11 @@ def test_the_demo_finds_what_it_planted(tmp_path):
     quick = '[encoder]\nname = "test_byobnet"\nweights = "random"\nlayer = 2\n'
     result = demonstrate(tmp_path / "demo", more_plan=quick)
     found = {e.name[-6:]: e.verdict for e in result.comparison.findings if e.scope == "scanner"}
+    assert found.pop(FAILING.model) != "prevalence"
     assert found == {scanner.model: verdict for verdict, scanner in SCANNERS.items()}
     assert len(result.weeks) == 3
+    last = {e.name[-6:]: e for e in result.weeks[-1].findings if e.scope == "scanner"}
+    assert [room for room, entry in last.items() if entry.performance.status == "worse"] == [FAILING.model]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The demonstration: four scanners, one unchanged and three that each shift in their own way."""
+"""The demonstration: one scanner is unchanged, three shift, and on the fifth the model starts to miss."""
 
 from dataclasses import dataclass
 from itertools import count
@@ -28,6 +28,9 @@ class Scanner:
     model: str
     prevalence: float
     upgraded: bool
+    usual_prevalence: float = USUAL_PREVALENCE
+    faint: bool = False
+    """Its later patients come at an earlier stage, which the model often misses. All are labelled."""
 
 
 SCANNERS = {
@@ -37,10 +40,13 @@ SCANNERS = {
     "mixed": Scanner("South", "Room 4", 0.7, upgraded=True),
 }
 """By the verdict that each should get."""
+FAILING = Scanner("South", "Room 5", 0.45, upgraded=False, usual_prevalence=0.45, faint=True)
+"""Its scores suggest fewer ill patients. Its labels show that they are being missed."""
 
 _PLAN = """\
 [model]
 path = "../model/model.toml"
+threshold = 0.5
 
 [[sources]]
 folder = "../images"
@@ -79,7 +85,8 @@ def demonstrate(folder: Path, progress: Progress = quietly, more_plan: str = "")
         raise problem
     period = monday(first), sunday(first + BASELINE_WEEKS - 1)
     set_baselines(workspace, *period, by="Safety lead", reason="The first weeks in use", progress=progress)
-    weeks = [Archive(root).read(name) for name in audit(workspace, progress=progress).written]
+    written = map(Archive(root).read, audit(workspace, progress=progress).written)
+    weeks = [report for report in written if report.kind == "weekly"]
     return Demonstration(comparison, folder / "comparison", weeks, folder / "workspace")
 
 
@@ -88,15 +95,17 @@ def _write_export(folder: Path, first_week: int, rng: np.random.Generator, progr
     weeks = range(BASELINE_WEEKS + LATER_WEEKS)
     for week in weeks:
         later = week >= BASELINE_WEEKS
-        for scanner in SCANNERS.values():
+        for scanner in (*SCANNERS.values(), FAILING):
             upgraded = later and scanner.upgraded
-            for ill in rng.random(IMAGES_A_WEEK) < (scanner.prevalence if later else USUAL_PREVALENCE):
+            for ill in rng.random(IMAGES_A_WEEK) < (
+                scanner.prevalence if later else scanner.usual_prevalence
+            ):
                 number += 1
                 name = f"{'target' if later else 'reference'}/{number:05d}.dcm"
                 day = np.datetime64(monday(first_week + week)) + rng.integers(5)
                 write_dicom(
                     folder / "images" / name,
-                    phantom(rng, opacity=ill, sharpened=upgraded),
+                    phantom(rng, opacity=ill, sharpened=upgraded, faint=later and scanner.faint),
                     PatientID=f"PHANTOM{number}",
                     PatientSex=rng.choice(["F", "M"]).item(),
                     PatientAge=f"{rng.integers(20, 90):03d}Y",
@@ -107,7 +116,7 @@ def _write_export(folder: Path, first_week: int, rng: np.random.Generator, progr
                     SoftwareVersions="2.0" if upgraded else "1.4",
                     ViewPosition="PA",
                 )
-                if not later:
+                if not later or scanner.faint:
                     labels.append(f"{name},{'opacity' if ill else 'normal'}")
         progress("Drawing phantoms", week + 1, len(weeks))
     (folder / "labels.csv").write_text("\n".join(labels) + "\n")

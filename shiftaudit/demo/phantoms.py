@@ -7,6 +7,9 @@ from safetensors.numpy import save_file
 from scipy import ndimage
 
 _SIZE, _MODEL_SIZE = 256, 32
+_OPACITY, _FAINT = (0.1, 0.4), (0.03, 0.2)
+"""The range of an opacity's brightness."""
+_SHADOWED = 0.25
 _MODEL = f"""\
 weights = "model.safetensors"
 architecture = "monai:FullyConnectedNet"
@@ -20,8 +23,14 @@ activation = "sigmoid"
 """
 
 
-def phantom(rng: np.random.Generator, *, opacity: bool, sharpened: bool = False) -> np.ndarray:
-    """A torso with lungs, ribs and a heart, in [0, 1]. `sharpened` imitates a processing update."""
+def phantom(
+    rng: np.random.Generator, *, opacity: bool, sharpened: bool = False, faint: bool = False
+) -> np.ndarray:
+    """A torso with lungs, ribs and a heart, in [0, 1].
+
+    Some opacities are slight, and some healthy lungs have a shadow, so that no model is always right.
+    `sharpened` imitates a processing update, and `faint` an earlier stage of the disease.
+    """
     axis = np.linspace(-1, 1, _SIZE, dtype=np.float32)
     x = (axis[None, :] - rng.normal(0, 0.015)) / rng.normal(1, 0.03)
     y = (axis[:, None] - rng.normal(0, 0.015)) / rng.normal(1, 0.03)
@@ -33,9 +42,9 @@ def phantom(rng: np.random.Generator, *, opacity: bool, sharpened: bool = False)
     lungs = (oval(-0.38, -0.05, 0.29, 0.62) + oval(0.38, -0.05, 0.29, 0.62)) * (1 - heart)
     ribs = np.sin(rng.normal(30, 1) * (y - 0.4 * x * x) + rng.uniform(0, 6.3))
     image = 0.7 * oval(0, 0.15, 0.88, 1.2, edge=30) - lungs * (0.45 - 0.05 * ribs)
-    if opacity:
+    if opacity or rng.random() < _SHADOWED:
         cloud = oval(rng.choice([-0.4, 0.42]), rng.uniform(-0.3, 0.2), 0.2, 0.26, edge=5)
-        image += rng.uniform(0.2, 0.4) * cloud * lungs
+        image += rng.uniform(*(_FAINT if faint or not opacity else _OPACITY)) * cloud * lungs
     image = image * rng.normal(1, 0.03) + 0.08 + 0.012 * rng.standard_normal(image.shape, np.float32)
     if sharpened:
         image += 1.5 * (image - ndimage.uniform_filter(image, 5))

@@ -74,7 +74,9 @@ def inert(text: str) -> str:
 
 
 def _mark(span: Span) -> Mark:
-    return mark_of(span.topic, parse_week(span.first.raised))
+    """That labels show a loss is news even to someone who was told of the shift behind it."""
+    mark = mark_of(span.topic, parse_week(span.first.raised))
+    return (f"{mark[0]} on labels", *mark[1:]) if span.first.ground == "labels_show_loss" else mark
 
 
 def _news(spans: Sequence[Span], told: set[Mark]) -> list[Span]:
@@ -83,7 +85,7 @@ def _news(spans: Sequence[Span], told: set[Mark]) -> list[Span]:
     for span in (span for span in spans if _mark(span) not in told):
         raised = parse_week(span.first.raised)
         first = min(parse_week(span.first.onset) if span.first.onset else raised, raised - 1)
-        same = moved & {mark_of(span.topic, week) for week in range(first, parse_week(span.open_until) + 1)}
+        same = moved & {(*_mark(span)[:-1], week) for week in range(first, parse_week(span.open_until) + 1)}
         moved -= same
         if not same:
             news.append(span)
