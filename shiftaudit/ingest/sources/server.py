@@ -154,6 +154,7 @@ def _session(server: Server, thread: int) -> requests.Session:
     session = requests.Session()
     session.trust_env = False  # A proxy that is meant for the internet must not be sent patients' data.
     session.max_redirects = 0  # Nor may the credentials go anywhere but to the stated address.
+    session.auth = _with_plain_stars
     session.verify = ssl.get_default_verify_paths().cafile or True
     if server.authorization:
         session.headers["Authorization"] = server.authorization
@@ -167,6 +168,12 @@ def _session(server: Server, thread: int) -> requests.Session:
     )
     session.mount(server.url.partition(":")[0] + "://", requests.adapters.HTTPAdapter(max_retries=retry))
     return session
+
+
+def _with_plain_stars(request: requests.PreparedRequest) -> requests.PreparedRequest:
+    """The client escapes wildcards, which Orthanc does not undo. `auth` is the only hook on a request."""
+    request.url = (request.url or "").replace("%2A", "*")
+    return request
 
 
 def _checked(records: Any) -> list[Record]:
