@@ -26,6 +26,14 @@ RULES = {
     Verdict.OUTPUTS: "The scores changed in a way that no class mix explains, and no image change was seen.",
     Verdict.UNDETERMINED: "Something changed, but these data cannot tell a new class mix from other causes.",
 }
+RULES_WITHOUT_PIXELS = RULES | {
+    Verdict.COVARIATE: "The headers changed beyond any class mix, and the scores moved no further than that "
+    "could account for.",
+    Verdict.MIXED: "The headers changed beyond any class mix, and the scores moved further than that "
+    "accounts for.",
+    Verdict.OUTPUTS: "The scores changed in a way that no class mix explains. Without pixels, the cause may "
+    "lie in the model or in the images.",
+}
 _DRAGGED = (Verdict.COVARIATE, Verdict.MIXED, Verdict.OUTPUTS)
 # In a Cauchy combination, this p-value takes a share of alpha and adds no evidence.
 _NEUTRAL = 0.5
@@ -135,7 +143,7 @@ class Judgement:
         explanation, notices = self._explained
         return Finding(
             verdict,
-            RULES[verdict],
+            (RULES if images else RULES_WITHOUT_PIXELS)[verdict],
             p_values=p,
             thresholds=thresholds,
             effect_sizes=sizes,

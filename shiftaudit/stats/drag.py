@@ -58,7 +58,7 @@ class Drag:
             processing = tuning.NUISANCE_WEIGHT * moves.T @ moves / len(moves)
             signal = probe.predict(conditions.centred, conditions.rows, processing)
             drag = np.dot(tuning.STEADY_DRAG_WEIGHTS, [self._spill(processing), self._plain_spill])
-        return Reading(self._at_equal_headers(signal), np.full(signal.shape[1], drag))
+        return self._at_equal_headers(signal, np.full(signal.shape[1], drag))
 
     @cached_property
     def _of_best(self) -> Reading:
@@ -71,7 +71,7 @@ class Drag:
                 misfit[column] += max(test.excess, 0)
                 p_values[column] = min(p_values[column], test.p_value * len(evidence.output_tests))
         drag = np.maximum(misfit * (p_values < tuning.MISFIT_LEVEL), tuning.DRAG_WEIGHT * self._plain_spill)
-        return Reading(self._at_equal_headers(evidence.signals.best), drag)
+        return self._at_equal_headers(evidence.signals.best, drag)
 
     @cached_property
     def _of_scores(self) -> Reading:
@@ -113,7 +113,9 @@ class Drag:
         basis = orthonormal(images.class_directions[:, :width] @ whitener.T)
         whitener -= basis @ (basis.T @ whitener)
         weights = np.square(whitener).sum(axis=0)
-        shift = images.displacement[:width] - self._moved_by_headers(probe.inputs)
+        shift = (
+            images.displacement[:width] - self._header_weights @ probe.inputs[self.evidence.conditions.rows]
+        )
         size = np.square(whitener @ shift).sum() - weights @ images.noise[:width]
         return max(float(size), 0) / max(float(weights.sum()), 1)
 
@@ -131,23 +133,24 @@ class Drag:
         moved = [
             columns[name][level]
             for (name, level), test in evidence.attribute_tests.items()
-            if test.p_value < tuning.ADJUSTED_LEVEL and abs(test.difference) < tuning.ADJUSTED_MOVE
+            if test.p_value < tuning.ADJUSTED_LEVEL
         ]
         design = np.array(moved, np.float32).reshape(len(moved), len(evidence.pool)).T
         return np.nan_to_num(design - np.nanmean(design, axis=0))
 
-    def _effects(self, values: NDArray) -> NDArray:
-        """Of those headers on `values`, by regression within each class."""
-        within = self.evidence.mixture.within(self._headers)
-        return np.linalg.pinv(within, rcond=1e-4) @ values[self.evidence.conditions.rows]
+    @cached_property
+    def _regression(self) -> NDArray:
+        """Takes the labelled rows of any values to those headers' effects on them, within each class."""
+        return np.linalg.pinv(self.evidence.mixture.within(self._headers), rcond=1e-4)
 
-    def _at_equal_headers(self, signal: NDArray) -> NDArray:
-        return signal - self._headers @ self._effects(signal)
-
-    def _moved_by_headers(self, values: NDArray) -> NDArray:
-        """How far the headers' change, beyond what the class mix explains, moves the mean of `values`."""
+    @cached_property
+    def _header_weights(self) -> NDArray:
+        """What each labelled row adds to a mean as the headers change, beyond what the class mix explains."""
         evidence, headers = self.evidence, self._headers
-        change = (
-            evidence.pool.difference(headers) - evidence.mixture.weights @ headers[evidence.conditions.rows]
-        )
-        return change @ self._effects(values)
+        by_classes = evidence.mixture.weights @ headers[evidence.conditions.rows]
+        return (evidence.pool.difference(headers) - by_classes) @ self._regression
+
+    def _at_equal_headers(self, signal: NDArray, drag: NDArray) -> Reading:
+        """The signal less those headers' effect. The error in that effect adds to the drag."""
+        adjusted = signal - self._headers @ (self._regression @ signal[self.evidence.conditions.rows])
+        return Reading(adjusted, drag + self._header_weights @ self._header_weights)

@@ -70,8 +70,8 @@ SCORE_DRAG_WEIGHT = 2.0
 """The same, as a multiple of the drag that a strong model's own logits show."""
 MISFIT_LEVEL = 1e-3
 """Below this p-value, the scores' own misfit bounds their drag as well."""
-ADJUSTED_LEVEL, ADJUSTED_MOVE = 0.01, 1.0
-"""A header is adjusted for below this p-value, unless it moved over this many deviations."""
+ADJUSTED_LEVEL = 0.01
+"""Below this p-value, a header is adjusted for."""
 
 # Headers
 

@@ -143,3 +143,13 @@ def test_without_pixels_a_new_case_mix_is_a_finding(rng, scores):
     assert (finding.verdict, finding.explanation.origin) == ("covariate", "population")
     assert finding.explanation.causes[0].name == "sex"
     assert any("pixels" in line for line in finding.missing)
+
+
+def test_without_pixels_scores_that_follow_the_case_mix_are_no_new_prevalence(rng):
+    def leaning(n, women):
+        cohort = draw(rng, n, women=women, features=None, separation=1)
+        female = cohort.attributes["sex"] == "F"
+        return Cohort(None, logit(cohort.scores[:, 1]) + female, cohort.labels, attributes={"sex": female})
+
+    found = [identify(leaning(1000, 0.2), leaning(400, 0.8)).verdict for _ in range(5)]
+    assert found.count("covariate") >= 4
