@@ -79,10 +79,10 @@ VIEWS = Vocabulary(
     groups=(4010, 4014),
     PA="POSTEROANTERIOR R10214 272479007",
     AP="ANTEROPOSTERIOR R10206 399348003",
-    FRONTAL="",
+    FRONTAL="FRONTALE FRONTAAL",
     LL="LEFTLATERAL LLAT R10236 399173006",
     RL="RIGHTLATERAL RLAT R10232 399198007",
-    LATERAL="L LAT LATERALE SEITLICH SEITL PROFIL PERFIL",
+    LATERAL="L LAT LATERALE LATERAAL SEITLICH SEITL PROFIL PERFIL",
     OBLIQUE="OBL",
     LLO="LEFTLATERALOBLIQUE",
     RLO="RIGHTLATERALOBLIQUE",
@@ -107,6 +107,8 @@ LATERAL_VIEWS = {"LL", "RL", "LATERAL"}
 
 _EVERYDAY_WORDS = {"L", "AT", "CV", "ISO", "FB", "LL", "RL"}
 """Views when they stand alone, but in a description more often a side, a lower limb or plain English."""
+_HINTS_OF_A_VIEW = {"LL", "RL", "FACE", "FRONT", "FRENTE", "DV", "VD", "VA", "SIDE", "DECUB", "DECUBITUS"}
+"""Too vague to name a view, but enough to cast doubt on one that is named beside them."""
 _SEVERAL_VIEWS = re.compile(
     r"\b(?:[2-9]|TWO|THREE|ZWEI|DEUX|DOS|DUE) ?(?:V|VWS?|VIEWS?|E|EB|EBENEN|INC\w*|PRO[IJY]\w*|RICHT\w*)\b"
 )
@@ -150,7 +152,11 @@ def view_in(text: str) -> str | None:
     found = words(_PARTED_VIEW.sub(lambda name: squash(name[0]), text))
     places = [at for at, word in enumerate(found) if word in VIEWS.common and word not in _EVERYDAY_WORDS]
     neighbours = {word for at in places for word in found[max(at - 1, 0) : at + 2]}
-    if neighbours & _JOINING_WORDS or _SEVERAL_VIEWS.search(" ".join(found)):
+    if (
+        neighbours & _JOINING_WORDS
+        or _HINTS_OF_A_VIEW.intersection(found)
+        or _SEVERAL_VIEWS.search(" ".join(found))
+    ):
         return None
     named = {VIEWS.common[found[at]] for at in places}
     if named & {"PA", "AP"}:

@@ -9,7 +9,7 @@ from zipfile import is_zipfile
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.sources.entries import Entry, Listing
-from shiftaudit.ingest.sources.folder import find_files
+from shiftaudit.ingest.sources.folder import list_folder
 from shiftaudit.ingest.sources.zips import list_zip
 
 if TYPE_CHECKING:  # The reader's workers import this package, and start sooner without these.
@@ -38,8 +38,7 @@ def list_files(place: str | os.PathLike[str] | DicomWeb, bookmark: Bookmark | No
             )
         status = path.stat()
         return Listing(list_zip(Entry(str(path), (status.st_size, status.st_mtime_ns), path)))
-    found, entries = find_files(path), []
-    for name, size, mtime_ns in found.files:
-        entry = Entry(name, (size, mtime_ns), name)
-        entries += list_zip(entry) if name.lower().endswith(".zip") else [entry]
+    found, entries = list_folder(path), []
+    for entry in found.entries:
+        entries += list_zip(entry) if entry.id.lower().endswith(".zip") else [entry]
     return Listing(entries, found.unreadable)

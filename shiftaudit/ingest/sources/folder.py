@@ -3,25 +3,12 @@
 import os
 import stat
 from collections import deque
-from typing import NamedTuple
 
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.ingest.sources.entries import Entry, Listing
 
 
-class FoundFile(NamedTuple):
-    """`path` is text because making 100,000 Path objects takes longer than listing them."""
-
-    path: str
-    size: int
-    mtime_ns: int
-
-
-class Listing(NamedTuple):
-    files: list[FoundFile]
-    unreadable: int
-
-
-def find_files(folder: str | os.PathLike[str]) -> Listing:
+def list_folder(folder: str | os.PathLike[str]) -> Listing:
     """List regular files at any depth, sorted by path, and count what could not be looked at.
 
     Links are followed, and each folder is visited once, under its real name if it has one here.
@@ -49,7 +36,8 @@ def find_files(folder: str | os.PathLike[str]) -> Listing:
                 unreadable += 1
                 continue
             if stat.S_ISREG(status.st_mode):
-                files.append(FoundFile(entry.path, status.st_size, status.st_mtime_ns))
+                # As text, since making 100,000 Path objects takes longer than listing them.
+                files.append(Entry(entry.path, (status.st_size, status.st_mtime_ns), entry.path))
             elif stat.S_ISDIR(status.st_mode):
                 (pending.appendleft if entry.is_symlink() else pending.append)(entry.path)
     return Listing(sorted(files), unreadable)

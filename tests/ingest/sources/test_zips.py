@@ -1,4 +1,5 @@
 import os
+import shutil
 from datetime import UTC
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -9,6 +10,8 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import Rejection, read_file, read_files, reasons
 from shiftaudit.imaging.writing import write_dicom
 from shiftaudit.ingest.sources import list_files
+from tests.clinic import run
+from tests.exports import import_text, new_workspace, stored, write_export
 
 
 @pytest.fixture
@@ -83,3 +86,14 @@ def test_a_locked_damaged_or_huge_member_costs_one_file(tmp_path, images, offset
     bad, good = (read(entry.file) for entry in list_files(path).entries)
     assert bad == rejection
     assert good.digest == read(images[1]).digest
+
+
+def test_a_zip_file_is_ingested_labelled_by_file_name_and_searched(tmp_path):
+    workspace = new_workspace(tmp_path / "workspace")
+    packed = shutil.make_archive(tmp_path / "export", "zip", write_export(tmp_path / "loose", [1, 2]))
+    first, second = (run("ingest", packed, "-w", workspace.root, "--json") for _ in range(2))
+    assert (first["ingested"], second["already_seen"]) == (2, 2)
+    import_text(workspace, "labels", "file,label\n1.dcm,1\n2.dcm,0\n")
+    cases = stored(workspace)
+    assert cases.labels.tolist() == [1, 0]
+    assert "1.2.3.2" in run("locate", cases.case[1], packed, "-w", workspace.root)

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.ingest.sources.folder import find_files
+from shiftaudit.ingest.sources import Listing, list_files
 
 
 def test_files_are_listed_once_in_order_despite_loops_and_fifos(tmp_path):
@@ -18,22 +18,23 @@ def test_files_are_listed_once_in_order_despite_loops_and_fifos(tmp_path):
     (root / "dangling").symlink_to(tmp_path / "gone")
     os.mkfifo(root / "fifo")
 
-    files, unreadable = find_files(root)
+    listing = list_files(root)
+    files = listing.entries
 
-    assert [os.path.relpath(file.path, root) for file in files] == ["b/1", "b/deep/2", "c", "linked/3"]
-    assert (files[2].size, files[2].mtime_ns) == (4, (root / "c").stat().st_mtime_ns)
-    assert unreadable == 1
+    assert [os.path.relpath(file.id, root) for file in files] == ["b/1", "b/deep/2", "c", "linked/3"]
+    assert files[2].version == (4, (root / "c").stat().st_mtime_ns)
+    assert listing.unreadable == 1
 
 
 @pytest.mark.skipif(os.geteuid() == 0, reason="root may read every folder")
 def test_an_unreadable_folder_is_counted(tmp_path):
     (tmp_path / "locked").mkdir(mode=0)
-    listing = find_files(tmp_path)
+    listing = list_files(tmp_path)
     (tmp_path / "locked").chmod(0o700)
-    assert listing == ([], 1)
+    assert listing == Listing([], 1)
 
 
 def test_a_missing_folder_is_an_error_that_keeps_its_name_private(tmp_path):
     with pytest.raises(ShiftAuditError, match="check its path") as raised:
-        find_files(tmp_path / "MARKER")
+        list_files(tmp_path / "MARKER")
     assert "MARKER" not in str(raised.value)
