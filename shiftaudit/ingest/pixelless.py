@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,9 +16,11 @@ from shiftaudit.imaging.files import File
 from shiftaudit.imaging.results import View
 from shiftaudit.ingest.sources import Entry, Listing
 from shiftaudit.plan import Plan, Tables
-from shiftaudit.results.tables import Kind, NotATable, read_table
-from shiftaudit.results.tables.columns import KEYS, find_sheet
+from shiftaudit.results.tables import Kind, NotATable
+from shiftaudit.results.tables.attributes import AttributeRows
+from shiftaudit.results.tables.columns import KEYS, NoSuchColumns, Sheet, find_sheet, value_columns
 from shiftaudit.results.tables.grids import SUFFIXES, grids, load
+from shiftaudit.results.tables.table import from_sheet
 from shiftaudit.store.hashing import Key
 
 NO_PIXELS = "no pixels"
@@ -47,21 +50,30 @@ def own_tables(place: object, columns: Mapping[str, str]) -> Tables:
     """A table that stands for images also gives their attributes, scores and labels, where it has them."""
     if not isinstance(place, Path) or not is_table(place):
         return Tables()
-    content, kinds = load(place), {}
-    for kind in Kind:
-        with suppress(ShiftAuditError):
-            find_sheet(grids(content), kind, columns)
-            kinds[kind.value] = (place,)
-    return Tables(**{kind: places for kind, places in kinds.items() if kind in Tables.model_fields})
+    return Tables(**{kind.value: (place,) for kind in _sheets(load(place), tuple(columns.items()))})
+
+
+@lru_cache(maxsize=1)
+def _sheets(content: bytes, columns: tuple[tuple[str, str], ...]) -> dict[Kind, Sheet]:
+    """Of each kind that the table has columns for. Listing and importing ask in turn."""
+    sheets = {}
+    for kind in (Kind.ATTRIBUTES, Kind.SCORES, Kind.LABELS):
+        with suppress(NoSuchColumns, NotATable):
+            sheet = find_sheet(grids(content), kind, dict(columns))
+            if kind != Kind.ATTRIBUTES or len(AttributeRows(sheet).withheld) < len(
+                value_columns(sheet.columns, kind)
+            ):
+                sheets[kind] = sheet
+    return sheets
 
 
 def list_rows(table: Path, columns: Mapping[str, str], assume: Assumptions) -> Listing:
     """An entry for each key of a table, under a path that ends in the key."""
-    content, rows, listed = load(table), dict[str, Row](), own_tables(table, columns)
-    for kind in (Kind.ATTRIBUTES, Kind.SCORES, Kind.LABELS):
-        with suppress(NotATable):
-            if getattr(listed, kind):
-                read = read_table(content, kind, columns, assume)
+    rows: dict[str, Row] = {}
+    for kind, sheet in _sheets(load(table), tuple(columns.items())).items():
+        if len(rows) < len(sheet.lines):  # A row may have a score and nothing else.
+            with suppress(NotATable):
+                read = from_sheet(sheet, kind, assume)
                 for key, cells in zip(read.keys, read.cells, strict=True):
                     rows[key] = rows.get(key) or Row(_header(read.key_column, key, cells))
     if not rows:

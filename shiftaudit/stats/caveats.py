@@ -47,7 +47,8 @@ def against_recalibration(own: FindingEvidence, verdict: Verdict) -> str:
         return f"A class has fewer than {tuning.RELIABLE_CLASS_PATIENTS} labelled patients."
     if _moved_diseases(own):
         return "The mix of diseases within a class changed, so its scores changed too."
-    if shared.images.tests["coarse"].upper > _largest(own.families["prevalence"].values()) ** 2 / 2:
+    change = _largest(own.families.get("prevalence", {}).values())
+    if shared.images.tests["coarse"].upper > (tuning.RELIABLE_IMAGE_SHIFT * change) ** 2:
         return "With this much data, an image shift nearly as large as the change could have been missed."
     return ""
 

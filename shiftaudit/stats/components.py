@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from shiftaudit.stats import tuning
 from shiftaudit.stats.tuning import MAX_COMPONENTS as MAX_COMPONENTS
 
+_OVERSAMPLING = 64
+
 
 @dataclass(frozen=True)
 class Components:
@@ -30,7 +32,7 @@ class Components:
         centred /= scale
         subspace = None
         if centred.shape[1] > 2 * MAX_COMPONENTS:
-            subspace = _leading_subspace(centred, limit + 64)
+            subspace = _leading_subspace(centred, limit + _OVERSAMPLING)
             centred = centred @ subspace
         variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
         # Below this, a float32 eigenvalue is rounding error.
@@ -43,7 +45,7 @@ class Components:
 
     def ridge(self, rank: int) -> float:
         """The variance at this rank, or at the same relative rank where there are few components."""
-        return float(self.variances[min(rank, 3 * len(self) // 8)])
+        return float(self.variances[min(rank, int(tuning.DEEPEST_RANK * len(self)))])
 
     def damping(self, rank: int) -> NDArray:
         """Scales that leave the leading `rank` components near one, and fade the later ones."""
@@ -70,9 +72,11 @@ class Components:
         points = self.values[:, : tuning.LEADING_WIDTH] * np.sqrt(variances / variances.sum())
         lengths = np.square(points).sum(axis=1)
         # Chosen by rank and not by row, so that the order of the images does not matter.
-        chosen = np.argsort(lengths)[np.linspace(0, 0.9 * len(points), tuning.LANDMARKS).astype(int)]
+        chosen = np.argsort(lengths)[
+            np.linspace(0, tuning.LANDMARK_QUANTILE * len(points), tuning.LANDMARKS).astype(int)
+        ]
         kernel = np.exp(2 * points @ points[chosen].T - lengths[:, None] - lengths[chosen])
-        components = Components.fit(kernel, limit=len(points) // 6)
+        components = Components.fit(kernel, limit=len(points) // tuning.IMAGES_A_SHAPE)
         return components.values * components.damping(tuning.SHAPE_RANK)
 
 

@@ -12,10 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, sparse, special
 
+from shiftaudit.stats.tuning import FREQUENT_PATIENT
+
 SMALLEST_P = 1e-300
 # Uncapped, a p-value near 1 would cancel real evidence from the others.
 _LARGEST_P = 0.98
 _CONSTANT = 1e-6
+_Z_95 = 1.645
+_LEAST_VARIANCE_KEPT = 0.05
+"""Of a normal vector's, where a few patients make up nearly all of the sampling error."""
+_DETECTABLE_DEVIATIONS, _DETECTABLE_WEIGHTS = 3.0, 3.6
+"""Near the 80% power of a non-central chi-square at the 5% level, with one degree of freedom or many."""
 
 
 @dataclass(frozen=True)
@@ -50,14 +57,14 @@ def length_test(
     if noise < 1e-12:
         return LengthTest(0.0, 0.0, 0.0, 0.0, 1.0)
     excess = float(displacement @ displacement) - noise
-    weights *= np.sqrt(max(1 - own_terms / (weights @ weights), 0.05))
+    weights *= np.sqrt(max(1 - own_terms / (weights @ weights), _LEAST_VARIANCE_KEPT))
     weights[-1] += wobble
     variance, typical = 2 * weights @ weights, weights @ weights / weights.sum()
     return LengthTest(
         excess,
         noise,
-        upper=float(max(excess + 1.645 * np.sqrt(variance + 4 * typical * max(excess, 0)), 0)),
-        detectable=float(3 * np.sqrt(variance) + 3.6 * typical),
+        upper=float(max(excess + _Z_95 * np.sqrt(variance + 4 * typical * max(excess, 0)), 0)),
+        detectable=float(_DETECTABLE_DEVIATIONS * np.sqrt(variance) + _DETECTABLE_WEIGHTS * typical),
         p_value=weighted_chi2_sf(excess - wobble + weights.sum(), weights),
     )
 
@@ -160,7 +167,7 @@ def _patient_moments(
         scale = np.sqrt(sizes * (1 + (sizes - 1) * correlation))
         # A patient who is imaged far more than most is often unlike them too, so their own spread counts.
         usual = counts.sum(axis=0) / np.maximum(singles.sum(axis=0) + (sizes > 0).sum(axis=0), 1)
-        scale = np.maximum(scale, np.abs(add @ values) * (sizes > 2 * usual))
+        scale = np.maximum(scale, np.abs(add @ values) * (sizes > FREQUENT_PATIENT * usual))
         scale *= steps[side[first]]
         squares, cubes = squares + (scale * scale).sum(axis=0), cubes + (scale * scale * scale).sum(axis=0)
     return np.maximum(squares, 1e-12), cubes

@@ -1,7 +1,7 @@
 """The default method's tuned numbers. docs/method.md gives the equations that they enter.
 
-Those marked "simulation" were set on half of the chest patients; `python -m benchmarks.ablations` shows
-what each rule is worth on the other half.
+Those marked "simulation" were set on chest radiographs. `python -m benchmarks.ablations` shows what each
+rule is worth.
 """
 
 # Sharing alpha (simulation)
@@ -39,6 +39,8 @@ MOVED_LEVEL = 0.1
 """Over the number of conditions, the level at which one is taken to have moved."""
 MOST_MOVED = 8
 """Conditions that may move at once. Each takes one direction away from the image question."""
+RELIABLE_IMAGE_SHIFT = 0.7
+"""The largest image shift that may have been missed, as a part of the class signal's change."""
 OVERSHOOT_LEVEL, OVERSHOOT_TESTS = 1e-3, 10
 """A target beyond every possible mix counts below this level, and as one of this many tests."""
 RESOLVED_POINTS, RESOLVED_PROPORTION = 0.1, 0.5
@@ -53,8 +55,13 @@ COARSE_WIDTH = 24
 LEADING_WIDTH = 32
 """The components in which subgroups and shape are sought."""
 SUBGROUPS, SUBGROUP_STARTS, SUBGROUP_STEPS, SUBGROUP_SAMPLE = 4, 16, 30, 4000
-LANDMARKS, SHAPE_RANK = 48, 16
+"""Of projection pursuit: the directions kept and tried, its steps, and the images that it looks at."""
+LANDMARKS, LANDMARK_QUANTILE, SHAPE_RANK, IMAGES_A_SHAPE = 48, 0.9, 16, 6
+"""The shape view compares each image with landmarks, none of which is an outlier."""
+DEEPEST_RANK = 3 / 8
+"""Where there are few components, no rank named here lies deeper among them than this."""
 PROBE_WIDTH, PROBE_RANK, FOLDS = 128, 32, 10
+"""The probe's components, the one whose variance is its ridge, and its folds of patients."""
 PROBE_LABELS = 3000
 """With more labels than this, the probe's ridge shrinks in proportion."""
 
@@ -98,5 +105,7 @@ SUBSTANTIAL_SHARE, SLIGHT_SHARE = 0.2, 0.02
 MISSING_CHANGE = 0.25
 """A header's share of missing values must move this far to be mentioned."""
 TYPICAL_CASES, MAP_WIDTH = 5, 64
+FREQUENT_PATIENT = 2
+"""A patient with this many times the usual number of images is allowed their own spread."""
 KEPT_IMAGES, KEPT_QUANTILE = 4, 0.9
 """A patient gives this many images, or as many as this share of patients have at most."""

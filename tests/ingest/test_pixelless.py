@@ -91,3 +91,15 @@ def test_a_table_with_no_key_is_refused_with_the_remedy(clinic, tmp_path):
     (tmp_path / "a.csv").write_text("exam,score\n1,0.5\n2,0.4")
     with pytest.raises(ShiftAuditError, match="--column"):
         clinic.run("ingest", tmp_path / "a.csv")
+
+
+def test_a_table_may_have_only_scores_and_columns_that_are_not_kept(clinic, tmp_path):
+    (tmp_path / "a.csv").write_text("file,score,comment\na.png,0.5,fine\nb.png,0.4,rotated")
+    counts = clinic.run("ingest", tmp_path / "a.csv", "--json")
+    assert (counts["ingested"], len(counts["tables"])) == (2, 1)
+
+
+def test_a_fault_in_its_scores_is_not_taken_for_their_absence(clinic, tmp_path):
+    (tmp_path / "a.csv").write_text("file,sex,score,score\na.png,F,0.5,0.1\nb.png,M,0.4,0.2")
+    with pytest.raises(ShiftAuditError, match="score"):
+        clinic.run("ingest", tmp_path / "a.csv")

@@ -32,6 +32,10 @@ class NotATable(ShiftAuditError):
     """The file is a note, or has nothing below its header. In a folder of tables it is passed over."""
 
 
+class NoSuchColumns(ShiftAuditError):
+    """The file is a table, but has no key or no column of the kind that was asked for."""
+
+
 KEYS = ("sop_instance_uid", "file", "study_instance_uid", "accession_number")
 """Most exact first."""
 
@@ -161,7 +165,7 @@ def _no_header(tops: list[list[list[str]]], kind: Kind) -> ShiftAuditError:
     word = kind.removesuffix("s")
     wanted = "another column" if kind == Kind.ATTRIBUTES else f"`{word}` or `{word}_<class>`"
     widest = max(([cell for cell in row if cell] for top in tops for row in top), key=len, default=[])
-    return (ShiftAuditError if any(map(_is_tabular, tops)) else NotATable)(
+    return (NoSuchColumns if any(map(_is_tabular, tops)) else NotATable)(
         f"The {kind} table needs a header row with a key ({', '.join(KEYS)}) and {wanted}; "
         'rename the columns, or map them with --column "Your name=ours".',
         f"columns found: {', '.join(widest)[:300] or 'none'}",
