@@ -168,7 +168,7 @@ class Sides:
                 kind="realignment", threshold=new, raw_threshold=new, **self._cost(new, sample)
             )
         try:
-            correction = Correction.from_finding(finding)
+            correction = Correction.from_finding(finding, standing.class_mix)
         except ShiftAuditError as refusal:
             return model.Correction(refusal=str(refusal))
         if len(correction.weights) != 2:

@@ -118,11 +118,10 @@ class Alignment:
             for i, name in enumerate(("sensitivity", "specificity", "PPV"))
         )
 
-    @property
-    def moved(self) -> bool:
-        """Whether the share that is flagged changed by more than chance."""
-        before, now = self.flag_rates(self.threshold)
-        return bool(abs(now - before) > _MOVED * self._error(before))
+    def departs(self, threshold: float, errors: float = _MOVED) -> bool:
+        """Whether this flags more or less of the target than chance allows, beside the baseline's share."""
+        before, now = self.flag_rates(threshold)
+        return bool(abs(now - before) > errors * self._error(before))
 
     @property
     def worst_loss(self) -> float:

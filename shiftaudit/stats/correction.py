@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats.calibration import Calibration
 from shiftaudit.stats.cohort import Cohort
-from shiftaudit.stats.finding import Finding, Verdict
+from shiftaudit.stats.finding import Finding, Prevalence, Verdict
 
 _SEEN_BELOW = 0.05
 _REFUSALS = {
@@ -29,8 +29,11 @@ class Correction:
     weights: NDArray
 
     @classmethod
-    def from_finding(cls, finding: Finding) -> Self:
-        """Raise ValueError where the finding makes a correction unsafe. With no shift, only calibrate."""
+    def from_finding(cls, finding: Finding, class_mix: ArrayLike | None = None) -> Self:
+        """Raise ValueError where the finding makes a correction unsafe. With no shift, only calibrate.
+
+        `class_mix` takes the place of the finding's own estimate.
+        """
         prevalence = finding.prevalence
         if finding.verdict in _REFUSALS:
             raise ShiftAuditError(
@@ -47,8 +50,7 @@ class Correction:
                 "Recalibration is unsafe. The scores suggest a new class mix, but the embeddings alone do "
                 "not show it, so the model may instead be making more errors. Have some cases read."
             )
-        # An estimate of zero would silence a class for good, so it is raised into its own interval.
-        estimate = np.maximum(prevalence.estimate, prevalence.high / 4)
+        estimate = shares_to_correct_to(prevalence) if class_mix is None else np.asarray(class_mix)
         return cls(finding.calibration, estimate / estimate.sum() / prevalence.reference)
 
     def __call__(self, scores: ArrayLike) -> NDArray:
@@ -96,6 +98,11 @@ class Correction:
             "bias": self.calibration.bias.tolist(),
             "weights": self.weights.tolist(),
         }
+
+
+def shares_to_correct_to(prevalence: Prevalence) -> NDArray:
+    """An estimate of zero would silence a class for good, so it is raised into its own interval."""
+    return np.maximum(prevalence.estimate, prevalence.high / 4)
 
 
 def _seen_in_images(finding: Finding) -> bool:

@@ -1,9 +1,10 @@
 """Harm sets the level: when an episode of shift is an alarm, and when it is only watched."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from shiftaudit.stats.advice import Offer
 from shiftaudit.stats.finding import Verdict
 from shiftaudit.stats.harm import Harm
 from shiftaudit.stats.likeness import Change
@@ -26,6 +27,7 @@ class HarmMemory:
     """The running log likelihood ratio that other patients, and not more errors, moved the flags."""
     settled_at: Share | None = None
     """The flag rate at which labels showed the shift to do no harm."""
+    offered: Offer = field(default_factory=Offer)
 
 
 def escalate(

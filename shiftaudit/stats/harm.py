@@ -1,23 +1,23 @@
 """From a finding and the labels so far to a product's status, and to whether a shift does harm."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from shiftaudit.errors import ShiftAuditError
+from shiftaudit.stats.advice import Offer, with_class_mix, with_realignment
 from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.finding import Finding, Verdict
 from shiftaudit.stats.impact import Forecast, Forecaster
 from shiftaudit.stats.label_watch import LabelOutcome, LabelWatch, reads_of
 from shiftaudit.stats.likeness import Change, ImageChange
-from shiftaudit.stats.measured import DOUBT, prevalence_of
+from shiftaudit.stats.measured import prevalence_of
 from shiftaudit.stats.performance import Metric
 from shiftaudit.stats.rates import Pools
 from shiftaudit.stats.readings import FlagChange, MixChange, OperatingPoint
-from shiftaudit.stats.realignment import NEW_VERSION, Realignment
+from shiftaudit.stats.realignment import NEW_VERSION
 from shiftaudit.stats.review import cases_to_read
 from shiftaudit.stats.shares import NoResult, Share
 from shiftaudit.stats.standards import METRICS, Goal
@@ -56,6 +56,7 @@ class Harm:
     """In an earlier week of the same episode."""
     was_settled_at: Share | None = None
     """The flag rate at which labels showed the same episode to do no harm."""
+    offered: Offer = field(default_factory=Offer)
     most_without_result: float = 1.0
     """The share of images without a result that is too many even if the baseline had as many."""
     findings: int = 1
@@ -105,7 +106,17 @@ class Harm:
             standing = replace(standing, cases_to_read=self._cases_to_read())
         if self._point and (flags := self._flags_to_explain()):
             standing = replace(standing, readings=self._point.readings(*flags))
-        return self._with_realignment(standing)
+        if forecast and self.change is Change.PROCESSING and not self._flags_when_labelled:
+            return with_realignment(
+                standing,
+                self._forecaster,
+                forecast.impact,
+                self.goal.tolerance,
+                self.offered,
+                new_version=self.new_version,
+            )
+        found = self._vetoed.prevalence
+        return with_class_mix(standing, found, self.offered) if found and found.reliable else standing
 
     @property
     def settled_at(self) -> Share | None:
@@ -273,14 +284,12 @@ class Harm:
             Share.flagged(self.target, self.goal.threshold),
             min(mixes, key=lambda m: m.error, default=None),
         )
-        return FlagChange.between(self._flags_before, now, self._forecast.flag_change, self._point, mix)
+        change = FlagChange.between(self._flags_before, now, self._forecast.flag_change, self._point, mix)
+        return replace(change, in_scores=self._vetoed.verdict in (Verdict.PREVALENCE, Verdict.MIXED))
 
     @property
     def _flags_moved(self) -> bool:
-        change = self._flag_change
-        return bool(
-            change and change.z > _FLAG_DOUBT and change.point.loss(change.value) > self.goal.tolerance
-        )
+        return bool(self._flag_change and self._flag_change.matters(self.goal.tolerance))
 
     @cached_property
     def _drift(self) -> Share | None:
@@ -337,18 +346,3 @@ class Harm:
         )
         read = int(self.target.labelled.sum()) if measured and measured.complete else 0
         return 10 * -(-max(needed - read, needed // 4) // 10)
-
-    def _with_realignment(self, standing: Standing) -> Standing:
-        if self.change is not Change.PROCESSING or self._forecast is None or self._flags_when_labelled:
-            return standing
-        if self.new_version:
-            return replace(standing, realignment_refusal=f"A new threshold is unsafe: {NEW_VERSION}.")
-        measured, impact = self.labels.measured, self._forecast.impact
-        ranks_worse = measured and any(m.name == "AUC" and (m.p_value or 1) < DOUBT for m in measured.metrics)
-        if measured and (ranks_worse or contradicts(measured, impact)):
-            refusal = "A new threshold is unsafe: the labels show a loss that no threshold would undo."
-            return replace(standing, realignment_refusal=refusal)
-        try:
-            return replace(standing, realignment=Realignment.of(self._forecaster, self.goal.tolerance))
-        except ShiftAuditError as refusal:
-            return replace(standing, realignment_refusal=str(refusal))

@@ -42,7 +42,7 @@ class Impact:
     weighting: Weighting
     metrics: tuple[Metric, ...] = ()
     overlap: float | None = None
-    """The share of the target's images that have their like in the reference. None without embeddings."""
+    """The share of the target's images that have their like in the reference. None where nothing shows it."""
     effective_size: float | None = None
     """How many equally weighted patients the weighted reference is worth."""
     refusal: str = ""
@@ -114,7 +114,8 @@ class Forecaster:
             metrics = self.alignment.metrics()
             losses = [((m.reference or 0) - m.estimate, (m.high - m.low) / 4) for m in metrics[:2]]
             return Forecast(
-                replace(impact, weighting="alignment", metrics=metrics), tuple(losses) * self.alignment.moved
+                replace(impact, weighting="alignment", metrics=metrics),
+                tuple(losses) * self.alignment.departs(self.threshold),
             )
         if self.finding.verdict in (Verdict.COVARIATE, Verdict.MIXED) or (likeness and likeness.differs):
             impact = replace(impact, weighting="importance")
@@ -161,7 +162,9 @@ class Forecaster:
         if self.finding.prevalence is None:
             return "Neither scores nor embeddings tell the classes apart, so the class mix is not known."
         if impact.weighting == "importance" and impact.overlap is None:
-            return "The images changed, and there are no embeddings by which to weight the reference."
+            return (
+                "The reference's images differ, and there are no embeddings or headers by which to weight it."
+            )
         return ""
 
     def _refused(self, impact: Impact, reason: str) -> Forecast:

@@ -91,7 +91,7 @@ class ImageChange:
     def likeness(
         self, labelled: Cohort, weights: NDArray | None = None, *, borrowed: bool
     ) -> "Likeness | None":
-        """Blind to the classes of `labelled`, and None without embeddings.
+        """Blind to the classes of `labelled`, and None without embeddings or a header that changed.
 
         `labelled` holds the baseline's images unless it is `borrowed`. `weights` are for the baseline.
         """
@@ -109,8 +109,6 @@ class ImageChange:
         """The embeddings' components, and the headers that changed."""
         pool = Pool.of(self.baseline, self.target, labelled)
         components = self._components if labelled is None else _components_of(pool)
-        if components is None:
-            return None
         changed = {cause.name for cause in self.explanation.causes}
         headers = [
             _HEADER_SCALE * standardised(np.nan_to_num(column - np.nanmean(column)))
@@ -119,6 +117,8 @@ class ImageChange:
             for column in attribute.familiar(pool).values()
             if not np.isnan(column).all()
         ]
+        if components is None:
+            return (pool, np.column_stack(headers).astype(np.float32)) if headers else None
         damped = components.values * components.damping(_DAMPED_FROM)
         return pool, np.column_stack([damped, components.subgroups, *headers]).astype(np.float32)
 
@@ -149,7 +149,7 @@ class Likeness:
 
     @classmethod
     def of(cls, pool: Pool, inputs: NDArray, labelled: Cohort, weights: NDArray | None) -> Self:
-        borrowed = len(pool.cohorts) == 3
+        borrowed, embedded = len(pool.cohorts) == 3, all(c.features is not None for c in pool.cohorts)
         taught = slice(pool.target.stop, None) if borrowed else pool.reference
         weights = np.ones(pool.reference.stop) if weights is None else weights
         classes = np.array([]) if labelled.labels is None else np.unique(labelled.labels[labelled.labelled])
@@ -163,8 +163,10 @@ class Likeness:
             means = others @ inputs / (others.sum(axis=1, keepdims=True) + 1e-30)
             direction = means[1] - means[0]
             between_classes = np.linalg.qr((means[3:] - means[2:3]).T)[0]
-            direction -= between_classes @ (direction @ between_classes)
+            if embedded:  # Headers alone are too few to spare a direction, and are no picture of the disease.
+                direction -= between_classes @ (direction @ between_classes)
             places[folds == fold] = inputs[folds == fold] @ direction / (np.linalg.norm(direction) + 1e-30)
+        places += 1e-6 * np.random.default_rng(0).random(len(places))  # Bands of place need ties broken.
         shares = weights / weights.sum()
         return cls(
             places[pool.reference], places[pool.target], places[taught], shares, pool.cohorts[1].patients

@@ -173,6 +173,7 @@ class Monitor:
                 new_version=track.version_since is not None,
                 processing_changed=known.processing_since is not None,
                 was_settled_at=None if shift.level == "alarm" else known.settled_at,
+                offered=known.offered,
                 findings=len(self.goals),
             )
             steps[name] = track, shift, harm
@@ -182,14 +183,13 @@ class Monitor:
     def _assess(
         self, track: Track, shift: Outcome, harm: Harm, detector: Detector, estimated: bool, reads: ByClass
     ) -> Assessment:
-        standing, labels, known = (
-            harm.standing,
-            harm.labels,
-            None if track.shift.onset is None else track.harm,
-        )
+        standing, labels = harm.standing, harm.labels
+        known = None if track.shift.onset is None else track.harm
         shift_level, memory = escalate(known, shift, harm, detector, others_estimated=estimated)
         if shift_level == "alarm" and track.labels.onset is not None and not harm.found.explanation.origin:
             shift_level = "ongoing"  # The scores have only caught up with what the labels showed.
+        if shift.memory.onset is not None:
+            memory = replace(memory, offered=memory.offered.updated(standing))
         failed_level, failed_since = self._no_result_level(track, harm)
         levels: list[Level] = [shift_level, labels.level, failed_level]
         if standing.status is Status.AT_RISK or harm.new_version:

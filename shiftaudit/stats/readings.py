@@ -67,6 +67,8 @@ class FlagChange:
     error: float
     point: OperatingPoint
     mix: MixChange | None
+    in_scores: bool = False
+    """Whether the shift was found in the scores themselves, so that chance is already ruled out."""
 
     @classmethod
     def between(
@@ -84,6 +86,10 @@ class FlagChange:
     def z(self) -> float:
         return abs(self.value) / self.error
 
+    def matters(self, tolerance: float) -> bool:
+        """Whether it is beyond chance, and would be a loss beyond the tolerance if it came from errors."""
+        return (self.in_scores or self.z > _Z) and self.point.loss(self.value) > tolerance
+
     @property
     def is_class_mix(self) -> bool:
         """Whether the class mix is seen to have moved the same way, and far enough."""
@@ -96,7 +102,7 @@ class FlagChange:
     def support(self) -> float:
         """The log likelihood ratio of `all of it is class mix` to `all or part of it is errors`."""
         if self.mix is None:
-            return -np.inf
+            return -np.inf if self.in_scores else min(_DISAGREES**2 - self.z**2, 0) / 2
         if self._shortfall > _DISAGREES:
             return -(self._shortfall**2) / 2
         spread = np.hypot(self.mix.error, self.error / self.point.lift)

@@ -15,6 +15,7 @@ from shiftaudit.stats.standards import TOLERANCE
 
 NEW_VERSION = "the model's version changed, and a new version needs its own validation"
 _MOST_UNCHANGED = 0.3
+_ERRORS_TO_CHANGE = 2.6
 _REFUSALS = {
     Verdict.PREVALENCE: "the class mix moved, so that more or fewer images should be flagged",
     Verdict.MIXED: "the class mix moved too, so that the old share of flags is no longer the right one",
@@ -33,13 +34,18 @@ class Realignment:
     flagged_after: float
 
     @classmethod
-    def of(cls, forecaster: Forecaster, tolerance: float = TOLERANCE) -> Self:
-        """Raises ShiftAuditError, with the reason, where a new threshold could do harm."""
+    def of(cls, forecaster: Forecaster, tolerance: float = TOLERANCE, earlier: float | None = None) -> Self:
+        """Raises ShiftAuditError, with the reason, where a new threshold could do harm.
+
+        An `earlier` threshold is kept while it still flags about the right share.
+        """
         if reason := _refusal(forecaster, tolerance):
             raise ShiftAuditError(f"A new threshold is unsafe: {reason}.")
         alignment = forecaster.alignment
         assert alignment is not None
         old, new = alignment.threshold, alignment.new_threshold
+        if earlier is not None and not alignment.departs(earlier, _ERRORS_TO_CHANGE):
+            new = earlier
         return cls(new, alignment.flag_rates(old)[1], alignment.flag_rates(new)[1])
 
 
@@ -97,7 +103,7 @@ def _refusal(forecaster: Forecaster, tolerance: float) -> str:
         return "only some of the images changed, and no one threshold suits both them and the rest"
     if not alignment.may_be_unmixed:
         return "the embeddings, or the shape of the scores, suggest that the class mix moved too"
-    if not alignment.moved:
+    if not alignment.departs(alignment.threshold):
         return "the share of flagged images has not measurably moved, so there is nothing to undo"
     if alignment.worst_loss > 2 * tolerance:
         return (

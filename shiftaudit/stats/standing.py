@@ -138,6 +138,8 @@ class Standing:
     """How many more labels would settle an `unknown` or an `at_risk`."""
     realignment: Realignment | None = None
     realignment_refusal: str = ""
+    class_mix: tuple[float, ...] | None = None
+    """What to recalibrate to, where that is safe."""
 
     @property
     def status(self) -> Status:

@@ -177,3 +177,24 @@ def test_labels_on_the_old_version_say_nothing_of_the_new(rng):
 
     weeks = watch([week("3.1") for _ in range(3)], [week("3.1"), week("4.0", labels=None)])
     assert statuses(weeks) == ["holding", "unknown"]
+
+
+def test_without_pixels_a_case_mix_is_judged_by_its_headers(rng):
+    def week(women, bias):
+        cohort = draw(rng, 400, women=women, features=None)
+        risk = expit(logit(cohort.scores[:, 1]) - bias * (cohort.attributes["sex"] == "F"))
+        return cohort.replace(scores=np.column_stack([1 - risk, risk]))
+
+    for bias, expected in ((0, ("watch", False)), (2, ("alarm", True))):
+        [result] = watch([week(0.3, bias) for _ in range(4)], unlabelled([week(0.9, bias)]), scanners=20)
+        assert (result.level, result.performance.status == "at_risk") == expected
+
+
+def test_what_is_offered_stays_the_same_from_week_to_week(rng):
+    baseline = [draw(rng, 800) for _ in range(3)]
+    sicker = watch(baseline, [draw(rng, 800, 0.6, labels=None) for _ in range(3)])
+    assert len({week.performance.class_mix for week in sicker}) == 1
+    assert sicker[0].performance.class_mix == pytest.approx((0.4, 0.6), abs=0.06)
+    slid = watch(baseline, [draw(rng, 800, labels=None, scores=lambda s: s**2) for _ in range(3)])
+    offers = [week.performance.realignment.threshold for week in slid if week.performance.realignment]
+    assert (len(offers), len(set(offers))) == (3, 1)
