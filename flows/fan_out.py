@@ -1,7 +1,7 @@
 """The library's two hooks, `run` and `map_jobs`, as tasks on threads or on Dask."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -12,11 +12,11 @@ from prefect import Task
 from prefect.futures import PrefectFuture
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
+from shiftaudit.audit.jobs import Map
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.accounting import Accounting
 from shiftaudit.ingest.shards import Shard
 from shiftaudit.plan import Compute
-from tasks.findings import identify
 from tasks.shards import ingest_shard
 
 
@@ -31,9 +31,10 @@ class FanOut:
     def run(self, shards: Sequence[Shard]) -> Iterator[Accounting]:
         return self._in_order(ingest_shard, ({"shard": shard} for shard in shards), self.shards_at_once)
 
-    def map_jobs(self, jobs: Iterable[Callable[[], Any]]) -> Iterator[Any]:
+    def each(self, task: Task[..., Any]) -> Map:
+        """Run each of the library's statistical jobs as one `task`."""
         # Prefect would walk a job that is a dataclass, but does not look into a partial.
-        return self._in_order(identify, ({"job": partial(job)} for job in jobs), self.jobs_at_once)
+        return lambda jobs: self._in_order(task, ({"job": partial(job)} for job in jobs), self.jobs_at_once)
 
     def _in_order(self, task: Task[..., Any], calls: Iterable[dict[str, Any]], at_once: int) -> Iterator[Any]:
         flying: deque[PrefectFuture[Any]] = deque()

@@ -1,26 +1,16 @@
-from prefect import get_run_logger
-
 from flows.fan_out import fan_out
+from flows.nightly_ingest import ingest
 from flows.procedure import procedure
-from flows.scheduled import fail_on, ingest, turn_in
-from shiftaudit.archive.archive import read_archived
-from shiftaudit.monitor.monitoring import NoBaseline, audit
-from tasks.findings import publish_verdicts
+from flows.scheduled import fail_on, notifying, turn_in
+from tasks.findings import audit_scanner, audit_weeks, publish_verdicts
 
 
 @procedure("weekly-audit")
 def weekly_audit(workspace: str) -> None:
     """Audit every outstanding week, seal the reports and send their alarms."""
-    log = get_run_logger()
-    with turn_in(workspace) as opened, fan_out(opened.plan.compute) as tasks:
+    with turn_in(workspace) as opened, notifying(opened), fan_out(opened.plan.compute) as workers:
         # After downtime this run may start before the nightly one, and would find every scanner silent.
-        problems = ingest(opened, tasks) if opened.plan.sources else []
-        try:
-            done = audit(opened, map_jobs=tasks.map_jobs)
-        except NoBaseline as nothing_to_audit:
-            log.warning("%s", str(nothing_to_audit))
-        else:
-            log.info("New reports: %s.", ", ".join(done.written) or "none")
-            if done.latest:
-                publish_verdicts(read_archived(done.latest))
+        problems = ingest(opened, workers) if opened.plan.sources else []
+        if report := audit_weeks(opened, workers.each(audit_scanner)):
+            publish_verdicts(report)
         fail_on(problems)

@@ -12,7 +12,10 @@ from tasks.failures import P, R, scrubbed
 
 
 def step(name: str, *, retries: int = 2) -> Callable[[Callable[P, R]], Task[P, R]]:
-    """A task whose arguments are not hashed, whose result is not kept and whose errors are scrubbed."""
+    """A task whose arguments are not hashed, whose result is not kept and whose errors are scrubbed.
+
+    One that runs other tasks has no `retries`, since they have their own.
+    """
 
     def decorate(function: Callable[P, R]) -> Task[P, R]:
         return task(

@@ -26,7 +26,7 @@ from shiftaudit.archive.archive import Archive
 from shiftaudit.calendar import monday, sunday, week_name
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest import shards
-from shiftaudit.monitor.baselines import set_baselines
+from shiftaudit.monitor.freezing import set_baselines
 from shiftaudit.serve.prefect_home import AUTH, LONGEST_LOG_BYTES, URL
 from shiftaudit.serve.serving import serve
 from tasks.failures import Mishap
@@ -141,12 +141,14 @@ def test_the_nightly_flow_runs_four_tasks_a_shard_and_keeps_no_pixels(connected,
 
     def ran():
         return Counter(
-            run["name"].split("-")[0] for run in connected.find("task_runs", flow_runs=of_run(state))
+            run["name"].rpartition("-")[0] for run in connected.find("task_runs", flow_runs=of_run(state))
         )
 
     until(
         lambda: (
-            ran() == dict.fromkeys(("shard", "read", "embed", "score", "store"), len(most)) | {"notify": 1}
+            ran()
+            == dict.fromkeys(("shard", "read", "embed", "score", "store"), len(most))
+            | dict.fromkeys(("check-plan", "source", "import-tables", "compact", "notify"), 1)
         )
     )
 
