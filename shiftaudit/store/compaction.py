@@ -36,7 +36,8 @@ def _runs(segments: Sequence[Segment], fewest: int) -> Iterator[list[Segment]]:
 
 
 def tidy_up(store: Store) -> None:
-    """Compact the store and join it, so that whoever reads it next need not wait."""
+    """Compact the store and, if it is large, join it, so that whoever reads it next need not wait."""
     compact(store)
     with store.reading() as manifest:
-        joined_before(store, manifest)
+        if sum(segment.rows for segment in manifest.of(Relation.IMAGES)) > ROWS_IN_GROUP:
+            joined_before(store, manifest)
