@@ -82,6 +82,7 @@ def run(peer_python: str, count: int = 2000, device: str = "cpu") -> None:
                 seconds = (peer.seconds, ours.seconds, peer.cpu_seconds, ours.cpu_seconds)
                 speed_up = f"{peer.seconds / ours.seconds:.1f}x"
                 rows.append([name, networks, speed_up, *(f"{each:.1f}" for each in seconds)])
+                print(*rows[-1], sep=", ", file=sys.stderr)
     header = ["Files", "Networks", "Speed-up", "MONAI, s", "Ours, s", "MONAI, CPU s", "Ours, CPU s"]
     print_table(f"Ingest of {count:,} files on {device}, start-up included", header, rows)
 

@@ -8,9 +8,11 @@ import pytest
 import torch
 import torchvision
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from shiftaudit import ShiftAuditError
 from shiftaudit.models import describe_model
+from shiftaudit.models.scoring import load_task_model
 from tests.models.makers import by_hand, save_script, small_network
 
 NETWORK = {"_target_": "tests.models.makers.small_network"}
@@ -97,6 +99,23 @@ def test_torchscript_is_known_by_its_content(tmp_path, model_file, images, name,
     save_script(nn.Sequential(small_network(), nn.Dropout()).train(), tmp_path / name)
     scores = describe_model(model_file(name, **keys)).score(images)
     np.testing.assert_allclose(scores, by_hand(small_network(), images).softmax(1), atol=1e-6)
+
+
+def test_a_traced_convolution_is_not_allowed_tf32(tmp_path, model_file, images, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    torch.jit.save(torch.jit.trace(small_network(), torch.zeros(1, 3, 32, 32)), tmp_path / "m.ts")
+    model, allowed = describe_model(model_file("m.ts")), []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            if operator is torch.ops.aten._convolution.default:
+                allowed.append(args[-1])
+            return operator(*args, **kwargs or {})
+
+    with load_task_model(model.blueprint, torch.device("cpu"), False).ready() as forward, Watch():
+        forward(np.zeros((1, 3, 32, 32), "f4"))
+    assert allowed == [False]
+    np.testing.assert_allclose(model.score(images), by_hand(small_network(), images).softmax(1), atol=1e-6)
 
 
 class Keras(nn.Module):

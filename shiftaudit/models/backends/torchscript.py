@@ -1,6 +1,7 @@
 """A traced or scripted module, as torch.jit.save writes it."""
 
 import warnings
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +13,8 @@ from shiftaudit.models.devices import CPU, exclusive
 from shiftaudit.models.failures import explained
 from shiftaudit.models.identity import Blueprint
 
+_ALLOW_TF32 = 12  # Its place among the arguments of aten::_convolution.
+
 
 def load(blueprint: Blueprint, device: torch.device, *, features: bool) -> Network:
     with (
@@ -20,6 +23,7 @@ def load(blueprint: Blueprint, device: torch.device, *, features: bool) -> Netwo
         exclusive(device),  # Loading there moves the constants in its graph too.
     ):
         module = torch.jit.load(blueprint.weights.verified(), map_location=device).to(CPU).float().eval()
+    _forbid_tf32(module)
 
     def call(batch: Tensor) -> Tensor:
         # Optimising would change the rounding after the first few batches.
@@ -32,3 +36,14 @@ def load(blueprint: Blueprint, device: torch.device, *, features: bool) -> Netwo
         return outputs[1 if features else 0]
 
     return as_network(module, call, device)
+
+
+def _forbid_tf32(module: torch.jit.ScriptModule) -> None:
+    """Tracing writes that day's TF32 setting into each convolution, where it overrules ours on a GPU."""
+    for layer in module.modules():
+        compiled: Any = layer._c
+        for graph in (compiled._get_method(name).graph for name in compiled._method_names()):
+            for node in graph.findAllNodes("aten::_convolution"):
+                if node.inputsSize() > _ALLOW_TF32:
+                    with graph.insert_point_guard(node):
+                        node.replaceInput(_ALLOW_TF32, graph.insertConstant(False))
