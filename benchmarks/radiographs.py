@@ -1,5 +1,6 @@
 """Full-size radiographs for benchmarks, in each transfer syntax that hospitals send."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,7 @@ def write_radiographs(
         pixels = radiograph(shape, rng=index)
         return write_dicom(folder / f"{index:05}.dcm", pixels, transfer_syntax=transfer_syntax, **keywords)
 
-    with ThreadPoolExecutor(2) as threads:
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
         return list(threads.map(write, range(count)))
 
 

@@ -167,6 +167,8 @@ def run_locally(shards: Sequence[Shard]) -> Iterator[Accounting]:
     """Read the next shard while the networks work on this one, so two are in memory at most."""
     with ThreadPoolExecutor(1) as reader:
         ahead = [reader.submit(read_shard, shard) for shard in shards[:1]]
+        if len(shards) > 1 and (job := shards[0].job).encoder:
+            job.encoder.embed([], job.store.plan.compute.device)  # Meanwhile, load torch and the encoder.
         for place in range(len(shards)):
             decoded = ahead.pop().result()
             ahead = [reader.submit(read_shard, shard) for shard in shards[place + 1 : place + 2]]
