@@ -5,7 +5,8 @@ removal works from those alone, so one that was cut short can be finished.
 """
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from duckdb import DuckDBPyConnection
 
 from shiftaudit.store.database import hashes
 from shiftaudit.store.frozen import erase_from_frozen
@@ -28,7 +30,7 @@ from shiftaudit.store.unnamed import KEPT
 from shiftaudit.store.workspace import Workspace
 
 ERASED = "Its patient was erased."
-_UNIQUE_KEYS = ("sop_instance_uid", "study_instance_uid")
+_NO_SITE = "unknown site"
 
 
 @dataclass(frozen=True)
@@ -68,26 +70,33 @@ class Tombstones:
 def find_patient(workspace: Workspace, patient_id: str, site: str) -> Traces:
     """Withdrawn and replaced rows are searched too, and comparisons, whose folders often have no site."""
     patient, aliases = workspace.key.identifier("patient", patient_id), workspace.plan.aliases
-    sites = {site, site_name(site, aliases)}
-    images, found = np.empty(0, np.uint64), []
-    for store, unplaced in ((workspace.store, []), (workspace.adhoc, ["unknown site"])):
-        with (
-            store.reading() as manifest,
-            open_relations(store, manifest, Moment.of(manifest), Journal([])) as db,
-        ):
-            join(db)
-            db.register("known", pa.table({"image": hashes(images)}))
-            names = [name.lower() for name in sites] + unplaced
-            db.execute(_THEIRS, {"patient": patient, "sites": names})
-            images = np.union1d(
-                images, db.sql("SELECT image FROM theirs").to_arrow_table()["image"].to_numpy()
-            )
-            sites |= {name for (name,) in db.sql("SELECT DISTINCT site FROM theirs").fetchall() if name} - {
-                "Unknown site"
-            }
-            found.append(db.sql(_KEYS).to_arrow_table()["key"].to_numpy())
+    sites = {site.lower(), site_name(site, aliases).lower()}
+    images, keys = np.empty(0, np.uint64), []
+    for store, unplaced in ((workspace.store, []), (workspace.adhoc, [_NO_SITE])):
+        with _everything(store) as database:
+            if database.execute("FROM crowds WHERE patient = ?::UBIGINT", [patient]).fetchall():
+                raise ShiftAuditError(
+                    "That id is a placeholder that hundreds of studies share, so it names no one patient."
+                )
+            database.register("known", pa.table({"image": hashes(images)}))
+            database.execute(_THEIRS, {"patient": patient, "sites": [*sites, *unplaced]})
+            theirs = database.table("theirs").to_arrow_table()
+            images = np.union1d(images, theirs["image"].to_numpy())
+            sites |= {name.lower() for name in theirs["site"].drop_null().to_pylist()} - {*unplaced}
+            keys.append(database.sql(_KEYS).to_arrow_table()["key"].to_numpy())
     marks = [mark for name in sites for mark in _patient_marks(workspace.key, patient, name, aliases)]
-    return Traces(len(images), np.unique(joined([images, *found, np.array(marks, np.uint64)])))
+    return Traces(len(images), np.unique(joined([images, *keys, np.array(marks, np.uint64)])))
+
+
+@contextmanager
+def _everything(store: Store) -> Iterator[DuckDBPyConnection]:
+    """The store joined as if nothing had been withdrawn."""
+    with (
+        store.reading() as manifest,
+        open_relations(store, manifest, Moment.of(manifest), Journal([])) as database,
+    ):
+        join(database)
+        yield database
 
 
 _THEIRS = """
@@ -102,9 +111,9 @@ _THEIRS = """
     )
     FROM named UNION SELECT image, NULL FROM lossy_copies WHERE original IN (SELECT image FROM named)"""
 # A key that also names another patient's image stays.
-_KEYS = f"""
+_KEYS = """
     SELECT key FROM (
-        SELECT unnest([{", ".join(_UNIQUE_KEYS)}, accession_number] || names) AS key,
+        SELECT unnest([sop_instance_uid, study_instance_uid, accession_number] || names) AS key,
             image IN (SELECT image FROM theirs) AS own FROM stored_images
         UNION ALL
         SELECT key, image IN (SELECT image FROM theirs) FROM met JOIN stored_rows ON id = row
@@ -125,13 +134,12 @@ def purge(workspace: Workspace) -> None:
 
 
 def _purge_store(store: Store, kept_out: pa.Array) -> None:
-    with store.reading() as manifest, open_relations(store, manifest, Moment.of(manifest), Journal([])) as db:
-        join(db)
-        db.register("kept_out", pa.table({"hash": kept_out}))
+    with _everything(store) as database:
+        database.register("kept_out", pa.table({"hash": kept_out}))
         query = """
             SELECT id FROM stored_rows WHERE key IN (FROM kept_out)
             UNION SELECT row FROM met GROUP BY row HAVING bool_and(image IN (FROM kept_out))"""
-        rows = db.sql(query).to_arrow_table()["id"].combine_chunks()
+        rows = database.sql(query).to_arrow_table()["id"].combine_chunks()
     with store.writing() as commit:
         for relation in set(Relation) - {Relation.ACTS}:
             column, values = ("id", rows) if relation is Relation.ROWS else ("image", kept_out)
@@ -147,7 +155,7 @@ def _purge_store(store: Store, kept_out: pa.Array) -> None:
 
 
 def _patient_marks(key: Key, patient: int | None, site: str | None, aliases: dict[str, str]) -> Sequence[int]:
-    site = site or "Unknown site"
+    site = site or _NO_SITE
     return (
         [key.hash("erased", patient, name.lower()) for name in (site, site_name(site, aliases))]
         if patient
