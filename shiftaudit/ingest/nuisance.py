@@ -26,9 +26,8 @@ def with_nuisance(workspace: Workspace, loaded: Loaded, progress: Progress = qui
     path = workspace.root / "nuisance" / f"{name:016x}.npy"
     if not path.exists():
         progress(_STEP, 0, 1)
-        results = read_files(
-            loaded.files[:SAMPLE], [encoder.size], plan.time_zone, workers=plan.compute.workers
-        )
+        # One at a time, which any PACS allows.
+        results = read_files(loaded.files[:SAMPLE], [encoder.size], plan.time_zone, most=1)
         images = [result.images[encoder.size] for result in results if isinstance(result, Reading)]
         if not images:
             return cases

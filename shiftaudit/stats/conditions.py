@@ -142,8 +142,10 @@ def _adds(disease: NDArray, source: Cohort) -> bool:
     having, lacking = disease == 1, disease == 0
     if min(len(np.unique(source.groups[rows])) for rows in (having, lacking)) < MIN_CLASS_PATIENTS:
         return False
-    classes = () if source.labels is None else np.unique(source.labels[having])
-    return len(classes) != 1 or bool((source.labels == classes[0])[lacking].any())
+    if source.labels is None:
+        return True
+    classes = np.unique(source.labels[having])
+    return len(classes) > 1 or bool((source.labels[lacking] == classes[0]).any())
 
 
 def _indicators(source: Cohort, count: int) -> NDArray:

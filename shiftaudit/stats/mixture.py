@@ -33,6 +33,8 @@ class Mixture:
         """
         mixture, owner = cls(conditions, signal), conditions.owner
         candidates = conditions.spread > 0
+        if len(conditions) == 1 and candidates.any() and signal.std() > 0:
+            return cls(conditions, signal, (0,))
         while candidates.any() and len(mixture.moved) < tuning.MOST_MOVED:
             first = not mixture.moved
             columns = np.flatnonzero(candidates & ((owner < conditions.findings) | (not first)))

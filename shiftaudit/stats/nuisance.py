@@ -13,6 +13,8 @@ Processing = Callable[[NDArray, float, np.random.Generator], NDArray]
 SAMPLE = 60
 """Images that are enough to learn from."""
 _KINDS_AN_IMAGE = 5
+_AT_ONCE = 16
+"""With their versions, these fill whole batches of 32."""
 
 
 def _blur(image: NDArray, radius: float) -> NDArray:
@@ -39,19 +41,24 @@ PROCESSING: dict[str, Processing] = {
 
 def learn_nuisance(
     images: Iterable[NDArray],
-    embed: Callable[[NDArray], NDArray],
+    embed: Callable[[list[NDArray]], NDArray],
     *,
     processing: Mapping[str, Processing] = PROCESSING,
 ) -> NDArray:
     """Embed images again after mild changes of processing, and return the differences, (k, d).
 
     images: of one size, with values from 0 to 1. Sixty are enough. Each is embedded six times.
-    embed: from a stack of images to their embeddings, as for the cohorts that will be audited.
+    embed: from a list of images to their embeddings, as for the cohorts that will be audited.
     processing: the kinds of change, which the images take in turn.
     """
     rng, kinds, differences = np.random.default_rng(0), cycle(processing.values()), []
-    for image in images:
-        altered = [kind(image, rng.uniform(0.5, 1), rng) for kind in islice(kinds, _KINDS_AN_IMAGE)]
-        features = embed(np.clip([image, *altered], 0, 1).astype(np.float32))
-        differences.append(features[1:] - features[0])
+    images = list(images)
+    for start in range(0, len(images), _AT_ONCE):
+        versions = [
+            [image, *(kind(image, rng.uniform(0.5, 1), rng) for kind in islice(kinds, _KINDS_AN_IMAGE))]
+            for image in images[start : start + _AT_ONCE]
+        ]
+        features = embed([np.clip(one, 0, 1).astype(np.float32) for each in versions for one in each])
+        features = features.reshape(len(versions), 1 + _KINDS_AN_IMAGE, -1)
+        differences.extend(features[:, 1:] - features[:, :1])
     return np.concatenate(differences, dtype=np.float32)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from shiftaudit.stats.cohort import Cohort
-from shiftaudit.stats.significance import MeanTest, mean_tests
+from shiftaudit.stats.significance import MeanTest, TwoSides
 from shiftaudit.stats.tuning import MIN_CLASS_PATIENTS as MIN_CLASS_PATIENTS
 
 
@@ -69,11 +69,15 @@ class Pool:
 
     def mean_tests(self, values: NDArray, allowance: NDArray | float = 0.0) -> dict[int, MeanTest]:
         """Compare the two sides in each column that can be tested. `allowance` is variance to add."""
-        return mean_tests(values[self.compared], self.in_target, self.patients[self.compared], allowance)
+        return self._two_sides.mean_tests(values[self.compared], allowance)
 
     def per_patient(self, values: NDArray) -> NDArray:
         """Sum rows by patient, in no set order."""
         return values if self._by_patient is None else self._by_patient @ values
+
+    @cached_property
+    def _two_sides(self) -> TwoSides:
+        return TwoSides(self.in_target, self.patients[self.compared])
 
     @cached_property
     def _by_patient(self) -> sparse.csr_array | None:

@@ -6,11 +6,12 @@ Neither resamples, so p-values are repeatable and go as low as a fleet's alarm b
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, sparse, special
+from scipy import optimize, special
 
 from shiftaudit.stats.tuning import FREQUENT_PATIENT
 
@@ -118,59 +119,67 @@ class MeanTest:
         return type(self)(self.difference, self.noise, self.skew, self.allowance + variance)
 
 
-def mean_tests(
-    values: NDArray, in_target: NDArray, patients: NDArray, allowance: NDArray | float = 0.0
-) -> dict[int, MeanTest]:
-    """Compare means in each column, leaving out NaN. Columns that cannot be tested are left out.
+class TwoSides:
+    """Which side each image is on, and whose it is."""
 
-    The variance is the pooled one, scaled up by the correlation between a patient's images. A variance
-    from the target alone would be far too small whenever a rare class happened to be absent from it.
-    """
-    missing = np.isnan(values)
-    gaps = missing.any()
-    known = (~missing if gaps else np.ones((len(values), 1))).astype(np.float32)
-    values = np.where(missing, 0, values) if gaps else values
-    sides = np.array([~in_target, in_target], np.float32)
-    counts = np.maximum(sides @ known, 1)
-    total = counts.sum(axis=0)
-    values = (values - (values.sum(axis=0, dtype=float) / total).astype(values.dtype)).astype(np.float32)
-    values *= known
-    spread = np.sqrt(np.einsum("ij,ij->j", values, values) / total)
-    values /= np.maximum(spread, _CONSTANT)
-    means = sides @ values / counts
-    noise, cubes = _patient_moments(values, known, means, counts, in_target, patients)
-    skew = np.einsum("ij,ij,ij->j", values, values, values) / total * cubes / noise**1.5
-    columns = np.broadcast_arrays(means[1] - means[0], noise, skew, allowance)
-    rows = np.column_stack(columns).tolist()
-    testable = (spread > _CONSTANT) & (counts.min(axis=0) >= 2)
-    return {column: MeanTest(*rows[column]) for column in np.flatnonzero(testable).tolist()}
+    def __init__(self, in_target: NDArray, patients: NDArray) -> None:
+        alone = np.bincount(patients)[patients] == 1
+        self._sides = np.array([~in_target, in_target], np.float32)
+        self._alone = self._sides * alone
+        # The images of patients who have several, patient by patient.
+        self._shared = np.flatnonzero(~alone)[np.argsort(patients[~alone], kind="stable")]
+        self._starts = np.unique(patients[self._shared], return_index=True)[1]
+        self._side = in_target[self._shared].astype(int)
 
+    def mean_tests(self, values: NDArray, allowance: NDArray | float = 0.0) -> dict[int, MeanTest]:
+        """Compare means in each column, leaving out NaN. Columns that cannot be tested are left out.
 
-def _patient_moments(
-    values: NDArray, known: NDArray, means: NDArray, counts: NDArray, in_target: NDArray, patients: NDArray
-) -> tuple[NDArray, NDArray]:
-    """The sums of the squares and cubes of each patient's standard deviation in the difference of means."""
-    images = np.bincount(patients)[patients]
-    alone, shared = images == 1, np.flatnonzero(images > 1)
-    singles = np.array([alone & ~in_target, alone & in_target], np.float32) @ known
-    steps = np.array([[-1], [1]]) / counts
-    squares, cubes = (singles * steps**2).sum(axis=0), (singles * steps**3).sum(axis=0)
-    if len(shared):
-        _, first, patient = np.unique(patients[shared], return_index=True, return_inverse=True)
-        add = sparse.csr_array((np.ones(len(shared), np.float32), (patient, np.arange(len(shared)))))
-        side, values, known = in_target[shared].astype(int), values[shared], known[shared]
-        sizes, within = add @ known, (values - means[side]) * known
-        products = np.square(add @ within).sum(axis=0) - np.square(within).sum(axis=0)
-        variance = 1 - (counts * means**2).sum(axis=0) / counts.sum(axis=0)
-        pairs = (sizes * (sizes - 1)).sum(axis=0)
-        correlation = np.clip(products / np.maximum(pairs * variance, 1e-12), 0, 1)
-        scale = np.sqrt(sizes * (1 + (sizes - 1) * correlation))
-        # A patient who is imaged far more than most is often unlike them too, so their own spread counts.
-        usual = counts.sum(axis=0) / np.maximum(singles.sum(axis=0) + (sizes > 0).sum(axis=0), 1)
-        scale = np.maximum(scale, np.abs(add @ values) * (sizes > FREQUENT_PATIENT * usual))
-        scale *= steps[side[first]]
-        squares, cubes = squares + (scale * scale).sum(axis=0), cubes + (scale * scale * scale).sum(axis=0)
-    return np.maximum(squares, 1e-12), cubes
+        The variance is the pooled one, scaled up by the correlation between a patient's images. A variance
+        from the target alone would be far too small whenever a rare class happened to be absent from it.
+        """
+        missing = np.isnan(values)
+        gaps = missing.any()
+        known = (~missing if gaps else np.ones((len(values), 1))).astype(np.float32)
+        values = np.where(missing, 0, values) if gaps else values
+        counts = np.maximum(self._sides @ known, 1)
+        total = counts.sum(axis=0)
+        values = (values - (values.sum(axis=0, dtype=float) / total).astype(values.dtype)).astype(np.float32)
+        values *= known
+        spread = np.sqrt(np.einsum("ij,ij->j", values, values) / total)
+        values /= np.maximum(spread, _CONSTANT)
+        means = self._sides @ values / counts
+        noise, cubes = self._patient_moments(values, known, means, counts)
+        skew = np.einsum("ij,ij,ij->j", values, values, values) / total * cubes / noise**1.5
+        columns = np.broadcast_arrays(means[1] - means[0], noise, skew, allowance)
+        rows = np.column_stack(columns).tolist()
+        testable = (spread > _CONSTANT) & (counts.min(axis=0) >= 2)
+        return {column: MeanTest(*rows[column]) for column in np.flatnonzero(testable).tolist()}
+
+    def _patient_moments(
+        self, values: NDArray, known: NDArray, means: NDArray, counts: NDArray
+    ) -> tuple[NDArray, NDArray]:
+        """The sums of the squares and cubes of each patient's standard deviation in the difference."""
+        singles = self._alone @ known
+        steps = np.array([[-1], [1]]) / counts
+        squares, cubes = (singles * steps**2).sum(axis=0), (singles * steps**3).sum(axis=0)
+        if len(self._shared):
+            add = partial(np.add.reduceat, indices=self._starts)
+            side, values, known = self._side, values[self._shared], known[self._shared]
+            sizes, within = add(known), (values - means[side]) * known
+            products = np.square(add(within)).sum(axis=0) - np.square(within).sum(axis=0)
+            variance = 1 - (counts * means**2).sum(axis=0) / counts.sum(axis=0)
+            pairs = (sizes * (sizes - 1)).sum(axis=0)
+            correlation = np.clip(products / np.maximum(pairs * variance, 1e-12), 0, 1)
+            scale = np.sqrt(sizes * (1 + (sizes - 1) * correlation))
+            # A patient who is imaged far more than most is often unlike them too, so their own spread counts.
+            usual = counts.sum(axis=0) / np.maximum(singles.sum(axis=0) + (sizes > 0).sum(axis=0), 1)
+            scale = np.maximum(scale, np.abs(add(values)) * (sizes > FREQUENT_PATIENT * usual))
+            scale *= steps[side[self._starts]]
+            squares, cubes = (
+                squares + (scale * scale).sum(axis=0),
+                cubes + (scale * scale * scale).sum(axis=0),
+            )
+        return np.maximum(squares, 1e-12), cubes
 
 
 def combine(p_values: Iterable[float], weights: Iterable[float] | None = None) -> float:

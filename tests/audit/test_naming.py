@@ -4,9 +4,17 @@ import json
 import shutil
 
 import numpy as np
+import pytest
 
+from shiftaudit.ingest import nuisance
+from shiftaudit.stats import identification
 from shiftaudit.store.frozen import thaw
-from tests.clinic import Clinic
+from tests.clinic import Clinic, verdicts
+
+
+@pytest.fixture(autouse=True)
+def _small_sample(monkeypatch):
+    monkeypatch.setattr(nuisance, "SAMPLE", 16)
 
 
 def test_compare_learns_nuisance_for_changed_images_and_keeps_it_for_reproduce(tmp_path):
@@ -53,3 +61,20 @@ def test_the_names_in_a_label_column_reach_the_audit(tmp_path):
     overall = json.loads((tmp_path / "out" / "report.json").read_text())["findings"][0]
     assert overall["verdict"] == "prevalence"
     assert "The images suggest more mass than in the reference." in overall["notices"]
+
+
+def test_the_weekly_audit_learns_nuisance_from_the_validation_set(tmp_path, monkeypatch):
+    clinic = Clinic(tmp_path)
+    clinic.take("validation", "Room 1", n=60, prevalence=0.5)
+    clinic.take("feed", "Room 1", week=0)
+    clinic.take("feed", "Room 1", week=1, prevalence=0.9, upgraded=True)
+    labels, scores = (clinic.table(column, "validation") for column in ("label", "score"))
+    clinic.plan(f"[validation]\nfolder = '../validation'\nlabels = ['{labels}']\nscores = ['{scores}']")
+    clinic.deliver("feed")
+    clinic.set_baseline(0, 0)
+    given, judgement = [], identification.Judgement
+    monkeypatch.setattr(identification, "Judgement", lambda *a: given.append(a[-1]) or judgement(*a))
+
+    assert verdicts(clinic.run("audit", "--week", "2026-W11", "--json")) == {"Room 1": "mixed"}
+    [kept] = (clinic.workspace / "nuisance").glob("*.npy")
+    np.testing.assert_array_equal(given[-1], np.load(kept))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from shiftaudit.stats.significance import combine, length_test, mean_tests, weighted_chi2_sf
+from shiftaudit.stats.significance import TwoSides, combine, length_test, weighted_chi2_sf
 
 
 @pytest.mark.parametrize("freedom", [1, 3, 50])
@@ -26,14 +26,14 @@ def test_the_length_test_matches_flipping_signs(rng):
 
 def test_the_mean_test_is_near_fishers_exact_test_on_a_rare_event():
     values = np.r_[np.arange(1000) < 30, np.arange(30) < 5].astype(float)
-    p_value = mean_tests(values[:, None], np.arange(1030) >= 1000, np.arange(1030))[0].p_value
+    p_value = TwoSides(np.arange(1030) >= 1000, np.arange(1030)).mean_tests(values[:, None])[0].p_value
     assert 0.5 < p_value / stats.fisher_exact([[30, 970], [5, 25]]).pvalue < 2
 
 
 def test_copies_of_a_patients_image_add_no_evidence(rng):
     values, side, patients = rng.standard_normal((100, 1)), np.arange(100) >= 60, np.arange(100)
-    copied = mean_tests(*(np.repeat(column, 4, axis=0) for column in (values, side, patients)))[0]
-    assert copied.p_value == pytest.approx(mean_tests(values, side, patients)[0].p_value, rel=1e-4)
+    copied = TwoSides(np.repeat(side, 4), np.repeat(patients, 4)).mean_tests(np.repeat(values, 4, axis=0))[0]
+    assert copied.p_value == pytest.approx(TwoSides(side, patients).mean_tests(values)[0].p_value, rel=1e-4)
 
 
 def test_combined_p_values_keep_their_level(rng):
