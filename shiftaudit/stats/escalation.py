@@ -48,7 +48,9 @@ def escalate(
     memory = memory or HarmMemory(silent=True)
     if shift.level not in ("alarm", "ongoing"):
         return shift.level, memory
-    support = float(np.clip(memory.support + harm.class_mix_support, _LEAST_SUPPORT, _MOST_SUPPORT))
+    # A week whose flags are as expected takes back some of the doubt that earlier ones raised.
+    evidence = harm.class_mix_support or float(np.clip(-memory.support, 0, 1))
+    support = float(np.clip(memory.support + evidence, _LEAST_SUPPORT, _MOST_SUPPORT))
     memory, news = replace(memory, support=round(support, 2)), shift.level == "alarm"
     sure = news or shift.finding.p_values["overall"] < detector.alarm_below(1)
 

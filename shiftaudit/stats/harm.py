@@ -248,26 +248,13 @@ class Harm:
 
     @cached_property
     def _point(self) -> OperatingPoint | None:
-        """Of flags against any class but the first. None without a labelled reference."""
-        cohort = self._labelled
-        if cohort.scores is None or cohort.labels is None or not any(self.held_to.standards.values()):
+        """None without a labelled reference."""
+        if not any(self.held_to.standards.values()):
             return None
-        risk = cohort.scores[:, 1:].sum(axis=1)
-        two = cohort.replace(
-            scores=np.column_stack([1 - risk, risk]), labels=np.minimum(cohort.labels, 1), classes=("0", "1")
-        )
-        reads = reads_of(two, self.goal.threshold).get("")
-        if reads is None or len(np.unique(reads.positive)) < 2:
-            return None
-        ill, well = (reads.weight * (reads.positive == positive) for positive in (True, False))
-        prevalence = ill.sum() / reads.weight.sum()
-        if cohort is not self.baseline and self.found.prevalence is not None:
-            prevalence = 1 - self.found.prevalence.reference[0]
-        return OperatingPoint(
-            float(prevalence),
-            float(ill @ reads.flagged / ill.sum()),
-            float(well @ ~reads.flagged / well.sum()),
-        )
+        point, found = OperatingPoint.of(self._labelled, self.goal.threshold), self.found.prevalence
+        if point and found and self._labelled is not self.baseline:
+            return replace(point, prevalence=float(1 - found.reference[0]))
+        return point
 
     @cached_property
     def _flags_before(self) -> Share:

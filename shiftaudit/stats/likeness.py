@@ -19,7 +19,7 @@ _FOLDS = 5
 _DAMPED_FROM = 96
 _HEADER_SCALE = 2.0  # A header names a subgroup with less noise than any one component does.
 _SURE_CAUSE = 1e-3
-_SUBSTANTIAL_SHARE = 0.2
+_SUBSTANTIAL_SHARE, _MOSTLY_UNEXPLAINED = 0.2, 0.5
 _MOST_DIRECTIONS = 128
 _MINOR_PER_MAJOR = 0.5
 """How much of a shift in case mix may lie in minor directions, for each part in the major ones."""
@@ -68,7 +68,7 @@ class ImageChange:
         major, minor = self._excess_by_direction()
         if minor.sum() - _MINOR_PER_MAJOR * max(major.sum(), 0) > _BEYOND_CHANCE * np.sqrt(2 * len(minor)):
             unexplained = self.explanation.unexplained
-            return bool(headers) and unexplained is not None and unexplained < _SUBSTANTIAL_SHARE
+            return bool(headers) and unexplained is not None and unexplained < _MOSTLY_UNEXPLAINED
         return any(map(_is_case_mix, headers)) or bool(major.sum() > _BEYOND_CHANCE * np.sqrt(2 * len(major)))
 
     def _excess_by_direction(self) -> tuple[NDArray, NDArray]:

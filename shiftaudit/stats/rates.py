@@ -1,7 +1,7 @@
 """Sensitivity and its kin on the newest 1, 2, 3... weeks of labels, and the chance that one has fallen.
 
 A rate is two weighted totals, of wrong and of right decisions. Each is taken as a scaled gamma variable with
-its own variance (Fay and Feuer, 1997), patients being the unit, and with Jeffreys' half count. With equal
+its own variance, patients being the unit, and with Jeffreys' half count. With equal
 weights that is the beta-binomial test.
 """
 

@@ -6,8 +6,10 @@ from typing import Self
 import numpy as np
 from scipy import stats
 
+from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.finding import Prevalence
 from shiftaudit.stats.performance import Metric
+from shiftaudit.stats.reads import Reads
 from shiftaudit.stats.shares import Share
 from shiftaudit.stats.standing import Readings
 
@@ -22,6 +24,24 @@ class OperatingPoint:
     prevalence: float
     sensitivity: float
     specificity: float
+
+    @classmethod
+    def of(cls, cohort: Cohort, threshold: float) -> Self | None:
+        """Of flags against any class but the first. None unless labels show both outcomes."""
+        if cohort.scores is None or cohort.labels is None:
+            return None
+        risk = cohort.scores[:, 1:].sum(axis=1)
+        two = cohort.replace(scores=np.column_stack([1 - risk, risk]), labels=np.minimum(cohort.labels, 1))
+        reads = Reads.of(two, threshold)
+        if reads is None or len(np.unique(reads.positive)) < 2:
+            return None
+        ill, well = (reads.weight * (reads.positive == positive) for positive in (True, False))
+        shares = (
+            ill.sum() / reads.weight.sum(),
+            ill @ reads.flagged / ill.sum(),
+            well @ ~reads.flagged / well.sum(),
+        )
+        return cls(*map(float, shares))
 
     @property
     def lift(self) -> float:
