@@ -25,6 +25,7 @@ from shiftaudit.store.products import Findings, Import, imports
 from shiftaudit.store.schema import CASE_LENGTH
 
 _EXAMPLES = 3
+_ROWS_THAT_SHOW_A_SCALE = 25
 
 
 class Gap(NamedTuple):
@@ -135,7 +136,10 @@ def _require_fit(workspace: Workspace, one: Fresh, earlier: Sequence[Import]) ->
     ):
         with Snapshot(workspace.store) as snapshot:  # The labels may show it.
             multi_label = Selection(snapshot, one.product).classes.multi_label
-    findings.require_fit(table, multi_label=multi_label)
+    # The first few messages of a graded product may all say 1, which shows no scale.
+    rows = sum(other.rows for other in earlier if other.product == table.product and other.columns)
+    settled = not one.request.messages or rows >= _ROWS_THAT_SHOW_A_SCALE
+    findings.require_fit(table, multi_label=multi_label, scale=settled)
 
 
 def _store(workspace: Workspace, selections: Mapping[str, Selection], one: Fresh, place: int) -> Imported:

@@ -1,7 +1,5 @@
 """Results and reports through the command line, from the files that systems send to the store."""
 
-import json
-
 import numpy as np
 import pytest
 from pydicom import dcmread
@@ -133,6 +131,34 @@ def test_a_folder_of_messages_is_one_import_in_which_a_bad_file_costs_itself(tmp
     assert (np.nanmax(cases.thresholds_sent), max(cases.score_source)) == (0.4, "7")
 
 
+def test_a_table_gives_grades_statuses_and_thresholds_for_each_finding(tmp_path):
+    clinic = Clinic(tmp_path, "[model]\nmulti_label = true")
+    first, second = (row["study"] for row in studies(clinic, n=2))
+    clinic.run("ingest", tmp_path / "export")
+    lines = [
+        f"{first},Mass,High,High",
+        f"{first},Edema,Low,Medium",
+        f"{second},Mass,failed,",
+        f"{second},Edema,failed,",
+    ]
+    table = "\n".join(["study_uid,finding,score,threshold", *lines])
+    clinic.run("import", "scores", send(clinic, "long.csv", table.encode()))
+    cases = stored(clinic)
+    scored = cases.take(cases.status == "scored")
+    assert (scored.scores.tolist(), scored.thresholds_sent.tolist()) == ([[3, 1]], [[3, 2]])
+    statuses = clinic.run("query", "SELECT status FROM results ORDER BY ALL", "--json")["rows"]
+    assert statuses == [["failed"], ["scored"]]
+
+
+def test_a_first_grade_of_one_does_not_fix_the_scale(tmp_path):
+    clinic = Clinic(tmp_path)
+    for row, grade in zip(studies(clinic, n=2), (1, 9), strict=True):
+        message = senders.triage_json("abnormal", grade, study_uid=row["study"])
+        clinic.run("import", "scores", send(clinic, f"{grade}.json", message))
+    clinic.run("ingest", tmp_path / "export")
+    assert sorted(stored(clinic).scores[:, 1]) == [1, 9]
+
+
 def test_the_last_file_named_counts_and_one_with_no_result_is_an_error(tmp_path):
     clinic = Clinic(tmp_path, '[model.results]\nscore = "AI01"')
     [row] = studies(clinic, n=1)
@@ -167,8 +193,8 @@ def test_a_persons_label_outranks_a_report_whose_text_is_kept_nowhere(tmp_path):
     read = zip(cases.labels.tolist(), cases.report_labels.tolist(), cases.from_report.tolist(), strict=True)
     assert sorted(read) == [(-1, -1, False), (0, 0, True), (0, 1, False), (1, 1, True)]
     assert "Zebulon" not in output
-    everything = clinic.run("query", "FROM labels", "--json")
-    assert "Zebulon" not in json.dumps(everything)
+    positives = clinic.run("query", "SELECT finding FROM report_labels WHERE value = 1", "--json")["rows"]
+    assert positives == [["pneumothorax"]] * 2
     with Snapshot(Workspace.open(clinic.workspace).store) as snapshot:
         assert "Zebulon" not in str(snapshot.rows("FROM stored_rows"))
 

@@ -249,6 +249,13 @@ def test_report_text_is_read_plain_or_encoded(observations):
     assert report.text.splitlines() == ["No pneumothorax.", "Left effusion & nodule."]
 
 
+def test_a_products_own_words_are_no_report():
+    [row] = read_reports(oru(SCORE, "TX|NOTE||Pneumothorax."), Reports(), [Results(score="AI01")])
+    assert "no label" in row.reason
+    [row] = read_reports(oru("TX|REP||Pneumothorax."), Reports(), [Results(score="OBX-5")])
+    assert row.text == "Pneumothorax."
+
+
 def test_odd_escapes_neither_log_the_report_nor_inflate_it(caplog):
     with caplog.at_level(logging.DEBUG, "hl7"):
         [report] = read_reports(oru("FT|REP||Secret and\\or \\Zx\\ \\.sp999999999\\effusion"), Reports())

@@ -68,7 +68,8 @@ def is_result(message: Message, mapping: Results) -> bool:
     if mapping.sender:
         return is_from(message, mapping.sender)
     paths = mapping.score.values() if isinstance(mapping.score, dict) else filter(None, [mapping.score])
-    return any(map(message.find, paths)) or (message.form == "SR" and not message.by_person)
+    scored = any(_number(node) is not None for path in paths for node in message.find(path))
+    return scored or (message.form == "SR" and not message.by_person)
 
 
 def _scores(case: Case, mapping: Results) -> list[_Score]:
