@@ -51,8 +51,9 @@ def results_in(message: Message, mapping: Results) -> Iterator[Result]:
             if status == Status.SCORED:  # One finding may be a number while another is the word "negative".
                 scores = {one.finding: 0.0 for one in found if one.value == Status.NEGATIVE} | scores
             about = case.about()
+            about["images"] = images or about["images"]
             yield Result(
-                **about | {"images": images or about["images"]},
+                **about,
                 status=status,
                 scores=_checked(scores),
                 thresholds=_thresholds(case, part),
