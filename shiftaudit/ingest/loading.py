@@ -15,7 +15,7 @@ from shiftaudit.ingest import class_folders
 from shiftaudit.ingest.accounting import Accounting
 from shiftaudit.ingest.importing import Gap, check_labels, naming, unread_findings
 from shiftaudit.ingest.ingest import Progress, Run, carry_out, plan_ingest, quietly, run_locally
-from shiftaudit.ingest.messages import AMONG_IMAGES, read_messages
+from shiftaudit.ingest.messages import AMONG_IMAGES, among_images, read_messages
 from shiftaudit.ingest.news import as_delivered, delivered
 from shiftaudit.ingest.pixelless import own_tables
 from shiftaudit.ingest.products import scored_by
@@ -84,7 +84,8 @@ def load_folders(
 
     product, accounts, stamps, opened = scored_by(product, model), [], [], dict[str, File]()
     encoder: Encoder | None = None
-    mapping, scored = product.settings.results, {one.part for one in given if one.table.kind is Kind.SCORES}
+    mapping = among_images(workspace).get(product.name, product.settings.results)
+    scored = {one.part for one in given if one.table.kind is Kind.SCORES}
     for part, source in enumerate(sources):
         work = plan_ingest(
             workspace,

@@ -89,8 +89,8 @@ class Happenings:
                 )
                 yield self._event("new_model_version", "alarm", detail)
             yield from self._if_rare("missing_scores", *unanswered(self.reference, self.latest))
-            if detail := threshold_changes(self.reference, self.latest):
-                yield self._event("new_threshold", "alarm", detail)
+            if changes := threshold_changes(self.reference, self.latest):
+                yield self._event("new_threshold", "alarm", changes)
         elif now.any():
             detail = (
                 "The baseline has no scores from this model, so scores are not compared. "
