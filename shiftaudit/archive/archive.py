@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -68,11 +69,50 @@ def in_force(reports: Sequence[Archived], kind: str = "weekly") -> dict[int, Arc
     )
 
 
-def episodes(reports: Sequence[Archived]) -> list[Span]:
-    """Every alarm that the reports in force hold, each once."""
-    chosen = [report for kind in ("weekly", "addendum") for report in in_force(reports, kind).values()]
-    ids = renamed(report.standing for report in reports if report in chosen)
-    return spans(((report.week, report.id, report.standing) for report in chosen), ids)
+def reports_in(root: Path, entries: Sequence[LedgerEntry]) -> list[Archived]:
+    """Oldest first."""
+    return [
+        Archived(c["id"], c["kind"], c["week"], root / REPORTS / c["id"], c["hash"], c["state"])
+        for c in (entry.content for entry in entries if entry.kind == "report")
+    ]
+
+
+def episodes(reports: Sequence[Archived], entries: Sequence[LedgerEntry] = ()) -> list[Span]:
+    """Every alarm that the reports in force hold, each once. All counts of alarms come from here.
+
+    A retirement among `entries` closes its alarms at once, before any report can say so.
+    """
+    weekly, addenda = (list(in_force(reports, kind).values()) for kind in ("weekly", "addendum"))
+    chosen = {report.id for report in weekly + addenda}
+    ids = renamed(report.standing for report in reports if report.id in chosen)
+    found = spans(((report.week, report.id, report.standing) for report in weekly + addenda), ids)
+    newest = [episode for report in weekly[-1:] + addenda[-1:] for episode in report.standing.episodes]
+    still_open, retired = (
+        {(e.topic, e.raised) for e in newest},
+        _retired(entries, weekly[-1]) if weekly else set(),
+    )
+    for span in found:
+        about = {
+            (scanner, product)
+            for scanner in (span.topic.subject, None)
+            for product in (span.topic.product, None)
+        }
+        span.open = (span.now.topic, span.now.raised) in still_open and not about & retired
+    return found
+
+
+def _retired(entries: Sequence[LedgerEntry], last: Archived) -> set[tuple[str | None, str | None]]:
+    """The ids of each scanner and product whose retirement the last report does not reflect."""
+    pending, undone, later = set(), set(), True
+    for said, kind in ((entry.content, entry.kind) for entry in reversed(entries)):
+        later = later and said.get("id") != last.id
+        if said.get("number", 0) in undone:
+            continue
+        if kind == "withdrawal":
+            undone.add(said.get("withdraws"))
+        elif kind == "retirement" and (later or said["from_week"] > parse_week(last.week)):
+            pending.add((said["scanner_id"], said["product_id"]))
+    return pending
 
 
 class Archive:
@@ -94,10 +134,7 @@ class Archive:
 
     def reports(self) -> list[Archived]:
         """Oldest first."""
-        return [
-            Archived(c["id"], c["kind"], c["week"], self.root / REPORTS / c["id"], c["hash"], c["state"])
-            for c in (entry.content for entry in self.entries("report"))
-        ]
+        return reports_in(self.root, self.entries())
 
     def read(self, report_id: str) -> Report:
         return read_archived(self._find(report_id))
@@ -107,11 +144,14 @@ class Archive:
 
         One that says what the last report on its week said is not sealed, and that report's id is returned.
         """
+        from shiftaudit.archive.briefing import brief
+        from shiftaudit.archive.links import surroundings
         from shiftaudit.report.overview import outcome
         from shiftaudit.report.render import render_report
 
         if report.kind == "comparison" or not REPORT_ID.fullmatch(f"{report.week}-r1"):
             raise ShiftAuditError("Only a report on a week, such as 2026-W14, can enter the archive.")
+        report, standing = brief(report, standing)
         unsealed = report.model_dump(exclude={"id": True, "created": True, "provenance": {"supersedes"}})
         parts: dict[Part, bytes] = {"standing": encode(standing), "carried": encode(carried)}
         findings = digest(json.dumps(unsealed, default=str).encode() + parts["standing"])
@@ -127,7 +167,9 @@ class Archive:
                 raise ShiftAuditError(
                     f"{REPORTS}/{report.id} exists but is not in the ledger; move it out of the archive."
                 )
-            files = sealed(render_report(report))
+            files = sealed(
+                render_report(report, surroundings(report, standing, reports_in(self.root, entries)))
+            )
             content = {
                 "id": report.id,
                 "kind": report.kind,
@@ -142,6 +184,20 @@ class Archive:
                 write_whole(state_path(self.root, str(report.id), part), state)
             self._append(entries, ledger.draft(entries, "report", content), files)
             return str(report.id)
+
+    def file_summary(self, first: date, last: date, headline: str, forms: Mapping[str, bytes]) -> Path:
+        """Seal a summary's three forms beside the reports, and return its folder."""
+        with self._open() as entries:
+            period = [first.isoformat(), last.isoformat()]
+            earlier = sum(e.kind == "summary" and e.content["period"] == period for e in entries)
+            name, files = f"summary-{first}-to-{last}" + f"-r{earlier + 1}" * bool(earlier), sealed(forms)
+            if os.path.lexists(self.root / REPORTS / name):
+                raise ShiftAuditError(
+                    f"{REPORTS}/{name} exists but is not in the ledger; move it out of the archive."
+                )
+            content = {"id": name, "period": period, "hash": digest(files[SUMS]), "headline": headline}
+            self._append(entries, ledger.draft(entries, "summary", content), files)
+            return self.root / REPORTS / name
 
     def record(self, kind: Kind, content: Mapping[str, Any]) -> LedgerEntry:
         return self._note(kind, content, subject="scanner")
@@ -178,7 +234,7 @@ class Archive:
     def _append(self, entries: list[LedgerEntry], entry: LedgerEntry, files: dict[str, bytes]) -> LedgerEntry:
         from shiftaudit.archive.index import index_page
 
-        return ledger.append(self.root, entry, index_page([*entries, entry]), files)
+        return ledger.append(self.root, entry, index_page(self.root, [*entries, entry]), files)
 
 
 def statement(**words: str) -> dict[str, str]:

@@ -1,16 +1,141 @@
-"""The page that lists an archive, made from the ledger alone."""
+"""The fleet's front page: how each product is doing, what is open, and a link to everything."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
 
+from shiftaudit.archive import fleet
+from shiftaudit.archive.archive import Archived, episodes, in_force, reports_in
 from shiftaudit.archive.decisions import describe
 from shiftaudit.archive.ledger import LedgerEntry
+from shiftaudit.archive.standing import Episode, Span
+from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report import formats as f
-from shiftaudit.report import wording
-from shiftaudit.report.document import Block, Document, Heading, Link, Paragraph, Table, html
+from shiftaudit.report import products, wording
+from shiftaudit.report.document import (
+    Banner,
+    Block,
+    Document,
+    Heading,
+    Link,
+    Links,
+    Paragraph,
+    Row,
+    Table,
+    html,
+)
+from shiftaudit.report.places import findings
+
+_MOST_WEEKS_CHARTED = 52
+_NOTE = "A sign-off is a record, not an authenticated electronic signature."
 
 
-def index_page(entries: Sequence[LedgerEntry]) -> bytes:
+def index_page(root: Path, entries: Sequence[LedgerEntry]) -> bytes:
+    reports = reports_in(root, entries)
+    weekly = list(in_force(reports).values())
+    blocks: list[Block]
+    try:
+        blocks = _standing(reports, entries) if weekly else [Paragraph("No week has been audited yet.")]
+    except ShiftAuditError as error:  # A lost state must not keep a decision out of the ledger.
+        blocks = [Banner("waiting", "How the fleet stands cannot be shown", str(error))]
+    blocks += [*_unsigned(weekly, entries), *_summaries(entries), *_reports(entries), *_decisions(entries)]
+    links = [Link("Latest report", _address(weekly[-1].id), weekly[-1].week)] if weekly else []
+    links += [Link(b.text, f"#{b.anchor}") for b in blocks if isinstance(b, Heading) and b.anchor]
+    about = [f"As of the week of {f.week_days(weekly[-1].week)}"] if weekly else []
+    subtitle = " \u00b7 ".join([*about, f"updated {f.moment(entries[-1].time)}"])
+    page = Document(
+        "Monitoring reports", "Is each product working?", subtitle, entries[-1].time, blocks, links
+    )
+    return html(page, **{"ledger-entries": len(entries)})
+
+
+def _address(report_id: str, form: str = "html") -> str:
+    return f"{report_id}/report.{form}"
+
+
+def _standing(reports: Sequence[Archived], entries: Sequence[LedgerEntry]) -> list[Block]:
+    pages = [fleet.Page(r.week, _address(r.id), r.standing) for r in in_force(reports).values()]
+    last, spans = pages[-1], episodes(reports, entries)
+    still_open = [span.now for span in spans if span.open]
+    shown = {r.id for kind in ("weekly", "addendum") for r in in_force(reports, kind).values()}
+    since = pages[-_MOST_WEEKS_CHARTED:][0].week
+    trends = fleet.trends([(r.week, r.standing) for r in reports if r.id in shown and r.week >= since])
+    return [
+        *map(products.banner, last.standing.answers),
+        Heading(wording.open_alarms(episode.level for episode in still_open)),
+        *_open(last, still_open),
+        *fleet.grid(pages),
+        Heading("Performance over time"),
+        *fleet.trend_charts(trends, last.week),
+        *_closed([span for span in spans if not span.open]),
+    ]
+
+
+def _open(last: fleet.Page, still_open: Sequence[Episode]) -> list[Block]:
+    """Alarms that differ only in the finding share a line."""
+    alike: dict[tuple[object, ...], list[Episode]] = defaultdict(list)
+    for one in sorted(still_open, key=lambda one: (one.ground not in wording.HARMS, wording.rank(one.level))):
+        alike[*one.topic[:3], one.level, one.plain, one.raised].append(one)
+    rows: list[Row] = [
+        (
+            wording.badge(first.level),
+            _link(last, first, [one.topic.label for one in (first, *rest) if one.topic.label]),
+            f"{first.plain}. {first.action}".strip(),
+            first.raised,
+        )
+        for first, *rest in alike.values()
+    ]
+    return [Table(("Status", "Where", "What, and what to do", "Raised"), rows, "ssts")] if rows else []
+
+
+def _link(page: fleet.Page, episode: Episode, labels: list[str]) -> Link:
+    (scope, name), product = (
+        page.standing.place(episode),
+        page.standing.products.get(episode.topic.product or ""),
+    )
+    audited = product and episode.topic.kind in ("shift", "pooled_labels")
+    to = page.to(scope, name, product) if product and audited and episode.level != "waiting" else page.address
+    return Link(f.name(name), to, wording.aside(scope, product, findings(labels)))
+
+
+def _closed(spans: Sequence[Span]) -> list[Block]:
+    rows = [
+        (
+            Link(f.name(span.latest.where), _address(span.report)),
+            span.latest.plain,
+            span.first.raised,
+            span.last_week,
+        )
+        for span in reversed(spans)
+    ]
+    table = Table(("Where", "What", "Raised", "Last seen"), rows, "ttss")
+    return [Heading(f.count(len(rows), "closed alarm")), table] if rows else []
+
+
+def _unsigned(weekly: Sequence[Archived], entries: Sequence[LedgerEntry]) -> list[Block]:
+    signed = {entry.content["report"] for entry in entries if entry.kind == "sign-off"}
+    links = [Link(report.id, _address(report.id)) for report in reversed(weekly) if report.id not in signed]
+    return [Heading(f"{f.count(len(links), 'week')} not yet signed off"), Links(links)] if links else []
+
+
+def _summaries(entries: Sequence[LedgerEntry]) -> list[Block]:
+    rows = [
+        (
+            Link(f.days(*map(date.fromisoformat, said["period"])), _address(said["id"])),
+            f"{said['headline']}.",
+            Link("PDF", _address(said["id"], "pdf")),
+        )
+        for said in (entry.content for entry in reversed(entries) if entry.kind == "summary")
+    ]
+    return (
+        [Heading("Summaries", anchor="summaries"), Table(("Period", "Finding", "Print"), rows, "sts")]
+        if rows
+        else []
+    )
+
+
+def _reports(entries: Sequence[LedgerEntry]) -> list[Block]:
     reports = [entry.content for entry in entries if entry.kind == "report"]
     notes = defaultdict(list)
     for entry in entries:
@@ -21,32 +146,25 @@ def index_page(entries: Sequence[LedgerEntry]) -> bytes:
     rows = [
         (
             Link(
-                report["id"],
-                f"{report['id']}/report.html",
-                "Late labels" if report["kind"] == "addendum" else f.week_days(report["week"]),
+                said["id"],
+                _address(said["id"]),
+                "Late labels" if said["kind"] == "addendum" else f.week_days(said["week"]),
             ),
-            wording.badge(report["outcome"]["level"]),
-            " ".join([f"{report['outcome']['headline']}.", *notes[report["id"]]]),
-            Link("PDF", f"{report['id']}/report.pdf"),
+            wording.badge(said["outcome"]["level"], said["outcome"].get("status", "holding")),
+            " ".join([*notes[said["id"]], f.sentence(said["outcome"]["headline"])]),
+            Link("PDF", _address(said["id"], "pdf")),
         )
-        for report in sorted(reports, key=lambda report: report["week"])[::-1]
+        for said in sorted(reports, key=lambda report: report["week"])[::-1]
     ]
-    decisions = [
-        (
-            f.moment(entry.time),
-            describe(entry.kind, entry.content),
-            str(entry.content.get("by", "")),
-            str(entry.number),
-        )
-        for entry in reversed(entries)
-        if entry.kind != "report"
+    table = Table(("Report", "Status", "Finding", "Print"), rows, "ssts")
+    return [Heading("Every report", anchor="reports"), table] if rows else []
+
+
+def _decisions(entries: Sequence[LedgerEntry]) -> list[Block]:
+    rows = [
+        (f.moment(e.time), describe(e.kind, e.content), str(e.content.get("by", "")), str(e.number))
+        for e in reversed(entries)
+        if e.kind not in ("report", "summary")
     ]
-    blocks: list[Block] = [
-        Table(("Report", "Status", "Finding", "Print"), rows, "ssts") if rows else Paragraph("No report yet.")
-    ]
-    if decisions:
-        blocks += [Heading("Decisions"), Table(("When", "What", "By", "Entry"), decisions, "stsn")]
-    blocks.append(Paragraph("A sign-off is a record, not an authenticated electronic signature.", quiet=True))
-    subtitle = f"{f.count(len(reports), 'report')} \u00b7 updated {f.moment(entries[-1].time)}"
-    page = Document("Archive", "Monitoring reports", subtitle, entries[-1].time, blocks)
-    return html(page, **{"ledger-entries": len(entries)})
+    table = Table(("When", "What", "By", "Entry"), rows, "stsn")
+    return [Heading("Decisions", anchor="decisions"), table, Paragraph(_NOTE, quiet=True)] if rows else []

@@ -22,11 +22,22 @@ from shiftaudit.durable import sync_folder, write_synced
 from shiftaudit.errors import ShiftAuditError
 
 Kind = Literal[
-    "report", "baseline", "amendment", "plan", "sign-off", "withdrawal", "retirement", "erasure", "loss"
+    "report",
+    "summary",
+    "baseline",
+    "amendment",
+    "plan",
+    "sign-off",
+    "withdrawal",
+    "retirement",
+    "erasure",
+    "loss",
 ]
 LEDGER, REPORTS, INDEX, LOCK = "ledger.jsonl", "reports", "index.html", ".ledger-lock"
 GENESIS = "0" * 64
 REPORT_ID = re.compile(r"[0-9]{4}-W[0-9]{2}(-[ra][0-9]+)?")
+FOLDER_NAMES = {"report": REPORT_ID, "summary": re.compile(r"summary-[0-9-]{10}-to-[0-9-]{10}(-r[0-9]+)?")}
+"""The kinds of entry that have a sealed folder, and what it may be called."""
 _STAGING = ".ledger-staging"
 _LINE = re.compile(rb'\{"hash":"([0-9a-f]{64})",(.*\n)')
 
@@ -66,8 +77,8 @@ def _decode(line: bytes) -> LedgerEntry | None:
     try:
         fields = json.loads(line)
         entry = LedgerEntry(**{**fields, "time": datetime.fromisoformat(fields["time"])})
-        if entry.kind == "report" and not (
-            REPORT_ID.fullmatch(entry.content["id"]) and entry.content["hash"]
+        if entry.kind in FOLDER_NAMES and not (
+            FOLDER_NAMES[entry.kind].fullmatch(entry.content["id"]) and entry.content["hash"]
         ):
             return None
     except (ValueError, TypeError, KeyError):
@@ -174,7 +185,7 @@ def _settle(root: Path) -> None:
     last = _decode(lines[-1]) if lines else None
     if last and file_digest(staging / INDEX) == last.index:
         report = staging / "report"
-        if last.kind == "report" and report.is_dir() and not folder_faults(report, last.content["hash"]):
+        if last.kind in FOLDER_NAMES and report.is_dir() and not folder_faults(report, last.content["hash"]):
             report.rename(root / REPORTS / last.content["id"])
         (staging / INDEX).replace(root / REPORTS / INDEX)
         sync_folder(root / REPORTS)

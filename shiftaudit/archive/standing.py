@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from shiftaudit.report import formats, wording
-from shiftaudit.report.model import EventKind, Level, Record, VerdictName
+from shiftaudit.report.model import Answer, EventKind, Level, Record, VerdictName
 from shiftaudit.report.performance import Ground
 
 EpisodeKind = Literal["shift", "pooled_labels", "scanner_mix", "concept"] | EventKind
@@ -39,14 +39,22 @@ class Episode(Record):
     """Why the product has its status."""
     baseline: str | None = None
     """A new baseline for its scanner ends it."""
+    action: str = ""
+    """Who should act this week, and how."""
 
     @property
     def what(self) -> str:
         if self.ground in wording.HARMS:
-            return wording.HARMS[self.ground].title
+            return wording.HARMS[self.ground]
         if self.topic.kind in ("shift", "pooled_labels"):
-            return wording.KINDS[self.verdict or "undetermined"]
-        return wording.EPISODES.get(self.topic.kind) or wording.EVENTS[self.topic.kind][0]
+            return wording.VERDICTS[self.verdict or "undetermined"].kind
+        return wording.EPISODES.get(self.topic.kind) or wording.EVENTS[self.topic.kind]
+
+    @property
+    def plain(self) -> str:
+        """`what`, with the name of a shift put in plain words."""
+        verdict = wording.VERDICTS[self.verdict or "undetermined"]
+        return f"{verdict.changed} ({verdict.kind.lower()})" if self.what == verdict.kind else self.what
 
     @property
     def line(self) -> str:
@@ -62,6 +70,17 @@ class ScannerStanding(Record):
     """By the id of each product that is monitored on it, or has been, the worst level of its findings."""
 
 
+class Reading(Record):
+    """One finding's sensitivity and specificity, as one report measured them."""
+
+    product: str
+    label: str | None = None
+    scanner: str | None = None
+    """Absent for all scanners together."""
+    worse: bool = False
+    shares: dict[str, float]
+
+
 class Standing(Record):
     scanners: dict[str, ScannerStanding] = Field(default_factory=dict)
     products: dict[str, str] = Field(default_factory=dict)
@@ -71,6 +90,16 @@ class Standing(Record):
     """For a scanner that was merged into another or moved to another site, its id today."""
     population: dict[str, dict[str, tuple[int, int]]] = Field(default_factory=dict)
     """The week's images and patients by sex and age band, with the small counts that its report withholds."""
+    answers: list[Answer] = Field(default_factory=list)
+    upgraded: list[str] = Field(default_factory=list)
+    """The ids of the scanners with new software."""
+    readings: list[Reading] = Field(default_factory=list)
+
+    def place(self, episode: Episode) -> tuple[Literal["overall", "site", "scanner"], str]:
+        """The scope and the name of what an episode is about."""
+        if (subject := episode.topic.subject) in self.scanners:
+            return "scanner", self.scanners[subject].name
+        return ("site", subject) if subject else ("overall", "All images")
 
 
 @dataclass
@@ -86,6 +115,9 @@ class Span:
     last_week: str
     """The last in which it was seen."""
     open_until: str
+    now: Episode
+    """As it was in the last week in which it was open."""
+    open: bool = False
 
 
 def renamed(standings: Iterable[Standing]) -> dict[str, str]:
@@ -104,9 +136,9 @@ def spans(weeks: Iterable[tuple[str, str, Standing]], ids: Mapping[str, str]) ->
         for episode in standing.episodes:
             topic = episode.topic._replace(subject=ids.get(episode.topic.subject, episode.topic.subject))
             span = found.setdefault(
-                (topic, episode.raised), Span(topic, episode, episode, report, week, week)
+                (topic, episode.raised), Span(topic, episode, episode, report, week, week, episode)
             )
-            span.open_until = week
+            span.open_until, span.now = week, episode
             if episode.level in wording.URGENT:
                 span.latest, span.last_week = episode, week
     return list(found.values())

@@ -3,113 +3,72 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
-from typing import Literal
 
-from shiftaudit.archive.archive import Archive, episodes, read_archived
+from shiftaudit.archive import fleet
+from shiftaudit.archive.archive import Archive, episodes, in_force, read_archived, reports_in
 from shiftaudit.archive.decisions import describe
-from shiftaudit.archive.ledger import LedgerEntry, head
+from shiftaudit.archive.ledger import FOLDER_NAMES, LedgerEntry, head
 from shiftaudit.archive.standing import Span, Standing, renamed
+from shiftaudit.archive.summary_model import (
+    AlarmTotal,
+    Decision,
+    EventTotal,
+    LatestMeasured,
+    ScannerTotal,
+    Summary,
+    WeekTotal,
+)
+from shiftaudit.calendar import week_name, week_of
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report import formats, wording
-from shiftaudit.report.model import Level, Record, Report
+from shiftaudit.report.model import Arrivals, Level, Report
+from shiftaudit.report.places import agreement_of, measured_together
 from shiftaudit.report.withholding import withhold
 
-
-class WeekTotal(Record):
-    week: str
-    report: str
-    hash: str
-    images: int
-    signed: bool
-
-
-class ScannerTotal(Record):
-    site: str
-    scanner: str
-    images: int
-    patient_weeks: int
-    """A patient counts once in each week of attendance."""
-    weeks: dict[Level, int]
-
-
-class Alarm(Record):
-    where: str
-    what: str
-    first_week: str
-    last_week: str
-    onset: str | None = None
-    earlier: bool = False
-    """Whether it was raised before the period."""
-    open: bool = False
-    """Whether it was still open in the period's last week."""
-
-
-class EventTotal(Record):
-    kind: str
-    where: str
-    weeks: list[str]
-
-
-class Decision(Record):
-    entry: int
-    day: date
-    kind: str
-    text: str
-
-
-class Summary(Record):
-    schema_version: Literal[1] = 1
-    kind: Literal["summary"] = "summary"
-    created: datetime
-    first_day: date
-    last_day: date
-    weeks: list[WeekTotal]
-    missing_weeks: list[str]
-    scanners: list[ScannerTotal]
-    population: dict[str, dict[str, int | None]]
-    """Images by sex and by age band. Null where a count is withheld."""
-    alarms: list[Alarm]
-    events: list[EventTotal]
-    decisions: list[Decision]
-    ledger_head: str
+_ARRIVAL_COUNTS = {"scored", "negative", "failed", "out_of_scope", "not_arrived"}
 
 
 def summarise(archive: Archive, first: date, last: date) -> Summary:
-    """A week belongs to the period that holds its Thursday, so adjoining periods share none."""
-    now = datetime.now(UTC).replace(microsecond=0)
-    reports = archive.reports()
+    """Roll up the reports in force from the day `first` to the day `last`.
+
+    A week belongs to the period that holds its Thursday, so adjoining periods share none.
+    """
+    now, entries = datetime.now(UTC).replace(microsecond=0), archive.entries()
+    reports = reports_in(archive.root, entries)
     within = [r for r in reports if first <= formats.monday(r.week) + timedelta(days=3) <= last]
-    latest = dict(sorted({r.week: r for r in within if r.kind == "weekly"}.items()))
+    latest = {report.week: report for report in in_force(within).values()}
     if not latest:
         raise ShiftAuditError("The archive has no weekly report in that period; check --from and --to.")
-    entries = archive.entries()
     signed = {entry.content["report"] for entry in entries if entry.kind == "sign-off"}
+    counted = {report.id for report in (*latest.values(), *in_force(within, "addendum").values())}
     totals, weeks = _Totals([r.standing for r in reports if r.kind == "weekly"]), []
-    for week, archived in latest.items():
+    for archived in sorted((r for r in within if r.id in counted), key=lambda r: r.week):
         report = read_archived(archived)
-        totals.add(week, report, archived.standing)
-        images = sum(volume.images for volume in report.volumes)
-        weeks.append(
-            WeekTotal(
-                week=week, report=archived.id, hash=archived.hash, images=images, signed=archived.id in signed
-            )
-        )
-    alarms = [s for s in episodes(reports) if s.first.raised <= max(latest) and s.last_week >= min(latest)]
+        totals.add_measured(report, latest.get(archived.week, archived).standing)
+        if archived.kind == "weekly":
+            totals.add(report, archived.standing)
+            about = {"week": archived.week, "report": archived.id, "hash": archived.hash}
+            images = sum(volume.images for volume in report.volumes)
+            weeks.append(WeekTotal(**about, images=images, signed=archived.id in signed))
+    begin, end, newest = min(latest), max(latest), max(report.week for report in reports)
+    alarms = [s for s in episodes(reports, entries) if s.first.raised <= end and s.open_until >= begin]
     thursday = first + timedelta(days=(3 - first.weekday()) % 7)
     ended = formats.weeks_between(thursday, min(last, now.date() - timedelta(days=4)))
+    monitored_from = _first_due(entries)
     return Summary(
         created=now,
         first_day=first,
         last_day=last,
+        answers=latest[end].standing.answers,
+        monitored_from=monitored_from,
         weeks=weeks,
-        missing_weeks=[week for week in ended if week not in latest],
+        missing_weeks=[week for week in ended if week not in latest and week >= monitored_from],
         scanners=totals.scanners(),
-        population={
-            name: withhold(cells, totals.attendance[name]) for name, cells in totals.population.items()
-        },
-        alarms=sorted(
-            (_alarm(s, min(latest), max(latest)) for s in alarms), key=lambda alarm: alarm.first_week
-        ),
+        performance=list(totals.measured.values()),
+        trends=fleet.trends([(r.week, r.standing) for r in within if r.id in counted]),
+        coverage=[Arrivals(scanner=s, product=p, **counts) for (s, p), counts in totals.arrivals.items()],
+        population=totals.population(),
+        alarms=sorted((_alarm(s, begin, end, newest) for s in alarms), key=lambda alarm: alarm.first_week),
         events=[
             EventTotal(kind=kind, where=where, weeks=seen) for (kind, where), seen in totals.events.items()
         ],
@@ -118,15 +77,25 @@ def summarise(archive: Archive, first: date, last: date) -> Summary:
     )
 
 
-def _alarm(span: Span, first: str, last: str) -> Alarm:
-    return Alarm(
-        where=span.latest.where,
+def _first_due(entries: Sequence[LedgerEntry]) -> str:
+    """The weeks of the first baseline are not monitored, and so are no gap."""
+    ends = (date.fromisoformat(e.content["last_day"]) for e in entries if e.kind == "baseline")
+    reported = (entry.content["week"] for entry in entries if entry.kind == "report")
+    return min([*reported, *(week_name(week_of(end) + 1) for end in ends)])
+
+
+def _alarm(span: Span, first: str, last: str, newest: str) -> AlarmTotal:
+    still_open = span.open if last == newest else span.open_until >= last
+    return AlarmTotal(
+        where=span.now.where,
         what=span.latest.what,
+        plain=span.latest.plain,
         first_week=max(span.first.raised, first),
-        last_week=min(span.last_week, last),
+        last_week=max(min(span.last_week, last), first),
         onset=span.first.onset,
         earlier=span.first.raised < first,
-        open=span.open_until >= last,
+        open=still_open,
+        action=span.now.action if still_open and span.open_until == last else "",
     )
 
 
@@ -141,32 +110,49 @@ class _Totals:
         self.images: Counter[tuple[str, str]] = Counter()
         self.patients: Counter[tuple[str, str]] = Counter()
         self.levels: defaultdict[tuple[str, str], Counter[Level]] = defaultdict(Counter)
-        self.population: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.groups: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.attendance: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.events: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        self.arrivals: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        self.measured: dict[tuple[str, str | None, str | None], LatestMeasured] = {}
 
-    def add(self, week: str, report: Report, standing: Standing) -> None:
-        today = {
-            scanner.name: self._names[self._ids.get(key, key)] for key, scanner in standing.scanners.items()
-        }
+    def add(self, report: Report, standing: Standing) -> None:
+        today = self._today(standing)
         for volume in report.volumes:
             key = today.get(volume.scanner, (volume.site, volume.scanner))
             self.images[key] += volume.images
             self.patients[key] += volume.patients
             if not standing.population:  # A format 1 report holds the exact counts itself.
                 for name, cells in volume.population.items():
-                    self.population[name].update(cells)
+                    self.groups[name].update(cells)
                     self.attendance[name].update(cells)
         for name, bands in standing.population.items():
-            self.population[name].update({band: images for band, (images, _) in bands.items()})
+            self.groups[name].update({band: images for band, (images, _) in bands.items()})
             self.attendance[name].update({band: patients for band, (_, patients) in bands.items()})
         for scanner in standing.scanners.values():
-            self.levels[today[scanner.name]][
-                min(scanner.levels.values(), key=wording.rank, default="waiting")
-            ] += 1
+            self.levels[today[scanner.name]][wording.worst(scanner.levels.values())] += 1
         for event in report.events:
             named = event.model_copy(update={"name": today.get(event.name, ("", event.name))[1]})
-            self.events[event.kind, wording.event_place(named)].append(week)
+            self.events[event.kind, wording.event_place(named)].append(str(report.week))
+        for one in report.arrivals:
+            name = today.get(one.scanner, ("", one.scanner))[1]
+            self.arrivals[name, one.product].update(one.model_dump(include=_ARRIVAL_COUNTS))
+
+    def add_measured(self, report: Report, standing: Standing) -> None:
+        today = self._today(standing)
+        for entry in [*measured_together(report), *(e for e in report.findings if e.scope == "scanner")]:
+            if entry.performance and (measured := entry.performance.measured):
+                scanner = today.get(entry.name, ("", entry.name))[1] if entry.scope == "scanner" else None
+                self.measured[entry.product, entry.label, scanner] = LatestMeasured(
+                    product=entry.product,
+                    label=entry.label,
+                    scanner=scanner,
+                    status=entry.performance.status,
+                    from_reports=agreement_of(report, entry) is not None,
+                    measured=measured.model_copy(
+                        update={"disagreements": [], "subgroups": [m for m in measured.subgroups if m.worse]}
+                    ),
+                )
 
     def scanners(self) -> list[ScannerTotal]:
         return [
@@ -180,18 +166,25 @@ class _Totals:
             for key in sorted({*self.images, *self.levels})
         ]
 
+    def population(self) -> dict[str, dict[str, int | None]]:
+        return {name: withhold(cells, self.attendance[name]) for name, cells in self.groups.items()}
+
+    def _today(self, standing: Standing) -> dict[str, tuple[str, str]]:
+        """Each scanner's newest site and name, by its name at the time."""
+        return {s.name: self._names[self._ids.get(key, key)] for key, s in standing.scanners.items()}
+
 
 def _decisions(entries: Sequence[LedgerEntry], reports: set[str], first: date, last: date) -> list[Decision]:
     """Those made in the period, sign-offs on its reports, and the plans and baselines behind its reports."""
     chosen: dict[int, LedgerEntry] = {}
-    in_force: dict[tuple[str, str | None], LedgerEntry] = {}
+    behind: dict[tuple[str, str | None], LedgerEntry] = {}
     for entry in entries:
-        if entry.kind == "report":
+        if entry.kind in FOLDER_NAMES:
             if entry.content["id"] in reports:
-                chosen |= {standing.number: standing for standing in in_force.values()}
+                chosen |= {standing.number: standing for standing in behind.values()}
             continue
         if entry.kind in ("plan", "baseline"):
-            in_force[entry.kind, entry.content.get("scanner")] = entry
+            behind[entry.kind, entry.content.get("scanner")] = entry
         if first <= entry.time.date() <= last or entry.content.get("report") in reports:
             chosen[entry.number] = entry
     return [

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
+from shiftaudit.archive import fleet
+from shiftaudit.archive.archive import Archive
+from shiftaudit.archive.links import TO_INDEX, to_report
 from shiftaudit.archive.seal import write_sealed
-from shiftaudit.archive.summary import Summary
-from shiftaudit.report import charts, wording
+from shiftaudit.archive.summary_model import AlarmTotal, Summary
+from shiftaudit.report import charts, products, wording
 from shiftaudit.report import formats as f
 from shiftaudit.report.document import (
-    Banner,
     Block,
     Bullets,
     Document,
@@ -17,29 +19,63 @@ from shiftaudit.report.document import (
     Figure,
     Figures,
     Heading,
+    Link,
+    Links,
     Paragraph,
+    Row,
     Table,
 )
 from shiftaudit.report.model import Level
+from shiftaudit.report.pages import coverage
+from shiftaudit.report.performance import STATUSES
 from shiftaudit.report.render import render
+from shiftaudit.report.sections import pooled_row
 from shiftaudit.report.withholding import SMALLEST_CELL
 
 
 def write_summary(summary: Summary, folder: Path) -> None:
+    """Write its three forms to a folder of its own, to be sent on."""
     write_sealed(render(summary, summary_document(summary)), folder)
 
 
-def summary_document(summary: Summary) -> Document:
+def file_summary(summary: Summary, archive: Archive) -> Path:
+    """Seal it in the archive, where the index links to it, and return its folder."""
+    forms = render(summary, summary_document(summary, filed=True))
+    return archive.file_summary(summary.first_day, summary.last_day, headline(summary), forms)
+
+
+def headline(summary: Summary) -> str:
+    if not summary.alarms:
+        return "No alarm in this period"
+    still_open = sum(alarm.open for alarm in summary.alarms)
+    return f"{f.count(len(summary.alarms), 'alarm')} in this period, {still_open or 'none'} still open"
+
+
+def summary_document(summary: Summary, *, filed: bool = False) -> Document:
+    """A summary that is `filed` in the archive links to the index and to its reports."""
     decisions = [(f.day(made.day), made.text, str(made.entry)) for made in summary.decisions]
-    blocks = [
-        _banner(summary),
+    images, last = sum(week.images for week in summary.weeks), summary.weeks[-1].week
+    extent = (
+        f"{f.count(images, 'image')} from {f.count(len(summary.scanners), 'scanner')}, "
+        f"in {f.count(len(summary.weeks), 'weekly report')}. The last is on the week of {f.week_days(last)}"
+    )
+    reports = [Link(week.report, to_report(week.report)) for week in summary.weeks]
+    blocks: list[Block] = [
+        Paragraph(extent + (", and says:" if summary.answers else ".")),
+        *map(products.banner, summary.answers),
         *_alarms(summary),
+        *_performance(summary),
         Heading("Gaps"),
         Bullets(_gaps(summary) or ["None: every week was reported, assessed and signed off."]),
+        *coverage(summary.coverage),
+        *_events(summary),
         *_volumes(summary),
         *_population(summary),
         Heading("Decisions"),
         Table(("Recorded", "Decision", "Entry"), decisions, "stn") if decisions else Paragraph("None."),
+        *([Heading("Weekly reports"), Links(reports)] if filed else []),
+        Heading("Terms"),
+        Facts(wording.GLOSSARY),
         Heading("Provenance"),
         Facts(
             [("Ledger head", summary.ledger_head), *((w.report, w.hash) for w in summary.weeks)], code=True
@@ -48,43 +84,56 @@ def summary_document(summary: Summary) -> Document:
     ]
     subtitle = f"In aggregate only \u00b7 written {f.moment(summary.created)}"
     title = f"Monitoring from {f.days(summary.first_day, summary.last_day)}"
-    return Document("Periodic summary", title, subtitle, summary.created, blocks)
-
-
-def _banner(summary: Summary) -> Banner:
-    images = sum(week.images for week in summary.weeks)
-    text = (
-        f"{f.count(images, 'image')} from {f.count(len(summary.scanners), 'scanner')}, "
-        f"in {f.count(len(summary.weeks), 'weekly report')}."
-    )
-    unassessed = (
-        summary.missing_weeks or not summary.scanners or any(s.weeks.get("waiting") for s in summary.scanners)
-    )
-    if summary.alarms:
-        return Banner("alarm", f"{f.count(len(summary.alarms), 'alarm')} in this period", text)
-    if unassessed:
-        return Banner("waiting", "No alarm, but not everything was assessed", text)
-    return Banner("clear", "No alarm in this period", text)
+    links = [TO_INDEX, Link("PDF", "report.pdf")] if filed else []
+    return Document("Periodic summary", title, subtitle, summary.created, blocks, links)
 
 
 def _alarms(summary: Summary) -> list[Block]:
-    rows = [
-        (
-            a.where,
-            a.what,
-            a.onset or f.ABSENT,
-            f"Before {a.first_week}" if a.earlier else a.first_week,
-            a.last_week,
-        )
-        for a in summary.alarms
-    ]
-    blocks: list[Block] = []
-    if rows:
-        blocks += [Heading("Alarms"), Table(("Where", "What", "Onset", "Raised", "Last seen"), rows, "ttsss")]
-    if summary.events:
-        events = [(f.name(e.where), wording.EVENTS[e.kind][0], _ranges(e.weeks)) for e in summary.events]
-        blocks += [Heading("Events"), Table(("Where", "What", "Weeks"), events, "stt")]
+    def row(alarm: AlarmTotal) -> tuple[str, ...]:
+        since = f", since about {alarm.onset}" if alarm.onset else ""
+        raised = f"Before {alarm.first_week}" if alarm.earlier else alarm.first_week
+        return f.name(alarm.where), f"{alarm.plain}{since}. {alarm.action}".strip(), raised, alarm.last_week
+
+    blocks: list[Block] = [Heading(headline(summary))]
+    for title, is_open in (("Still open", True), ("Closed", False)):
+        if rows := [row(alarm) for alarm in summary.alarms if alarm.open == is_open]:
+            blocks += [
+                Heading(title, minor=True),
+                Table(("Where", "What", "Raised", "Last seen"), rows, "stss"),
+            ]
     return blocks
+
+
+def _performance(summary: Summary) -> list[Block]:
+    """Of a product with many findings, a scanner is listed only where it is not holding."""
+    shown = [
+        one for one in summary.performance if not (one.label and one.scanner and not one.measured.failures)
+    ]
+    rows: list[Row] = [
+        (
+            Link(f.name(one.scanner or "All scanners"), "", wording.aside("scanner", one.product, one.label)),
+            wording.STATUSES[one.status],
+            f.week_span(one.measured.first_week, one.measured.last_week),
+            *pooled_row(one.measured),
+        )
+        for one in sorted(shown, key=lambda one: (STATUSES.index(one.status), one.product, one.scanner or ""))
+    ]
+    columns = ("Where", "Status", "Weeks", "Labelled", "Missed", "Sensitivity", "Specificity")
+    blocks: list[Block] = [
+        Heading("Measured performance"),
+        *([Table(columns, rows, "tssnnnn")] if rows else []),
+    ]
+    if named := sorted({wording.subject(one.product) for one in shown if one.from_reports}):
+        note = f"For {f.series(named)}, some labels are model-labelled, from report text, so the figures are "
+        blocks.append(Paragraph(f"{note}agreement with reports, and not accuracy.", quiet=True))
+    return blocks + (
+        fleet.trend_charts(summary.trends, summary.weeks[-1].week) if summary.trends or not rows else []
+    )
+
+
+def _events(summary: Summary) -> list[Block]:
+    rows = [(f.name(e.where), wording.EVENTS[e.kind], _ranges(e.weeks)) for e in summary.events]
+    return [Heading("Events"), Table(("Where", "What", "Weeks"), rows, "stt")] if rows else []
 
 
 def _ranges(weeks: Sequence[str]) -> str:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import get_args
 
 from shiftaudit.archive import ledger
-from shiftaudit.archive.archive import Part, state_path
 from shiftaudit.archive.ledger import INDEX, LEDGER, REPORTS
 from shiftaudit.archive.seal import FORMS, SUMS, file_digest, folder_faults
 from shiftaudit.errors import ShiftAuditError
@@ -51,7 +50,9 @@ def _recorded_hash(folder: Path) -> str | None:
 
 
 def _report_hashes(entries: list[ledger.LedgerEntry]) -> dict[str, str]:
-    return {entry.content["id"]: entry.content["hash"] for entry in entries if entry.kind == "report"}
+    return {
+        entry.content["id"]: entry.content["hash"] for entry in entries if entry.kind in ledger.FOLDER_NAMES
+    }
 
 
 def _verify_archive(root: Path, head: str | None) -> Verification:
@@ -81,6 +82,7 @@ def _workspace_faults(root: Path) -> list[str]:
     """What a live workspace needs beyond an inspector's copy: the store, and the audit's states."""
     if not (root / "workspace.json").exists():
         return []
+    from shiftaudit.archive.archive import Part, state_path
     from shiftaudit.archive.losses import store_faults  # An inspector's copy is checked without DuckDB.
     from shiftaudit.store import Workspace
 

@@ -62,21 +62,27 @@ def sign(
 def summary(
     first: Annotated[datetime, typer.Option("--from", formats=["%Y-%m-%d"], help="The period's first day.")],
     last: Annotated[datetime, typer.Option("--to", formats=["%Y-%m-%d"], help="The period's last day.")],
-    out: Annotated[Path, typer.Option(help="The folder for the summary.")],
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for a summary to send on. [filed in the archive]")
+    ] = None,
     workspace: WorkspaceOption = Path(),
     as_json: JsonOption = False,
 ) -> None:
     """Roll a period up for a periodic safety report, in aggregate only."""
     from shiftaudit.archive.summary import summarise
-    from shiftaudit.archive.summary_pages import write_summary
+    from shiftaudit.archive.summary_pages import file_summary, headline, write_summary
     from shiftaudit.monitor.record import open_record
     from shiftaudit.store.workspace import Workspace
 
     if last < first:
         raise typer.BadParameter("The period ends before it begins.", param_hint="--to")
-    result = summarise(open_record(Workspace.open(workspace)), first.date(), last.date())
-    write_summary(result, out)
+    archive = open_record(Workspace.open(workspace))
+    result = summarise(archive, first.date(), last.date())
+    if out:
+        write_summary(result, out)
+    else:
+        out = file_summary(result, archive)
     if as_json:
         print_json(result.model_dump(mode="json"))
     else:
-        say(f"Wrote {out / 'report.html'}, with its PDF and JSON forms.")
+        say(f"{headline(result)}.\nWrote {out / 'report.html'}, with its PDF and JSON forms.")

@@ -12,33 +12,43 @@ if TYPE_CHECKING:
 
 FailOption = Annotated[bool, typer.Option("--fail-on-shift", help="Exit with 3 if there is an alarm.")]
 SHIFT_FOUND = 3
+_MOST_ROWS = 40
+"""Beyond this, findings with no shift are only counted."""
 
 
 def show(report: "Report", folder: Path, *, as_json: bool = False, **more: Any) -> None:
     if as_json:
-        content = report.model_dump(
-            mode="json", include={"week", "findings", "events", "arrivals", "label_agreement", "notices"}
-        )
-        print_json(content | {"report": folder} | more)
+        parts = {"week", "answers", "alarms", "findings", "events", "arrivals", "label_agreement", "notices"}
+        print_json(report.model_dump(mode="json", include=parts) | {"report": folder} | more)
         return
-    from shiftaudit.report.harm import ASSUMED_THRESHOLD
+    from shiftaudit.report import formats, harm, wording
+    from shiftaudit.report.places import speaks_for_itself
 
+    entries = [entry for entry in report.findings if speaks_for_itself(report, entry)]
+    listed = entries if len(entries) <= _MOST_ROWS else [e for e in entries if e.level != "clear"]
     rows: list[tuple[str, ...]] = [
         (e.scope, _named(e.name, e.product, e.label), e.verdict, e.level, _performance(e), _gist(e))
-        for e in report.findings
+        for e in listed
     ]
     rows += [
         ("event", _named(e.name, e.product), e.kind.replace("_", " "), e.level, "", e.detail)
         for e in report.events
     ]
     print_table(("Scope", "Name", "Verdict", "Status", "Performance", "Detail"), rows, report.week or "")
+    if unlisted := len(entries) - len(listed):
+        say(f"{formats.count(unlisted, 'finding')} with no shift not listed.")
+    for entry in listed[:_MOST_ROWS]:
+        if entry.performance and (readings := entry.performance.readings):
+            say(f"{_named(entry.name, entry.product, entry.label)}: {harm.readings(readings)}")
+    for line in _conclusions(report):
+        say(line)
     rejected = [count for count in report.files if count.outcome in ("skipped", "broken")]
     for message in [*(f"{c.source}: {c.files:,} {c.outcome}. {c.reason}" for c in rejected), *report.notices]:
         notice(message)
     if any(one.from_reports for one in report.label_agreement):
         notice("Some labels are model-labelled, from reports: they show agreement with those, not accuracy.")
     if any(entry.threshold_assumed for entry in report.findings):
-        notice(f"{ASSUMED_THRESHOLD} Give it with --threshold, or in the plan.")
+        notice(f"{wording.ASSUMED_THRESHOLD} Give it with --threshold, or in the plan.")
     say(f"Report: {folder / 'report.html'}")
 
 
@@ -46,6 +56,20 @@ def exit_on_shift(report: "Report") -> None:
     levels = {entry.level for entry in report.findings} | {event.level for event in report.events}
     if levels & {"alarm", "ongoing"}:
         raise typer.Exit(SHIFT_FOUND)
+
+
+def _conclusions(report: "Report") -> list[str]:
+    """What page one says first."""
+    from shiftaudit.report import onboarding, wording
+
+    if not report.week:
+        return [f"{banner.headline} {banner.text}" for banner in onboarding.banners(report)]
+    lines = [f"{answer.sentence} {answer.how_sure}" for answer in report.answers]
+    if report.kind == "weekly" and report.answers:
+        lines.append(f"{wording.open_alarms(alarm.level for alarm in report.alarms)}.")
+    for alarm in report.alarms[:_MOST_ROWS]:
+        lines.append(f"- {_named(alarm.name, alarm.product, alarm.label)}: {alarm.what}. {alarm.action}")
+    return lines
 
 
 def _named(name: str, product: str | None, label: str | None = None) -> str:
@@ -63,14 +87,13 @@ def _performance(entry: "Entry") -> str:
 
 
 def _gist(entry: "Entry") -> str:
-    from shiftaudit.report import harm
+    from shiftaudit.report import answers
 
     parts = ["New scanner."] * entry.new_scanner
     if (performance := entry.performance) and performance.status != "holding":
-        parts += filter(
-            None, [harm.gist(entry), harm.readings(performance.readings) if performance.readings else None]
-        )
-        parts += [f"Have {performance.cases_to_read} cases read."] if performance.cases_to_read else []
+        parts += [f"{name}: {figure}." for name, figure in answers.harm_at_a_glance(entry)]
+        if performance.cases_to_read and not entry.label:  # Several findings share one review.
+            parts.append(f"Have {performance.cases_to_read} cases read.")
     if entry.verdict in ("undetermined", "insufficient_data") and entry.missing:
         parts.append(f"Needs: {entry.missing[-1]}")
     if entry.explanation and entry.explanation.origin and entry.explanation.causes:

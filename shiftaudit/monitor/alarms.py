@@ -22,6 +22,7 @@ from shiftaudit.store import Workspace
 
 TOLD = "alarms.json"
 _MOST_LINES = 30
+_OVER = "It has since closed."
 _FULL_WIDTH = {ord(mark): ord(mark) + 0xFEE0 for mark in "<>[]{}@`*&\\"}
 
 Mark = tuple[str, str, str, str, int]
@@ -48,8 +49,8 @@ def untold(workspace: Workspace, recipient: str) -> Iterator[Message | None]:
         if one
     }
     try:
-        reports = open_record(workspace).reports()
-        spans, ids = episodes(reports), renamed(report.standing for report in reports)
+        reports = (archive := open_record(workspace)).reports()
+        spans, ids = episodes(reports, archive.entries()), renamed(report.standing for report in reports)
     except ShiftAuditError as error:  # Nothing is being audited, which must not pass for a quiet week.
         spans, ids = [], {}
         lines["failure", str(error), "", "", this_week(workspace.plan.time_zone)] = (
@@ -62,7 +63,8 @@ def untold(workspace: Workspace, recipient: str) -> Iterator[Message | None]:
         }
         news = {mark: line for mark, line in lines.items() if mark not in told}
         news |= {_mark(span): f"{span.report}, {span.first.line}" for span in _news(spans, told)}
-        yield _message(list(news.values())) if news else None
+        actions = {_mark(span): span.now.action if span.open else _OVER for span in spans}
+        yield _message([(line, actions.get(mark, "")) for mark, line in news.items()]) if news else None
         if news:
             record[recipient] = sorted(told | news.keys())
             write_whole(path, json.dumps(record).encode())
@@ -92,10 +94,13 @@ def _news(spans: Sequence[Span], told: set[Mark]) -> list[Span]:
     return sorted(news, key=lambda span: span.first.raised, reverse=True)
 
 
-def _message(news: Sequence[str]) -> Message:
+def _message(news: Sequence[tuple[str, str]]) -> Message:
+    """From each alarm's line, and what to do about it."""
     subject = f"shiftaudit: {formats.count(len(news), 'new alarm')}"
-    lines = [f"- {inert(line)}" for line in news[:_MOST_LINES]]
+    lines = [
+        f"- {inert(line)}" + f"\n  {inert(action)}" * bool(action) for line, action in news[:_MOST_LINES]
+    ]
     if len(news) > _MOST_LINES:
         lines.append(f"- And {len(news) - _MOST_LINES:,} more.")
-    closing = "Open reports/index.html in the workspace for the evidence and what to do."
+    closing = "Open reports/index.html in the workspace for the evidence."
     return Message(subject, "\n".join([subject, "", *lines, "", closing]))

@@ -15,7 +15,7 @@ from shiftaudit.monitor.baselines import in_force as baselines_in_force
 from shiftaudit.monitor.history import History
 from shiftaudit.monitor.record import open_record
 from shiftaudit.pacs import DicomWeb
-from shiftaudit.report import wording
+from shiftaudit.report import harm
 from shiftaudit.report.model import Entry, Report
 from shiftaudit.stats.review import review_sample
 from shiftaudit.stats.weeks import LONGEST_POOL
@@ -129,7 +129,7 @@ def _entries(workspace: Workspace, week: int, product: str) -> list[Entry]:
     report = in_force(archive.reports()).get(week)
     entries = archive.read(report.id).findings if report else []
     own = [entry for entry in entries if (entry.scope, entry.product) == ("scanner", product)]
-    return sorted(own, key=lambda e: (wording.rank(e.level), e.performance.order if e.performance else ()))
+    return sorted(own, key=harm.order)
 
 
 def _located(

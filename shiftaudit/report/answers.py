@@ -1,73 +1,99 @@
-"""A finding's short answers: what changed, since when, how much, why, and what to do."""
+"""One finding's short answers: what was seen, since when, how much, and why."""
 
 from shiftaudit.report import formats as f
 from shiftaudit.report import harm, wording
-from shiftaudit.report.model import Entry, Observed, Prevalence
-from shiftaudit.report.wording import Phrases
+from shiftaudit.report.model import Cause, Entry, Prevalence, Proportion, Quartiles
+from shiftaudit.report.performance import Measure
 
 
-def answers(entry: Entry) -> list[tuple[str, str]]:
-    said = wording.phrases(entry)
-    meaning = said.meaning
-    if entry.new_scanner:
-        meaning += " This scanner is new, and has no baseline of its own."
-    rows = [
-        ("What it means", meaning),
-        *harm.answers(entry),
-        (
-            "Since",
-            f"It began in about the week of {f.day(f.monday(entry.onset))} ({entry.onset})."
-            if entry.onset
-            else "",
-        ),
-        ("How much", flagging(entry) if wording.level(entry) != "waiting" else _patients(entry)),
-        (
-            "Prevalence",
-            prevalence(entry) if entry.level in wording.URGENT or wording.may_recalibrate(entry) else "",
-        ),
-        ("Likely cause", _cause(entry)),
-        ("Could have missed", detectable(entry) if wording.level(entry) == "clear" else ""),
-        ("Missing", " ".join(map(f.sentence, entry.missing))),
-        ("What to do", said.action),
-    ]
-    return [(question, answer) for question, answer in rows if answer]
+def title(entry: Entry) -> str:
+    """What to call a finding, which depends on the harm and the strength of evidence as well as its kind."""
+    performance, verdict = entry.performance, wording.VERDICTS[entry.verdict]
+    ground = performance.ground if performance else None
+    said = verdict.differs if entry.recommendation else verdict.changed
+    if ground in wording.HARMS:
+        return wording.HARMS[ground]
+    if entry.verdict == "insufficient_data" or entry.level == "waiting":
+        compared = entry.reference or ground == "too_few"
+        return wording.VERDICTS["insufficient_data"].changed if compared else "Nothing to compare with"
+    if _by_headers_alone(entry) and entry.verdict == "covariate":
+        said = f"The mix of views, sexes or ages {'differs' if entry.recommendation else 'has changed'}"
+    if entry.level != "watch":
+        return said
+    if entry.negligible:
+        return "A difference too small to matter"
+    if performance and performance.status == "holding" and performance.change != "none":
+        return f"{said}, and performance is holding"
+    if entry.verdict != "none":
+        return (
+            said if entry.recommendation else f"Weak signs of a {verdict.kind.lower()}, which may be chance"
+        )
+    if ground == "labels_doubt":
+        return "Labels suggest that the model is doing worse"
+    if entry.observed and entry.observed.concept_shift:
+        return wording.EPISODES["concept"]
+    return "Weak signs of change, which may be chance"
+
+
+def harm_at_a_glance(entry: Entry) -> list[tuple[str, str]]:
+    """The figure that decides the status, under its name, if one does."""
+    figures, performance = [], entry.performance
+    if performance and performance.no_result and performance.ground in ("no_result", "some_no_result"):
+        figures.append(
+            ("Images with no result", f.change(performance.no_result.reference, performance.no_result.share))
+        )
+    for metric in harm.leading(entry)[:1] if performance and performance.status != "unknown" else ():
+        shown = (
+            harm.value(metric.name, one) for one in (metric.reference, metric.estimate) if one is not None
+        )
+        basis = "measured" if isinstance(metric, Measure) else "estimated"
+        figures.append((f"{harm.title(metric)}, {basis}", f.ARROW.join(shown)))
+    return figures[:1]
 
 
 def at_a_glance(entry: Entry) -> list[tuple[str, str]]:
-    """The answers to "How much" and "Since" as bare figures, or nothing without a flag rate."""
-    before, after = entry.reference, entry.target
-    if not before or not after or before.flag_rate is None or after.flag_rate is None:
-        return []
-    figures = [
-        (
-            "Images flagged at an assumed threshold"
-            if entry.threshold_assumed
-            else "Images flagged by the model",
-            f"{f.percent(before.flag_rate)} \u2192 {f.percent(after.flag_rate)}",
-        )
-    ]
-    if volume := after.images_per_week:
-        weekly = f"{f.rate(before.flag_rate * volume)} \u2192 {f.rate(after.flag_rate * volume)}"
-        figures.append((f"Flagged a week, of {f.rate(volume)} images", weekly))
+    """Up to three figures, each under its name: the harm first, then the workload and the date."""
+    figures, performance = harm_at_a_glance(entry), entry.performance
+    if performance and performance.measured and performance.status == "worse":
+        figures.append(("Labelled cases that it missed", f"{performance.measured.missed:,}"))
+    elif (rates := _flag_rates(entry)) and wording.level(entry) != "waiting":
+        flagger = "at an assumed threshold" if entry.threshold_assumed else "by the model"
+        figures.append((f"Images flagged {flagger}", f.change(*rates)))
     if entry.onset:
-        figures.append((f"Week it most likely began ({entry.onset[5:]})", f.day(f.monday(entry.onset))))
-    return figures if wording.level(entry) != "waiting" else []
+        figures.append(
+            (f"Week it most likely began ({f.short_week(entry.onset)})", f.day(f.monday(entry.onset)))
+        )
+    return figures
 
 
-def flagging(entry: Entry) -> str:
+def why(entry: Entry) -> str:
+    """The kind of shift, and its likeliest cause."""
+    if entry.verdict == "insufficient_data":
+        return f.sentence(entry.rule)
+    if entry.verdict == "none":
+        harmed = entry.performance and entry.performance.status == "worse"
+        return "Not known. Only the labels show it, and no shift was found in the images." if harmed else ""
+    parts = [wording.VERDICTS[entry.verdict].meaning]
+    if _by_headers_alone(entry):
+        parts = [f"{wording.VERDICTS[entry.verdict].kind}, as far as headers and scores show without pixels."]
+    if entry.explanation and entry.explanation.origin:
+        origin, causes = entry.explanation.origin, entry.explanation.causes
+        parts.append(_lead(causes[0]) if causes and origin != "unknown" else wording.ORIGINS[origin])
+    if entry.verdict == "prevalence":
+        parts.append(prevalence(entry))
+    elif (
+        entry.verdict in ("covariate", "outputs") and entry.prevalence and entry.prevalence.resolved is False
+    ):
+        parts.append("The share with the condition may differ too.")
+    return " ".join(filter(None, parts))
+
+
+def workload(entry: Entry) -> str:
     """Both rates are applied to today's volume, so that a busier week does not pass for a shift."""
-    before, after = entry.reference, entry.target
-    if not before or not after or before.flag_rate is None or after.flag_rate is None:
+    if not (rates := _flag_rates(entry)) or not entry.target or not (volume := entry.target.images_per_week):
         return ""
-    now, then = f.percent(after.flag_rate), f.percent(before.flag_rate)
-    who = "An assumed threshold" if entry.threshold_assumed else "The model"
-    text = f"{who} flags {now} of images, against {then} before"
-    if not (volume := after.images_per_week):
-        return f"{text}."
-    return (
-        f"{text}: about {f.rate(after.flag_rate * volume)} images a week instead of "
-        f"{f.rate(before.flag_rate * volume)}, out of {f.rate(volume)}."
-    )
+    before, after = (f.rate(rate * volume) for rate in rates)
+    return f"About {after} of {f.rate(volume)} images a week are flagged, instead of {before}."
 
 
 def prevalence(entry: Entry) -> str:
@@ -76,13 +102,20 @@ def prevalence(entry: Entry) -> str:
     if wording.distorted(entry.verdict):
         return "The estimate cannot be trusted: this kind of shift distorts the scores that it comes from."
     if not found.reliable:
-        return f"It cannot be estimated reliably. {f.sentence(found.caveat)}".strip()
-    moved = most_moved(found)
+        return f"That share cannot be estimated reliably. {f.sentence(found.caveat)}".strip()
+    c = most_moved(found)
     return (
-        f"Class \u201c{f.name(found.classes[moved])}\u201d is now an estimated "
-        f"{f.percent(found.estimate[moved])} "
-        f"({f.percent(found.low[moved])} to {f.percent(found.high[moved])}), "
-        f"against {f.percent(found.reference[moved])} before."
+        f"An estimated {f.percent(found.estimate[c])} (likely {f.percent(found.low[c])} to "
+        f"{f.percent(found.high[c])}) have {condition(entry, found.classes, c)}, "
+        f"against {f.percent(found.reference[c])}."
+    )
+
+
+def condition(entry: Entry, classes: list[str], c: int) -> str:
+    """Of two classes, one with no name of its own is simply the condition."""
+    name = entry.label or classes[c]
+    return (
+        "the condition" if len(classes) == 2 and name in ("1", "positive") else f"\u201c{f.name(name)}\u201d"
     )
 
 
@@ -93,43 +126,42 @@ def most_moved(found: Prevalence) -> int:
 
 
 def detectable(entry: Entry) -> str:
-    limits = []
-    if entry.prevalence and entry.prevalence.detectable and not wording.distorted(entry.verdict):
-        limits.append(f"a change in prevalence under {f.points(min(1, max(entry.prevalence.detectable)))}")
-    if entry.detectable_image_shift is not None:
-        limits.append(f"an image shift under {f.number(entry.detectable_image_shift, 2)} standard deviations")
-    return f.sentence(", or ".join(limits).capitalize())
-
-
-def concept(observed: Observed) -> Phrases:
-    if observed.concept_shift:
-        return wording.CONCEPT_SHIFT
-    return wording.CONCEPT_UNTESTED if observed.concept_p_value is None else wording.NO_CONCEPT_SHIFT
-
-
-def label_answers(observed: Observed) -> list[tuple[str, str]]:
-    measured = [harm.against(m) for m in observed.metrics]
-    return [
-        ("What it means", concept(observed).meaning),
-        ("Labels", f"{f.count(observed.labelled, 'case')}, or {f.percent(observed.coverage)} of all."),
-        *([("Measured", f"{'; '.join(measured)}.")] if measured else []),
-        ("What to do", concept(observed).action),
-    ]
-
-
-def _patients(entry: Entry) -> str:
-    if not entry.target:
+    if not entry.prevalence or not entry.prevalence.detectable or wording.distorted(entry.verdict):
         return ""
-    against = f", against {entry.reference.patients:,} to compare with" if entry.reference else ""
-    return f"{f.count(entry.target.patients, 'patient')} so far{against}."
+    limit = f.points(min(1, max(entry.prevalence.detectable)))
+    return f"A change in the share with the condition of under {limit}."
 
 
-def _cause(entry: Entry) -> str:
-    if not entry.explanation or not entry.explanation.origin:
-        return ""
-    text = wording.ORIGINS[entry.explanation.origin]
-    for cause in entry.explanation.causes[:1]:
-        lead = f.name(cause.name.replace("_", " "))
-        before, after = (f.name(side.removesuffix(" in 100%")) for side in (cause.before, cause.after))
-        text += f" Top lead: {lead}, from {before} to {after}."
-    return text
+def _flag_rates(entry: Entry) -> tuple[float, float] | None:
+    before, after = entry.reference, entry.target
+    if not before or not after or before.flag_rate is None or after.flag_rate is None:
+        return None
+    return before.flag_rate, after.flag_rate
+
+
+def sides(cause: Cause) -> tuple[str, str]:
+    """What an attribute is in the reference, and what it is here."""
+
+    def said(side: Proportion | Quartiles | None, text: str) -> str:
+        if isinstance(side, Proportion):
+            return f"\u201c{f.name(side.value)}\u201d on {f.percent(side.share)} of images"
+        return f"typically {side.median:.3g}" if side else f.name(text)
+
+    return said(cause.reference, cause.before), said(cause.target, cause.after)
+
+
+def _by_headers_alone(entry: Entry) -> bool:
+    return bool(entry.target) and entry.detectable_image_shift is None and entry.map is None
+
+
+def _lead(cause: Cause) -> str:
+    name = f.name(cause.name.replace("_", " "))
+    if (
+        cause.on_every_image
+        and isinstance(cause.reference, Proportion)
+        and isinstance(cause.target, Proportion)
+    ):
+        before, after = f.name(cause.reference.value), f.name(cause.target.value)
+        return f"On every image, {name} is {after} instead of {before}."
+    before, after = sides(cause)
+    return f"The best lead is {name}, which is {after}, against {before}."

@@ -1,21 +1,30 @@
 """The geometry of the charts. They hold no user's text, and the HTML and the PDF embed the same SVG."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
 from shiftaudit.report import formats, wording
 from shiftaudit.report.document import templates
-from shiftaudit.report.model import Map, Week
+from shiftaudit.report.model import Level, Map
 
 LEFT, RIGHT, TOP, BOTTOM = 36, 228, 24, 116
-STRIP = 416
+STRIP, _WIDEST_CELL = 416, 70
 _MOST_POINTS = 300
 Ticks = list[tuple[float, str]]
-Sides = tuple[str, str]
+Legend = tuple[str, str]
+"""What to call the two sides of a comparison."""
+
+
+class Cell(NamedTuple):
+    """One week of one row of the grid."""
+
+    level: Level
+    to: str
+    upgraded: bool
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,7 @@ def icons() -> dict[str, Markup]:
     return {level: _draw("icon", level=level) for level in wording.LEVELS}
 
 
-def scores(before: Sequence[float], after: Sequence[float], threshold: float | None, sides: Sides) -> Markup:
+def scores(before: Sequence[float], after: Sequence[float], threshold: float | None, sides: Legend) -> Markup:
     x, y = Scale(0, 1, LEFT, RIGHT), Scale(0, _ceiling([*before, *after], 0.05), BOTTOM, TOP)
 
     def steps(shares: Sequence[float]) -> str:
@@ -71,7 +80,7 @@ def scores(before: Sequence[float], after: Sequence[float], threshold: float | N
     )
 
 
-def interval(reference: float, estimate: float, low: float, high: float, sides: Sides) -> Markup:
+def interval(reference: float, estimate: float, low: float, high: float, sides: Legend) -> Markup:
     x = Scale(0, min(1, _ceiling([reference, high * 1.1], 0.02)), LEFT, RIGHT - 8)
     return _draw(
         "interval",
@@ -82,7 +91,7 @@ def interval(reference: float, estimate: float, low: float, high: float, sides: 
     )
 
 
-def scatter(embeddings: Map, sides: Sides) -> Markup:
+def scatter(embeddings: Map, sides: Legend) -> Markup:
     clouds = [
         [point for point in cloud[:: len(cloud) // (_MOST_POINTS + 1) + 1] if math.isfinite(sum(point))]
         for cloud in (embeddings.reference, embeddings.target)
@@ -95,7 +104,29 @@ def scatter(embeddings: Map, sides: Sides) -> Markup:
 
 def _week_ticks(weeks: Sequence[str], x: Callable[[float], float], most: int) -> Ticks:
     step = math.ceil(len(weeks) / most)
-    return [(x(n), weeks[n][5:]) for n in range(len(weeks) - 1, -1, -step)]
+    return [(x(n), formats.short_week(weeks[n])) for n in range(len(weeks) - 1, -1, -step)]
+
+
+def _line(weeks: Sequence[str], values: Mapping[str, float | None], x: Scale, y: Scale) -> tuple[str, str]:
+    """The paths of a line and of its dots."""
+    line, dots, pen = "", "", "M"
+    for n, week in enumerate(weeks):
+        if (value := values.get(week)) is None or not math.isfinite(value):
+            pen = "M"
+            continue
+        line, dots, pen = f"{line}{pen}{x(n)} {y(value)}", f"{dots}M{x(n)} {y(value)}h.01", "L"
+    return line, dots
+
+
+def accuracy(shares: Mapping[str, Mapping[str, float]], last_week: str) -> Markup:
+    """Sensitivity and specificity, from their values by week."""
+    weeks = formats.weeks_between(formats.monday(min(shares)), formats.monday(last_week))
+    x, y = Scale(-0.5, len(weeks) - 0.5, LEFT, RIGHT), Scale(0, 1, BOTTOM, TOP)
+    lines = {
+        name: _line(weeks, {week: own.get(name) for week, own in shares.items()}, x, y)
+        for name in ("sensitivity", "specificity")
+    }
+    return _draw("accuracy", **lines, xs=_week_ticks(weeks, x, most=5), ys=y.ticks(_share))
 
 
 def trend(
@@ -110,12 +141,7 @@ def trend(
     weeks = formats.weeks_between(formats.monday(min(values)), formats.monday(max(values)))
     top = _ceiling([*values.values(), baseline], 0.02 if shares else 1)
     x, y = Scale(-0.5, len(weeks) - 0.5, LEFT, RIGHT), Scale(0, top, BOTTOM, TOP)
-    line, dots, pen = "", "", "M"
-    for n, week in enumerate(weeks):
-        if (value := values.get(week)) is None or not math.isfinite(value):
-            pen = "M"
-            continue
-        line, dots, pen = f"{line}{pen}{x(n)} {y(value)}", f"{dots}M{x(n)} {y(value)}h.01", "L"
+    line, dots = _line(weeks, values, x, y)
     return _draw(
         "trend",
         line=line,
@@ -141,24 +167,23 @@ def calibration(bins: Sequence[tuple[float, float, int]]) -> Markup:
     return _draw("calibration", dots=dots, xs=x.ticks("{:g}".format), ys=y.ticks(_share))
 
 
-def strip(weeks: Sequence[str], history: Sequence[Week]) -> Markup:
+def strip(weeks: Sequence[str], cells: Mapping[str, Cell]) -> Markup:
     """One scanner's row of the grid."""
-    width = STRIP / len(weeks)
-    cells = [
-        {
-            "x": round(weeks.index(week.week) * width, 1),
-            "level": (level := wording.level(week)),
-            "title": f"{week.week}: {wording.LEVELS[level]}, {formats.count(week.images, 'image')}",
-            "upgraded": week.upgraded,
-        }
-        for week in history
-        if week.week in weeks
+    width = _cell_width(weeks)
+    drawn = [
+        (round(n * width, 1), f"{week}: {wording.LEVELS[cells[week].level]}", cells[week])
+        for n, week in enumerate(weeks)
+        if week in cells
     ]
-    return _draw("strip", cells=cells, width=round(width - 2, 1))
+    return _draw("strip", cells=drawn, width=round(width - 2, 1))
+
+
+def _cell_width(weeks: Sequence[str]) -> float:
+    return min(STRIP / len(weeks), _WIDEST_CELL)
 
 
 def strip_axis(weeks: Sequence[str]) -> Markup:
-    width = STRIP / len(weeks)
+    width = _cell_width(weeks)
     return _draw(
         "strip_axis", xs=_week_ticks(weeks, lambda n: min(STRIP - 12, max(12, (n + 0.5) * width - 1)), 9)
     )

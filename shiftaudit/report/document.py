@@ -25,11 +25,12 @@ class Badge:
 class Link:
     text: str
     to: str
-    """`#anchor`, or a relative address. Never made from a user's text."""
+    """`#anchor`, a relative address, or empty for plain text. Never made from a user's text."""
     aside: str = ""
 
 
 Cell = str | Badge | Link
+Row = Sequence[Cell]
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Card:
 class Heading:
     text: str
     minor: bool = False
+    anchor: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,11 @@ class Bullets:
 
 
 @dataclass(frozen=True)
+class Links:
+    links: Sequence[Link]
+
+
+@dataclass(frozen=True)
 class Facts:
     facts: Pairs
     code: bool = False
@@ -75,7 +82,7 @@ class Facts:
 @dataclass(frozen=True)
 class Table:
     columns: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
+    rows: Sequence[Row]
     shape: str
     """A letter a column: `t` for text that takes the spare room, `s` for short text, `n` for numbers."""
 
@@ -96,11 +103,13 @@ class Figures:
 class GridRow:
     place: Link
     strip: Markup
-    badge: Badge
+    badge: Badge | None
+    """The last week's level, if it was monitored then."""
 
 
 @dataclass(frozen=True)
 class Grid:
+    title: str
     axis: Markup
     rows: Sequence[GridRow]
     key: Sequence[Badge]
@@ -111,12 +120,15 @@ class Section:
     anchor: str
     title: str
     aside: str
+    gist: str
     badge: Badge
     blocks: Sequence["Block"]
     folded: bool
+    printed: bool
+    """If not, the PDF has its first line alone."""
 
 
-Block = Banner | Card | Heading | Paragraph | Bullets | Facts | Table | Figures | Grid | Section
+Block = Banner | Card | Heading | Paragraph | Bullets | Links | Facts | Table | Figures | Grid | Section
 
 
 @dataclass(frozen=True)
@@ -126,6 +138,8 @@ class Document:
     subtitle: str
     created: datetime
     blocks: Sequence[Block]
+    links: Sequence[Link] = ()
+    """To other pages. The PDF leaves them out."""
 
 
 # Control characters, direction overrides, surrogates and non-characters.

@@ -6,7 +6,8 @@ from datetime import UTC, date, datetime, timedelta
 
 from shiftaudit import calendar
 
-ABSENT = "\u2013"
+ABSENT, ARROW = "\u2013", " \u2192 "
+_COMMON, _ONE_IN_A_MILLION = 0.1, 1e-6
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _LONGEST_NAME = 160
 
@@ -32,10 +33,25 @@ def points(change: float) -> str:
     return f"{number(100 * change, 1 if change < 0.0995 else 0)} percentage points"
 
 
-def p_value(value: float | None) -> str:
-    if value is None or not math.isfinite(value):
+def change(before: float, after: float) -> str:
+    return f"{percent(before)}{ARROW}{percent(after)}"
+
+
+def chance(value: float) -> str:
+    """A probability as a reader who is no statistician would say it."""
+    if not math.isfinite(value):
         return ABSENT
-    return f"{value:.2g}" if value >= 1e-4 else f"{value:.1e}" if value > 1e-16 else "<1e-16"
+    if value >= _COMMON:
+        return f"{value:.0%}"
+    return f"1 in {float(f'{1 / value:.2g}'):,.0f}" if value > _ONE_IN_A_MILLION else "<1 in a million"
+
+
+def minutes(delay: float | None) -> str:
+    return ABSENT if delay is None else f"{number(delay, 1 if delay < 10 else 0)} min"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def count(amount: int, noun: str) -> str:
@@ -62,7 +78,9 @@ def day(value: date) -> str:
 def days(first: date | None, last: date | None) -> str:
     if not first or not last:
         return ABSENT
-    start = day(first).removesuffix(f" {last.year}").removesuffix(f" {_MONTHS[last.month - 1]}")
+    start = day(first)
+    if first.year == last.year:
+        start = f"{first.day}" if first.month == last.month else f"{first.day} {_MONTHS[first.month - 1]}"
     return day(last) if first == last else f"{start} to {day(last)}"
 
 
@@ -78,6 +96,14 @@ def weeks_between(first: date, last: date) -> list[str]:
     """The week of `first`, and of every seventh day after it up to `last`."""
     start = calendar.week_of(first)
     return [calendar.week_name(start + step) for step in range((last - first).days // 7 + 1)]
+
+
+def short_week(week: str) -> str:
+    return f"W{monday(week).isocalendar().week:02}"
+
+
+def week_span(first: str | None, last: str | None) -> str:
+    return " to ".join(dict.fromkeys(filter(None, (first, last))))
 
 
 def week_days(week: str) -> str:

@@ -1,73 +1,92 @@
-"""Whether a product still works, in words and tables."""
+"""Whether a product still works on one scanner or site, in words and in tables."""
 
+from collections.abc import Sequence
+
+from shiftaudit.report import charts, wording
 from shiftaudit.report import formats as f
-from shiftaudit.report import wording
-from shiftaudit.report.document import Block, Heading, Paragraph, Table
-from shiftaudit.report.model import Entry
+from shiftaudit.report.document import Block, Facts, Figure, Figures, Heading, Paragraph, Table
+from shiftaudit.report.model import Entry, LabelAgreement
 from shiftaudit.report.performance import Measure, Measured, Metric, NoResult, Readings
 
-ASSUMED_THRESHOLD = (
-    "No threshold was given, so flags, sensitivity and specificity are at an assumed one, "
-    "which may not be the product's."
-)
-_MOST_NAMED, _MOST_CASES = 3, 20
+_MOST_NAMED, _MOST_CASES = 2, 20
+_SELF_EVIDENT = ("labels_show_loss", "labels_hold", "estimated_loss", "no_result")
+"""The grounds whose figures need no reason beside them."""
 
 
-def answers(entry: Entry) -> list[tuple[str, str]]:
-    """Questions, each with an answer that may be empty."""
+def order(entry: Entry) -> tuple[object, ...]:
+    """Sorts the most urgent first, and among those the worst harm."""
+    level = wording.level(entry)
+    return (
+        level not in wording.URGENT,
+        entry.performance.order if entry.performance else (),
+        wording.rank(level),
+    )
+
+
+def status(entry: Entry) -> str:
+    """Such as "Holding (estimated)"."""
+    if not (performance := entry.performance):
+        return f.ABSENT
+    said = wording.STATUSES[performance.status]
+    return f"{said} ({performance.basis})" if performance.status == "holding" else said
+
+
+def leading(entry: Entry) -> Sequence[Metric]:
+    """The measured or estimated figures behind the status, the most telling first."""
     if not (performance := entry.performance):
         return []
-    recommended = entry.recommendation and wording.RECOMMENDATIONS[entry.recommendation]
-    reason = "" if performance.ground in wording.HARMS else performance.reason
-    held = entry.recommendation_reason * (entry.recommendation_reason != performance.reason)
-    return [
-        ("Recommendation", f"{recommended}. {held}".strip() if recommended else ""),
-        (
-            "Performance",
-            " ".join(filter(None, [f"{wording.STATUSES[performance.status]}.", gist(entry), reason])),
-        ),
-        ("Two readings", readings(performance.readings) if performance.readings else ""),
-        (
-            "Cases to read",
-            f"{performance.cases_to_read:,} would settle it." if performance.cases_to_read else "",
-        ),
-        ("Threshold", ASSUMED_THRESHOLD * entry.threshold_assumed),
-    ]
+    measured = performance.measured
+    if measured and (performance.basis == "measured" or performance.ground == "labels_doubt"):
+        overall = [measure for measure in measured.failures if not measure.attribute]
+        return (overall or measured.failures or measured.metrics)[:_MOST_NAMED]
+    expected = entry.impact.metrics[:_MOST_NAMED] if entry.impact else []
+    return sorted(expected, key=lambda metric: metric.estimate - (metric.reference or 0))
 
 
-def gist(entry: Entry) -> str:
-    """The figures behind the status, if there are any."""
+def how_sure(entry: Entry, *, by_reports: bool = False) -> str:
+    """What the status rests on, with its figures. `by_reports` says that report text gave labels."""
+    if not (performance := entry.performance):
+        return ""
+    said = figures(entry, by_reports=by_reports)
+    return said if said and performance.ground in _SELF_EVIDENT else f"{performance.reason} {said}".strip()
+
+
+def in_short(entry: Entry, *, by_reports: bool = False) -> str:
+    """One figure where figures decide the status, and otherwise the reason."""
+    if not (performance := entry.performance):
+        return ""
+    decisive = performance.ground in _SELF_EVIDENT
+    return (decisive and figures(entry, by_reports=by_reports, most=1)) or performance.reason
+
+
+def figures(entry: Entry, *, by_reports: bool = False, most: int = _MOST_NAMED) -> str:
+    """The numbers behind the status as a sentence, if there are any."""
     if not (performance := entry.performance):
         return ""
     if performance.no_result and performance.ground in ("no_result", "some_no_result"):
         return no_result(performance.no_result)
-    measured = performance.measured
-    if measured and (performance.basis == "measured" or performance.ground == "labels_doubt"):
-        overall = [measure for measure in measured.failures if not measure.attribute]
-        shown = (overall or measured.failures or measured.metrics[:2])[:_MOST_NAMED]
-        missed = f"{measured.missed:,} missed among {f.count(measured.labelled, 'labelled case')}"
-        return f"{'; '.join([*map(against, shown), missed])}."
-    if entry.impact and entry.impact.metrics:
-        return f"{'; '.join(f'Estimated {against(metric).lower()}' for metric in entry.impact.metrics[:2])}."
-    return ""
+    shown = leading(entry)[:most]
+    stated = "; ".join(map(_stated, shown))
+    if shown and performance.measured and isinstance(shown[0], Measure):
+        return f"{source(performance.measured, by_reports=by_reports)}: {stated}."
+    estimate = f"Estimated without labels: {stated}." * bool(shown)
+    return f"{estimate} {readings(performance.readings)}".strip() if most > 1 else estimate
 
 
-def against(metric: Metric) -> str:
-    """Such as "Sensitivity 59% (was 91%)"."""
-    bars = [] if metric.reference is None else [f"was {value(metric.name, metric.reference)}"]
-    if isinstance(metric, Measure) and metric.floor is not None:
-        bars.append(f"floor {value(metric.name, metric.floor)}")
-    text = f"{title(metric)} {value(metric.name, metric.estimate)}"
-    return f"{text} ({', '.join(bars)})" if bars else text
+def source(measured: Measured, *, by_reports: bool = False) -> str:
+    weeks = f" of {f.week_span(measured.first_week, measured.last_week)}" if measured.last_week else ""
+    if by_reports:
+        return f"Agreement with reports, on {f.count(measured.labelled, 'model-labelled image')}{weeks}"
+    return f"Measured on {f.count(measured.labelled, 'labelled image')}{weeks}"
 
 
-def title(metric: Metric) -> str:
-    text = metric.name[:1].upper() + metric.name[1:]
-    text = text.upper() if text in ("Auc", "Ppv", "Npv") else text
+def title(metric: Metric, *, capital: bool = True) -> str:
+    """Such as "Sensitivity where view is PA"."""
+    text = metric.name.upper() if metric.name.lower() in ("auc", "ppv", "npv") else metric.name
     if isinstance(metric, Measure):
         text += f" for {f.name(metric.of_class)}" * bool(metric.of_class)
         text += f" where {_subgroup(metric.attribute, metric.value)}" * bool(metric.attribute)
-    return text
+    return f.capital(text) if capital else text
 
 
 def value(name: str, number: float | None) -> str:
@@ -75,19 +94,22 @@ def value(name: str, number: float | None) -> str:
     return f.number(number, 2) if name.lower().startswith(("auc", "brier")) else f.percent(number)
 
 
-def readings(found: Readings) -> str:
-    def moved(before: float, now: float) -> str:
-        return f"from {f.percent(before)} to {f.percent(now)}"
+def likely(metric: Metric) -> str:
+    return f"{value(metric.name, metric.low)} to {value(metric.name, metric.high)}"
 
+
+def readings(found: Readings | None) -> str:
+    if found is None:
+        return ""
     return (
-        f"Flagged images went {moved(found.flagged_before, found.flagged_now)}. "
-        f"Either prevalence went {moved(found.prevalence_before, found.prevalence)}, "
-        f"or {found.metric} fell {moved(found.metric_before, found.metric_now)}."
+        f"Either the share with the condition went from {f.percent(found.prevalence_before)} to "
+        f"{f.percent(found.prevalence)}, or {found.metric} fell from {f.percent(found.metric_before)} to "
+        f"{f.percent(found.metric_now)}."
     )
 
 
 def no_result(found: NoResult) -> str:
-    text = f"No result on {f.percent(found.share)} of images, against {f.percent(found.reference)} before"
+    text = f"No result on {f.percent(found.share)} of images, against {f.percent(found.reference)} usually"
     if not found.attribute:
         return f"{text}."
     return (
@@ -95,39 +117,110 @@ def no_result(found: NoResult) -> str:
     )
 
 
-def evidence(entry: Entry) -> list[Block]:
-    if not (performance := entry.performance):
-        return []
-    blocks = _measured("Performance measured on labels", performance.measured)
-    return blocks or _measured("Performance on the reference's labels", performance.on_reference)
+def evidence(entry: Entry, agreement: LabelAgreement | None) -> list[Block]:
+    """All that labels and estimates say of one finding's performance."""
+    performance, blocks = entry.performance, list[Block]()
+    if performance and performance.measured:
+        heading = "Agreement with reports" if agreement else "Performance measured on labels"
+        blocks += [Heading(heading, minor=True), *_measured(performance.measured, agreement)]
+    elif performance and performance.on_reference and not (entry.impact and entry.impact.metrics):
+        heading = "Performance on the reference's labels"
+        blocks += [Heading(heading, minor=True), *_measured(performance.on_reference, None)]
+    return blocks + _observed(entry) + _expected(entry)
 
 
-def _measured(heading: str, measured: Measured | None) -> list[Block]:
-    if measured is None:
-        return []
+def label_origin(agreement: LabelAgreement) -> str:
+    text = (
+        f"{f.count(agreement.from_reports, 'label')} are model-labelled, from report text. The radiologist "
+        "may have seen the product's result, so this is agreement with reports, and not accuracy."
+    )
+    agreed = agreement.both_positive + agreement.both_negative
+    return text + f" They agree with people in {agreed:,} of {agreement.compared:,}." * bool(
+        agreement.compared
+    )
+
+
+def _stated(metric: Metric) -> str:
+    bars = [] if metric.reference is None else [value(metric.name, metric.reference)]
+    if isinstance(metric, Measure) and metric.floor is not None:
+        bars.append(f"a floor of {value(metric.name, metric.floor)}")
+    text = (
+        f"{title(metric, capital=False)} is {value(metric.name, metric.estimate)} (likely {likely(metric)})"
+    )
+    return f"{text}, against {f.series(bars)}" if bars else text
+
+
+def _measured(measured: Measured, agreement: LabelAgreement | None) -> list[Block]:
     rows = [
         (
             title(m),
             value(m.name, m.reference),
             value(m.name, m.estimate),
-            f"{value(m.name, m.low)} to {value(m.name, m.high)}",
+            likely(m),
             f"{m.cases:,}",
             "Worse" if m.worse else "Under the rest" if m.differs else "",
         )
         for m in measured.metrics + measured.subgroups
     ]
-    weeks = " to ".join(dict.fromkeys(filter(None, (measured.first_week, measured.last_week))))
-    notes = [
-        f"From {f.count(measured.labelled, 'labelled case')}{f' of {weeks}' if weeks else ''}: "
-        f"{measured.missed:,} missed, and {measured.false_flags:,} flagged wrongly."
-    ]
+    note = (
+        f"{source(measured, by_reports=bool(agreement))}. The model missed {measured.missed:,}, "
+        f"and flagged {measured.false_flags:,} wrongly."
+    )
     if not measured.complete:
-        notes.append("Labels reach only some scores, so sensitivity and specificity are at best as shown.")
-    if measured.disagreements:
+        note += " Labels reach only some scores, so sensitivity and specificity are at best as shown."
+    blocks: list[Block] = [Paragraph(f"{note} {label_origin(agreement)}" if agreement else note)]
+    if rows:
+        blocks.append(
+            Table(("Measure", "Reference", "Measured", "Likely range", "Images", "Note"), rows, "tnnnns")
+        )
+    if measured.failures and measured.disagreements:
         cases = ", ".join(measured.disagreements[:_MOST_CASES])
-        notes.append(f"To read again, for \u201cshiftaudit locate\u201d on site: {cases}")
-    table = Table(("Measure", "Reference", "Measured", "Interval", "Cases", "Note"), rows, "tnnnns")
-    return [Heading(heading, minor=True), *([table] if rows else []), Paragraph(" ".join(notes), quiet=True)]
+        blocks.append(
+            Paragraph(f"Cases to read again, for \u201cshiftaudit locate\u201d: {cases}", quiet=True)
+        )
+    return blocks
+
+
+def _metrics(metrics: Sequence[Metric], column: str) -> list[Block]:
+    rows = [(title(m), value(m.name, m.reference), value(m.name, m.estimate), likely(m)) for m in metrics]
+    return [Table(("Measure", "Reference", column, "Likely range"), rows, "tnnn")] if rows else []
+
+
+def _observed(entry: Entry) -> list[Block]:
+    if not (seen := entry.observed):
+        return []
+    note = f"{f.count(seen.labelled, 'image')}, or {f.percent(seen.coverage)} of all, have a label. "
+    if seen.concept_shift:
+        note += "A score does not mean what it meant in the reference (concept shift). "
+        note += "Ask whether diagnostic criteria or labelling differ."
+    elif seen.concept_p_value is None:
+        note += "They are too few to tell whether a score means what it meant in the reference."
+    else:
+        note += "A score means what it meant in the reference."
+    blocks: list[Block] = [Heading("Scores against diagnoses", minor=True), Paragraph(note)]
+    if not entry.recommendation:  # A comparison's measured performance is on these very labels.
+        blocks += _metrics(seen.metrics, "This week")
+    if seen.calibration:
+        caption = "The share with the condition at each score. Larger dots hold more cases."
+        blocks.append(Figures([Figure("Calibration", charts.calibration(seen.calibration), caption)]))
+    return blocks
+
+
+def _expected(entry: Entry) -> list[Block]:
+    blocks: list[Block] = []
+    if impact := entry.impact:
+        blocks.append(Heading("Performance expected without labels", minor=True))
+        if impact.refusal:
+            blocks.append(Paragraph(f"No figures can be given. {f.sentence(impact.refusal)}"))
+        blocks += _metrics(impact.metrics, "Expected")
+        notes = [f.sentence(impact.assumption)]
+        if impact.overlap is not None and impact.weighting == "importance":
+            notes.append(f"{f.percent(impact.overlap)} of these images resemble some in the reference.")
+        if any(notes):
+            blocks.append(Paragraph(" ".join(notes).strip(), quiet=True))
+    if entry.correction and entry.correction.refusal and entry.level in wording.URGENT:
+        blocks.append(Facts([("Why not recalibrate", f.sentence(entry.correction.refusal))]))
+    return blocks
 
 
 def _subgroup(attribute: str, name: str) -> str:

@@ -243,6 +243,34 @@ class Event(Record):
     detail: str
 
 
+class Alarm(Record):
+    """An alarm that is open in a report's week. Every page, message and summary counts these."""
+
+    kind: str
+    """`shift` for a finding's own, `pooled_labels`, `scanner_mix`, or the kind of an event."""
+    scope: Literal["overall", "site", "scanner"]
+    name: str
+    product: str | None = None
+    label: str | None = None
+    level: Level
+    """`alarm` in the week that raised it, then `ongoing`, or a lower level while it is not seen."""
+    raised: str
+    onset: str | None = None
+    what: str
+    action: str
+    """Who should act, and how."""
+
+
+class Answer(Record):
+    """Whether one product is working, over all its scanners and findings."""
+
+    product: str
+    status: Status
+    level: Level
+    sentence: str
+    how_sure: str
+
+
 class FileCount(Record):
     source: str
     outcome: Literal["ingested", "already_seen", "duplicate", "skipped", "broken"]
@@ -316,6 +344,8 @@ class Provenance(Record):
     baselines: dict[str, str] = {}
     manifest: str
     models: list[str] = []
+    model_name: str = ""
+    """In a comparison, what the model is called, where that is known."""
     encoder: str
     encoder_name: str
     packages: dict[str, str]
@@ -339,6 +369,10 @@ class Report(Record):
     week: str | None = None
     threshold: float
     """The first finding's operating threshold, on the 0 to 1 scale."""
+    answers: list[Answer] = []
+    """In an archive, one for each product, worst first."""
+    alarms: list[Alarm] = []
+    """In a weekly report, those that are open."""
     findings: list[Entry]
     events: list[Event] = []
     volumes: list[Volume] = []

@@ -1,21 +1,15 @@
-"""A whole report, in reading order: page one, the evidence, the files, the limitations, the provenance."""
+"""A whole report, in reading order: page one, the fleet by week, the evidence, and the record."""
 
-from shiftaudit.report import answers, wording
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from shiftaudit.report import formats as f
-from shiftaudit.report.document import (
-    Block,
-    Bullets,
-    Document,
-    Facts,
-    Heading,
-    Link,
-    Paragraph,
-    Section,
-    Table,
-)
-from shiftaudit.report.evidence import evidence
-from shiftaudit.report.model import Entry, Report
-from shiftaudit.report.overview import carded, level_in, overview, ranked
+from shiftaudit.report import onboarding, wording
+from shiftaudit.report.document import Block, Bullets, Document, Facts, Heading, Link, Paragraph, Row, Table
+from shiftaudit.report.model import Arrivals, Report
+from shiftaudit.report.overview import overview
+from shiftaudit.report.places import places_of
+from shiftaudit.report.sections import sections
 
 _KINDS = {"comparison": "Comparison", "weekly": "Weekly report", "addendum": "Addendum on late labels"}
 _OUTCOMES = {
@@ -27,43 +21,73 @@ _OUTCOMES = {
 }
 
 
-def report_document(report: Report) -> Document:
-    answered = [item.place for item in carded(report)]
-    sections = [_section(report, link, entry, link in answered) for link, entry in ranked(report)]
+@dataclass(frozen=True)
+class Surroundings:
+    """What a report in an archive shows of the other reports."""
+
+    links: Sequence[Link] = ()
+    weeks: Sequence[Block] = ()
+
+
+def report_document(report: Report, surroundings: Surroundings | None = None) -> Document:
+    surroundings, places, made = surroundings or Surroundings(), places_of(report), report.provenance
+    if report.week:
+        title, (first, rest) = f"Week of {f.week_days(report.week)}", overview(report, places)
+        about = [f"Report {report.id or report.week}"]
+        about += [f"supersedes {made.supersedes}"] * bool(made.supersedes)
+        about += [f"adds to {made.addendum_to}"] * bool(made.addendum_to)
+    else:
+        title, first, rest = onboarding.question(report), onboarding.overview(report, places), []
+        about, places = [_sizes(report)], onboarding.distinct(places)
+    assumed = [wording.ASSUMED_THRESHOLD] * any(entry.threshold_assumed for entry in report.findings)
     blocks: list[Block] = [
-        *overview(report),
-        *((Heading("Notices"), Bullets(report.notices)) if report.notices else ()),
-        *([Heading("Evidence")] if sections else []),
-        *sections,
+        *first,
+        *rest,
+        *((Heading("Notices"), Bullets(notices)) if (notices := [*assumed, *report.notices]) else ()),
+        *surroundings.weeks,
+        *sections(report, places),
+        *coverage(report.arrivals),
         *_accounting(report),
-        Heading("Limitations"),
+        Heading("How to read this report"),
+        Facts(wording.GLOSSARY),
+        Heading("Limitations", minor=True),
         Bullets(wording.LIMITATIONS),
         Heading("Provenance"),
         *_provenance(report),
         Paragraph(wording.STANDING, quiet=True),
     ]
-    made = report.provenance
-    subtitle = [
-        f"Report {report.id or report.week}" if report.week else "",
-        f"supersedes {made.supersedes}" if made.supersedes else "",
-        f"adds to {made.addendum_to}" if made.addendum_to else "",
-        f"{'written' if report.week else 'Written'} {f.moment(report.created)}",
+    subtitle = " \u00b7 ".join([*about, f"written {f.moment(report.created)}"])
+    return Document(_KINDS[report.kind], title, subtitle, report.created, blocks, surroundings.links)
+
+
+def coverage(arrivals: Sequence[Arrivals]) -> list[Block]:
+    """On how many images each product gave an answer."""
+    if not arrivals:
+        return []
+    timed = any(one.median_delay is not None for one in arrivals)
+    rows: list[Row] = [
+        (
+            Link(f.name(one.scanner), "", wording.aside("scanner", one.product)),
+            f.percent(one.coverage),
+            *(f"{n:,}" for n in (one.scored, one.negative, one.failed, one.out_of_scope, one.not_arrived)),
+            *[f.minutes(one.median_delay)] * timed,
+        )
+        for one in sorted(arrivals, key=lambda one: one.coverage)
     ]
-    title = f"Week of {f.week_days(report.week)}" if report.week else "The target against the reference"
-    return Document(
-        _KINDS[report.kind], title, " \u00b7 ".join(filter(None, subtitle)), report.created, blocks
-    )
+    columns = ["Scanner", "Answered", "Scored", "Negative", "Failed", "Out of scope", "Not arrived"]
+    columns += ["Usual delay"] * timed
+    note = "An image is answered if it has a score, or is negative: the product found nothing to score."
+    return [
+        Heading("Coverage"),
+        Table(columns, rows, "t" + "n" * (len(columns) - 1)),
+        Paragraph(note, quiet=True),
+    ]
 
 
-def _section(report: Report, link: Link, entry: Entry, answered: bool) -> Section:
-    level = level_in(report, entry)
-    blocks = evidence(report, entry)
-    if not answered and report.kind != "addendum":
-        blocks.insert(0, Facts([("Finding", f"{wording.phrases(entry).title}."), *answers.answers(entry)]))
-    badge = wording.badge(level)
-    return Section(
-        link.to[1:], link.text, link.aside, badge, blocks, folded=not answered and level != "alarm"
-    )
+def _sizes(report: Report) -> str:
+    whole = report.findings[0]
+    target, reference = (side.patients if side else 0 for side in (whole.target, whole.reference))
+    return f"{f.count(target, 'patient')}, against {reference:,} in the reference"
 
 
 def _accounting(report: Report) -> list[Block]:
@@ -77,20 +101,28 @@ def _accounting(report: Report) -> list[Block]:
         files = [(f.name(c.source), _OUTCOMES[c.outcome], c.reason, f"{c.files:,}") for c in report.files]
         files.append(("All", "", "", f"{sum(count.files for count in report.files):,}"))
         blocks += [
-            Heading("What became of every file"),
+            Heading("What became of this week's files" if report.week else "What became of every file"),
             Table(("Source", "Outcome", "Reason", "Files"), files, "sstn"),
         ]
+        if report.week and any(count.outcome in ("skipped", "broken") for count in report.files):
+            note = "A skipped or broken file has no date, and counts in the newest report when it arrived."
+            blocks.append(Paragraph(note, quiet=True))
     return blocks
 
 
 def _provenance(report: Report) -> list[Block]:
     made = report.provenance
+    if report.week:
+        chance = (
+            f"{f.chance(made.alpha)} a week for each product on each scanner. The plan sets the fleet's total"
+        )
+    else:
+        chance = (
+            f"{f.chance(made.alpha)} for the whole, and as much for all sites together and for all scanners"
+        )
     settings = [
-        ("Method", f"{made.method}, with alpha {made.alpha:.3g} and seed {made.seed}"),
-        (
-            "Threshold",
-            f"{report.threshold:g}" + ", assumed" * any(e.threshold_assumed for e in report.findings[:1]),
-        ),
+        ("Method", f"{made.method}, with seed {made.seed}"),
+        ("False alarms", f"{chance}. Each test gets a part of that chance, which is its limit."),
         ("Encoder", made.encoder_name),
         ("Packages", ", ".join(f"{name} {version}" for name, version in made.packages.items())),
         ("Written", report.created.isoformat(timespec="seconds")),
@@ -101,6 +133,9 @@ def _provenance(report: Report) -> list[Block]:
         ("Input manifest", made.manifest),
         *(("Model", model) for model in made.models),
         ("Encoder", made.encoder),
-        *((f"Baseline of {f.name(name)}", value) for name, value in made.baselines.items()),
+        *(
+            (f"Baseline of {f.name(name)}" if report.week else name, value)
+            for name, value in made.baselines.items()
+        ),
     ]
     return [Facts(settings), Heading("SHA-256 hashes", minor=True), Facts(hashes, code=True)]

@@ -8,7 +8,7 @@ from pathlib import Path
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report.document import Document, html
 from shiftaudit.report.model import Record, Report
-from shiftaudit.report.pages import report_document
+from shiftaudit.report.pages import Surroundings, report_document
 from shiftaudit.report.pdf import pdf
 
 _NOT_FINITE = re.compile(r"( )(NaN|-?Infinity)(,?)$", re.MULTILINE)
@@ -26,8 +26,8 @@ def render(record: Record, document: Document) -> dict[str, bytes]:
     }
 
 
-def render_report(report: Report) -> dict[str, bytes]:
-    return render(report, report_document(report))
+def render_report(report: Report, surroundings: Surroundings | None = None) -> dict[str, bytes]:
+    return render(report, report_document(report, surroundings))
 
 
 def read_report(folder: Path) -> Report:

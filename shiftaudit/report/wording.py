@@ -1,6 +1,8 @@
-"""The plain clinical English for verdicts, actions, events and limitations, shared by every form."""
+"""The plain English for levels, verdicts, events and places, shared by every form."""
 
-from dataclasses import dataclass, replace
+import hashlib
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from shiftaudit.plan import SOLE_PRODUCT
 from shiftaudit.report import formats
@@ -17,121 +19,6 @@ LEVELS: dict[Level, str] = {
 }
 """Worst first."""
 URGENT = ("alarm", "ongoing")
-
-
-@dataclass(frozen=True)
-class Phrases:
-    title: str
-    meaning: str
-    action: str
-
-
-VERDICTS: dict[VerdictName, Phrases] = {
-    "none": Phrases("No shift found", "No change was found in the data that was compared.", "Nothing."),
-    "prevalence": Phrases(
-        "The share of patients with the condition has changed",
-        "Each class of patient looks as before, but their proportions differ (prevalence shift).",
-        "Ask the clinical lead whether referrals or the service have changed.",
-    ),
-    "covariate": Phrases(
-        "The images have changed",
-        "The images differ in a way that no change in disease rates explains (covariate shift), "
-        "so the model's accuracy may have changed.",
-        "Ask the lead radiographer or medical physics to check the scanner, the protocol and who is being "
-        "imaged. Have a sample of cases read. Do not recalibrate.",
-    ),
-    "mixed": Phrases(
-        "Both the images and the share with the condition have changed",
-        "The images differ, and so do the proportions of the classes (mixed shift). "
-        "The model's accuracy may have changed.",
-        "Ask the lead radiographer or medical physics to check the scanner, the protocol and who is being "
-        "imaged, then look at referrals. Have a sample of cases read. Do not recalibrate.",
-    ),
-    "outputs": Phrases(
-        "The model's scores have changed",
-        "The scores differ in a way that no change in disease rates explains, and no change was seen in "
-        "the images (output shift).",
-        "Ask the vendor whether the model's version or its preprocessing has changed. Do not recalibrate.",
-    ),
-    "undetermined": Phrases(
-        "Something has changed, of a kind not yet known",
-        "There is a change, but the data cannot tell whether it lies in the images or in disease rates.",
-        "Check the scanner and referrals, and supply what is missing. Do not recalibrate.",
-    ),
-    "insufficient_data": Phrases(
-        "Too little data to tell",
-        "There are too few patients for a test. This is not an all-clear.",
-        "Wait for more patients.",
-    ),
-}
-KINDS: dict[VerdictName, str] = {
-    "none": "No shift",
-    "prevalence": "Prevalence shift",
-    "covariate": "Covariate shift",
-    "mixed": "Mixed shift",
-    "outputs": "Output shift",
-    "undetermined": "Undetermined shift",
-    "insufficient_data": "Too little data",
-}
-EVENTS = {
-    "silent_scanner": (
-        "No images have arrived",
-        "Check that the scanner is in use and that its export works.",
-    ),
-    "new_scanner": (
-        "A new scanner has appeared",
-        "Check that the model is meant for it, then set its baseline.",
-    ),
-    "software_upgrade": (
-        "The scanner's software was upgraded",
-        "Ask what the upgrade changed, and follow the next weeks' results.",
-    ),
-    "new_model_version": (
-        "The model's version has changed",
-        "Confirm that the update was approved, then set new baselines.",
-    ),
-    "new_encoder": (
-        "The monitor's image encoder has changed",
-        "Restore the earlier encoder, or set new baselines with this one.",
-    ),
-    "broken_files": ("More files than usual are broken", "Ask the PACS team to check the export."),
-    "new_threshold": (
-        "The product's threshold changed",
-        "Ask the vendor why, and set a new baseline once the change is accepted.",
-    ),
-    "missing_scores": (
-        "More images than usual have no score",
-        "Check that the model is running and that its scores are imported.",
-    ),
-    "new_finding": (
-        "The product reports a new finding",
-        "Confirm that the update was approved, then set new baselines so that the finding is monitored.",
-    ),
-    "parity": (
-        "The monitor's copy of the model does not give the deployed model's scores",
-        "Correct it until `shiftaudit parity` agrees, or remove its `path` to audit the imported scores.",
-    ),
-    "not_assessed": (
-        "Monitoring has stopped",
-        "Correct the plan or the baseline. If it was meant to stop, record that with `shiftaudit retire`.",
-    ),
-}
-_READ_AGAIN = (
-    "Tell the clinical lead and the vendor today, and warn readers not to rely on the model here. "
-    "Have the disagreements read again, to rule out wrong labels. Do not recalibrate."
-)
-HARMS: dict[Ground, Phrases] = {
-    "labels_show_loss": Phrases("The model is doing worse, on labelled cases", "", _READ_AGAIN),
-    "not_yet_recovered": Phrases(
-        "The model did worse, and has not been shown to have recovered", "", _READ_AGAIN
-    ),
-    "no_result": Phrases(
-        "The model gives no result on too many images",
-        "",
-        "Ask the vendor why, and have those images read without it.",
-    ),
-}
-"""The grounds that say more than any verdict does. Their meaning is the performance's own reason."""
 STATUSES: dict[Status, str] = {
     "worse": "Worse",
     "at_risk": "At risk",
@@ -139,9 +26,74 @@ STATUSES: dict[Status, str] = {
     "holding": "Holding",
 }
 RECOMMENDATIONS: dict[Recommendation, str] = {
-    "hold": "Do not go live",
-    "check_first": "Have cases read before going live",
-    "proceed": "It may go live",
+    "hold": "Hold",
+    "check_first": "Check first",
+    "proceed": "Proceed",
+}
+
+
+class Verdict(NamedTuple):
+    kind: str
+    changed: str
+    """As said of a scanner in use."""
+    differs: str
+    """As said of a hospital that is not yet live."""
+    meaning: str
+
+
+VERDICTS: dict[VerdictName, Verdict] = {
+    "none": Verdict("No shift", "No shift found", "No shift found", ""),
+    "prevalence": Verdict(
+        "Prevalence shift",
+        "The share of patients with the condition has changed",
+        "The share of patients with the condition differs",
+        "Patients with and without the condition look the same, in other proportions (prevalence shift).",
+    ),
+    "covariate": Verdict(
+        "Covariate shift",
+        "The images have changed",
+        "The images differ",
+        "The images differ in a way that disease rates do not explain (covariate shift).",
+    ),
+    "mixed": Verdict(
+        "Mixed shift",
+        "Both the images and the share with the condition have changed",
+        "Both the images and the share with the condition differ",
+        "The images differ, and so does the share of patients with the condition (mixed shift).",
+    ),
+    "outputs": Verdict(
+        "Output shift",
+        "The model's scores have changed",
+        "The model's scores differ",
+        "The images look the same, but the scores differ in a way that disease rates do not explain "
+        "(output shift).",
+    ),
+    "undetermined": Verdict(
+        "Undetermined shift",
+        "Something has changed, of a kind not yet known",
+        "Something differs, of a kind not yet known",
+        "The data cannot tell whether the difference lies in the images or in disease rates.",
+    ),
+    "insufficient_data": Verdict("Too little data", "Too little data to tell", "Too little data to tell", ""),
+}
+HARMS: dict[Ground, str] = {
+    "labels_show_loss": "The model is doing worse, on labelled cases",
+    "not_yet_recovered": "The model did worse, and has not been shown to have recovered",
+    "no_result": "The model gives no result on too many images",
+}
+"""The grounds that say more than any verdict does."""
+EVENTS = {
+    "silent_scanner": "No images have arrived",
+    "new_scanner": "A new scanner has appeared",
+    "software_upgrade": "The scanner's software was upgraded",
+    "new_model_version": "The model's version has changed",
+    "new_encoder": "The monitor's image encoder has changed",
+    "broken_files": "More files than usual are broken",
+    "missing_scores": "More images than usual have no score",
+    "new_threshold": "The product's threshold has changed",
+    "new_finding": "The product reports a new finding",
+    "parity": "The monitor's copy of the model does not give the deployed model's scores",
+    "not_assessed": "Monitoring has stopped",
 }
 EPISODES = {
     "scanner_mix": "The mix of scanners changed",
@@ -151,22 +103,21 @@ ORIGINS = {
     "population": "The patients differ.",
     "acquisition": "The equipment or its settings differ.",
     "both": "Both the patients and the equipment differ.",
-    "unknown": "Nothing in the headers accounts for it.",
+    "unknown": "Nothing in the image headers accounts for it.",
 }
-CONCEPT_SHIFT = Phrases(
-    "Scores and diagnoses no longer agree as before",
-    "The relation between score and label has changed by more than disease rates explain (concept shift).",
-    "Ask whether diagnostic criteria or labelling have changed, and have a sample of cases read again.",
+ASSUMED_THRESHOLD = (
+    "No threshold was given, so flags, sensitivity and specificity are at an assumed one, "
+    "which may not be the product's."
 )
-NO_CONCEPT_SHIFT = Phrases(
-    "Scores and diagnoses agree as before",
-    "No change was found in the relation between score and label.",
-    "Check that the measured performance is acceptable.",
-)
-CONCEPT_UNTESTED = Phrases(
-    "Too few labels to test for concept shift",
-    "The relation between score and label was not tested. This is not an all-clear.",
-    "Label more cases, chosen at random.",
+GLOSSARY = (
+    ("Flagged", "The model's score reached its threshold."),
+    ("Label", "The diagnosis that a reader or a report gave an image."),
+    ("Sensitivity", "Of the images with the condition, the share that the model flags."),
+    ("Specificity", "Of the images without it, the share that the model leaves unflagged."),
+    ("PPV", "Of the flagged images, the share with the condition (positive predictive value)."),
+    ("AUC", "How well the scores tell the two apart, at any threshold: 1 is perfect, and 0.5 is a guess."),
+    ("Likely range", "The 95% interval: where the true value lies, given this many patients."),
+    ("Holding", "Within the tolerance: no loss that matters was measured or estimated."),
 )
 LIMITATIONS = (
     "A shift is a change in the data, not proof that the model is wrong. Only labels measure accuracy.",
@@ -181,75 +132,38 @@ STANDING = (
     "or standard, and it is not advice on the care of any patient."
 )
 
-_NO_BASELINE = Phrases(
-    "Nothing to compare with",
-    "There is no baseline that this data can be compared with. This is not an all-clear.",
-    "Choose a period of normal running, and set it as the baseline.",
-)
-_KEEP_WATCHING = "Nothing yet. Look again as more data arrives."
-
 
 def level(entry: Entry | Week) -> Level:
     return "waiting" if (entry.verdict, entry.level) == ("insufficient_data", "clear") else entry.level
 
 
-def badge(of: Level) -> Badge:
-    return Badge(of, LEVELS[of])
+def badge(of: Level, status: str = "holding") -> Badge:
+    return Badge(tone(of, status), LEVELS[of])
+
+
+def tone(of: Level, status: str) -> Level:
+    """The colour of a level. Green is a claim, which needs a performance that is holding."""
+    return "waiting" if of == "clear" and status != "holding" else of
 
 
 def rank(of: Level) -> int:
     return list(LEVELS).index(of)
 
 
-def phrases(entry: Entry) -> Phrases:
-    """What to say of a finding, which depends on the strength of the evidence as well as on its kind."""
-    said, kind = VERDICTS[entry.verdict], KINDS[entry.verdict].lower()
-    performance = entry.performance
-    if performance and performance.ground in HARMS:
-        return replace(HARMS[performance.ground], meaning=performance.reason)
-    if entry.verdict == "insufficient_data" or entry.level == "waiting":
-        return VERDICTS["insufficient_data"] if entry.reference else _NO_BASELINE
-    if entry.level == "watch" and entry.negligible:
-        return Phrases(
-            "A negligible change", "A change was found, but it is too small to matter.", "Nothing."
-        )
-    if (
-        performance
-        and performance.status == "holding"
-        and performance.change != "none"
-        and entry.level == "watch"
-    ):
-        return Phrases(
-            f"{said.title}, and the model's performance is holding", said.meaning, _harmless(entry)
-        )
-    if (
-        performance
-        and performance.ground == "labels_doubt"
-        and entry.verdict == "none"
-        and entry.level == "watch"
-    ):
-        return Phrases(
-            "Labels suggest that the model is doing worse", performance.reason, "Have more cases read."
-        )
-    if entry.level == "watch":
-        title = "Weak signs of change" if entry.verdict in ("none", "undetermined") else f"Possible {kind}"
-        return Phrases(title, "The evidence is too weak for an alarm, and may be chance.", _KEEP_WATCHING)
-    if entry.verdict == "prevalence":
-        advice = "Recalibration is an option." if may_recalibrate(entry) else "Do not recalibrate yet."
-        return Phrases(said.title, said.meaning, f"{said.action} {advice}")
-    if entry.correction and entry.correction.kind == "realignment" and not entry.correction.refusal:
-        return replace(said, action=f"{said.action} A provisional new threshold is on offer.")
-    return said
+def worst(levels: Iterable[Level]) -> Level:
+    """Nothing at all is no all-clear."""
+    return min(levels, key=rank, default="waiting")
 
 
-def _harmless(entry: Entry) -> str:
-    if entry.performance and entry.performance.change == "processing":
-        return "Set a new baseline, so that a further change can be seen."
-    return "Nothing is needed." + " Recalibration is an option." * may_recalibrate(entry)
-
-
-def may_recalibrate(entry: Entry) -> bool:
-    return trusted_prevalence(entry) and not (entry.correction and entry.correction.refusal)
+def open_alarms(levels: Iterable[Level]) -> str:
+    """The one way in which every page counts them."""
+    listed = list(levels)
+    if not listed:
+        return "No open alarm"
+    new, text = listed.count("alarm"), formats.count(len(listed), "open alarm")
+    if new == len(listed):
+        return f"{text}, {'new' if new == 1 else 'all new'} this week"
+    return f"{text}, {new:,} of them new this week" if new else text
 
 
 def distorted(verdict: VerdictName) -> bool:
@@ -266,12 +180,9 @@ def shown_classes(classes: list[str]) -> list[int]:
     return [1] if len(classes) == 2 else list(range(len(classes)))
 
 
-def place(entry: Entry) -> tuple[str, str]:
-    """The entry's name, and what else tells it from the others."""
-    title = "All images" if entry.scope == "overall" else formats.name(entry.name)
-    site = entry.site if entry.scope == "scanner" and entry.site and entry.site not in entry.name else None
-    asides = ["whole site" if entry.scope == "site" else site, product_name(entry.product), entry.label]
-    return title, ", ".join(formats.name(aside) for aside in asides if aside)
+def anchor(scope: str, name: str, product: str) -> str:
+    """Where a report keeps one product's evidence on one scanner or site. Other pages link to it."""
+    return f"at-{hashlib.sha256(ascii((scope, name, product)).encode()).hexdigest()[:10]}"
 
 
 def product_name(name: str | None) -> str | None:
@@ -279,11 +190,26 @@ def product_name(name: str | None) -> str | None:
     return None if name == SOLE_PRODUCT else name
 
 
+def subject(product: str) -> str:
+    """A product as a sentence names it."""
+    return f"the {formats.name(product)} product" if product_name(product) else "the model"
+
+
+def aside(scope: str, product: str | None, *more: str | None) -> str:
+    """What tells a place from others of its name."""
+    parts = ["whole site" if scope == "site" else None, product_name(product), *more]
+    return ", ".join(formats.name(part) for part in parts if part)
+
+
+def named(name: str, *asides: str) -> str:
+    said = ", ".join(filter(None, asides))
+    return f"{formats.name(name)} ({said})" if said else formats.name(name)
+
+
 def event_place(event: Event) -> str:
-    product = product_name(event.product)
-    return formats.name(event.name) + (f" ({product})" if product else "")
+    return named(event.name, aside("event", event.product))
 
 
 def where(entry: Entry) -> str:
-    title, aside = place(entry)
-    return f"{title} ({aside})" if aside else title
+    site = entry.site if entry.scope == "scanner" and entry.site and entry.site not in entry.name else ""
+    return named(entry.name, formats.name(site), aside(entry.scope, entry.product, entry.label))

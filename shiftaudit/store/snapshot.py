@@ -32,7 +32,8 @@ _MAKERS = {Relation.EMBEDDINGS: "encoder", Relation.SCORES: "model"}
 # A file counts once for each outcome, when that was first stored.
 _OUTCOMES = """
     CREATE VIEW outcomes AS
-    SELECT min(time) AS time, renamed(coalesce(site, 'Unknown site')) AS site, outcome, reason
+    SELECT min(time) AS time, renamed(coalesce(site, 'Unknown site')) AS site, outcome, reason,
+        min(image) AS image
     FROM stored_receipts r ANTI JOIN withdrawn_acts USING (act) WHERE outcome <> 'already_seen'
     GROUP BY stamp, r.site, outcome, reason"""
 
@@ -108,13 +109,23 @@ class Snapshot:
             self.rows(f"SELECT day, count(*) FROM catalogue WHERE {exclusion(rules)} IS NULL GROUP BY day")
         )
 
-    def file_counts(self, start: datetime | None = None, end: datetime | None = None) -> list[FileCount]:
-        """Files by when they were stored, from `start` up to but not including `end`."""
+    def file_counts(
+        self,
+        start: datetime | None = None,
+        end: datetime | None = None,
+        days: tuple[date, date] | None = None,
+    ) -> list[FileCount]:
+        """Files by when they were stored, from `start` up to but not including `end`.
+
+        With `days`, a first and a last, a file whose image has a date goes by that date instead.
+        """
         bounds = [time and time.astimezone(UTC).replace(tzinfo=None) for time in (start, end)]
         query = f"""
             SELECT site, outcome, reason, sum(files)::BIGINT FROM {self._outcome_times}
-            WHERE coalesce(time >= ?, true) AND coalesce(time < ?, true) GROUP BY ALL ORDER BY ALL"""
-        return [FileCount(self.disclosure.show(site), *rest) for site, *rest in self.rows(query, *bounds)]
+            WHERE coalesce(day BETWEEN ? AND ?, coalesce(time >= ?, true) AND coalesce(time < ?, true))
+            GROUP BY ALL ORDER BY ALL"""
+        counts = self.rows(query, *(days or (None, None)), *bounds)
+        return [FileCount(self.disclosure.show(site), *rest) for site, *rest in counts]
 
     @cached_property
     def catalogue(self) -> pa.Table:
@@ -213,7 +224,13 @@ class Snapshot:
 
     @cached_property
     def _outcome_times(self) -> str:
-        self.rows("CREATE TABLE outcome_times AS SELECT *, count(*) AS files FROM outcomes GROUP BY ALL")
+        self.rows("""
+            CREATE TABLE outcome_times AS
+            SELECT time, site, outcome, reason, coalesce(counted.day, stored.day) AS day, count(*) AS files
+            FROM outcomes
+            LEFT JOIN (SELECT image, day FROM catalogue) counted USING (image)
+            LEFT JOIN (SELECT image, min(day) AS day FROM stored_images GROUP BY image) stored USING (image)
+            GROUP BY ALL""")
         return "outcome_times"
 
 

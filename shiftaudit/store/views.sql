@@ -13,7 +13,7 @@ SELECT case_id, site, scanner, scanner_model, day, strftime(day, '%G-W%V') AS we
     printf('%016x', patient) AS patient, reused_uid, nullif(array_to_string(flags, '|'), '') AS flags
 FROM counted JOIN scanners USING (origin);
 
-CREATE VIEW files AS FROM outcomes;
+CREATE VIEW files AS SELECT * EXCLUDE (image) FROM outcomes;
 
 CREATE VIEW attributes AS
 WITH given AS (

@@ -1,1 +1,1 @@
-from tests.report.fixtures import root, sealed_root, written  # noqa: F401
+from tests.report.fixtures import hospital, root, sealed_root, written  # noqa: F401

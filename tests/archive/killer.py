@@ -9,13 +9,18 @@ from pathlib import Path
 
 from shiftaudit.archive.archive import Archive
 from shiftaudit.archive.seal import write_report
-from tests.report import examples
+from shiftaudit.archive.standing import Standing
 
-REPORT = examples.report([examples.entry("insufficient_data")])
+
+def small_report(root):
+    """The first week's, as that of a later one. With no finding, it is quick to draw."""
+    return Archive(root).read("2025-W06").model_copy(update={"week": "2025-W08", "findings": []})
+
+
 WRITES = {
-    "add": lambda root: examples.seal(Archive(root), REPORT),
-    "sign": lambda root: Archive(root).sign("2026-W10", "Safety lead", "reviewed", "No action"),
-    "report": lambda root: write_report(REPORT, root / "out"),
+    "add": lambda root: Archive(root).add(small_report(root), "f0-t0-r1", Standing(), Standing()),
+    "sign": lambda root: Archive(root).sign("2025-W07", "Safety lead", "reviewed", "No action"),
+    "report": lambda root: write_report(small_report(root), root / "out"),
 }
 
 

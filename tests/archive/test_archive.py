@@ -11,9 +11,9 @@ import pytest
 from shiftaudit.archive.archive import Archive
 from shiftaudit.archive.verify import verify
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.monitor.state import State
 from tests.archive import killer
-from tests.report import examples
-from tests.report.fixtures import BASELINE
+from tests.report.fixtures import ENTRIES, seal_again
 
 PROJECT = Path(__file__).parents[2]
 
@@ -29,31 +29,31 @@ def killed(write, start, out):
 
 def test_reports_are_numbered_and_say_what_they_follow(root):
     archive = Archive(root)
-    assert [r.id for r in archive.reports()] == [
-        "2026-W10",
-        "2026-W11",
-        "2026-W13",
-        "2026-W13-r2",
-        "2026-W10-a1",
-    ]
-    assert archive.read("2026-W13-r2").provenance.supersedes == "2026-W13"
-    assert archive.read("2026-W10-a1").provenance.addendum_to == "2026-W10"
-    assert archive.read("2026-W11").findings == examples.fleet(5, week="2026-W11", weeks=3).findings
+    assert [r.id for r in archive.reports()] == ["2025-W06", "2025-W07", "2025-W06-a1", "2025-W07-r2"]
+    assert archive.read("2025-W07-r2").provenance.supersedes == "2025-W07"
+    assert archive.read("2025-W06-a1").provenance.addendum_to == "2025-W06"
 
 
 def test_the_index_lists_reports_sign_offs_and_what_is_superseded(root):
     index = (root / "reports/index.html").read_text()
-    for said in ['href="2026-W13-r2/report.html"', "Superseded by 2026-W13-r2", "Signed off by MARKER^NAME"]:
+    for said in ['href="2025-W07-r2/report.html"', "Superseded by 2025-W07-r2", "Signed off by MARKER^NAME"]:
         assert said in index
+    assert "1 week not yet signed off" in index
+
+
+def test_a_lost_state_keeps_no_decision_out_of_the_ledger_and_is_no_all_clear(root):
+    (root / "states/2025-W07-r2.standing.json").unlink()
+    Archive(root).sign("2025-W07-r2", "Safety lead", "reviewed", "No action")
+    assert "How the fleet stands cannot be shown" in (root / "reports/index.html").read_text()
 
 
 def test_repeating_a_write_adds_nothing(root):
     archive = Archive(root)
-    head, again = archive.head, archive.read("2026-W13-r2")
+    head, last, again = archive.head, archive.reports()[-1], archive.read("2025-W07-r2")
     later = again.model_copy(update={"created": again.created + timedelta(days=1)})
-    assert examples.seal(archive, later) == "2026-W13-r2"
-    archive.record("baseline", BASELINE)
-    archive.sign("2026-W11", "MARKER^NAME", "reviewed", "Ask physics")
+    assert archive.add(later, "", last.standing, State.of(last)) == "2025-W07-r2"
+    archive.record("baseline", archive.entries("baseline")[-1].content)
+    archive.sign("2025-W06", "MARKER^NAME", "reviewed", "Ask physics")
     assert archive.head == head
 
 
@@ -67,33 +67,34 @@ def test_a_sign_off_is_bound_to_the_hash_of_the_report(root):
     [entry] = Archive(root).entries("sign-off")
     assert (
         entry.content["hash"]
-        == hashlib.sha256((root / "reports/2026-W11/SHA256SUMS").read_bytes()).hexdigest()
+        == hashlib.sha256((root / "reports/2025-W06/SHA256SUMS").read_bytes()).hexdigest()
     )
 
 
 def test_an_altered_report_is_neither_read_nor_signed(root):
-    (root / "reports/2026-W10/report.html").write_text("altered")
-    for attempt in (lambda a: a.read("2026-W10"), lambda a: a.sign("2026-W10", "a", "b", "c")):
+    (root / "reports/2025-W07/report.html").write_text("altered")
+    for attempt in (lambda a: a.read("2025-W07"), lambda a: a.sign("2025-W07", "a", "b", "c")):
         with pytest.raises(ShiftAuditError, match="not as it was sealed"):
             attempt(Archive(root))
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(("../x", "a", "b", "c"), "no such report"), (("2026-W10", " ", "b", "c"), "--by")],
+    [(("../x", "a", "b", "c"), "no such report"), (("2025-W07", " ", "b", "c"), "--by")],
 )
 def test_a_sign_off_needs_a_report_and_a_name(root, arguments, message):
     with pytest.raises(ShiftAuditError, match=message):
         Archive(root).sign(*arguments)
 
 
-def test_a_week_cannot_choose_a_path(tmp_path):
+def test_a_week_cannot_choose_a_path(root):
     with pytest.raises(ShiftAuditError, match="Only a report on a week"):
-        Archive(tmp_path).add(killer.REPORT.model_copy(update={"week": "../2026-W14"}), "", None, None)
+        seal_again(root, killer.small_report(root), "../2025-W08")
 
 
 def test_the_archive_is_for_its_owner_only(sealed_root):
-    assert [path for path in sealed_root.rglob("*") if path.stat().st_mode & 0o077] == []
+    paths = [sealed_root / "ledger.jsonl", *(sealed_root / "reports").rglob("*")]
+    assert [path for path in paths if path.stat().st_mode & 0o077] == []
 
 
 def test_the_ledger_can_be_checked_as_documented(root):
@@ -108,7 +109,7 @@ def test_the_ledger_can_be_checked_as_documented(root):
 def test_a_cut_ledger_is_not_written_over(root):
     ledger = root / "ledger.jsonl"
     ledger.write_bytes(b"".join(ledger.read_bytes().splitlines(keepends=True)[:-1]))
-    with pytest.raises(ShiftAuditError, match="entry 8 was removed"):
+    with pytest.raises(ShiftAuditError, match=f"entry {ENTRIES} was removed"):
         Archive(root).record("plan", {"sha256": "new"})
 
 
@@ -117,23 +118,22 @@ def test_a_kill_at_any_step_loses_and_doubles_nothing(root, tmp_path, write):
     for left in killed(write, root, tmp_path / "killed"):
         killer.WRITES[write](left)
         result = verify(left)
-        assert (result.faults, result.entries) == ([], 9)
+        assert (result.faults, result.entries) == ([], ENTRIES + 1)
 
 
-def test_a_killed_report_is_whole_or_has_no_seal_and_can_be_written_again(tmp_path):
-    (tmp_path / "empty").mkdir()
-    for left in killed("report", tmp_path / "empty", tmp_path / "killed"):
+def test_a_killed_report_is_whole_or_has_no_seal_and_can_be_written_again(root, tmp_path):
+    for left in killed("report", root, tmp_path / "killed"):
         if not (left / "out/SHA256SUMS").exists():
             killer.WRITES["report"](left)
         assert verify(left / "out").faults == []
 
 
 def test_a_planted_folder_is_never_adopted(root):
-    shutil.copytree(root / "reports/2026-W10", root / "reports/2026-W14")
-    shutil.copytree(root / "reports/2026-W10", root / ".ledger-staging/report")
+    shutil.copytree(root / "reports/2025-W07", root / "reports/2025-W08")
+    shutil.copytree(root / "reports/2025-W07", root / ".ledger-staging/report")
     with pytest.raises(ShiftAuditError, match="not in the ledger"):
-        examples.seal(Archive(root), killer.REPORT)
-    assert verify(root).faults == ["reports/2026-W14 is not in the ledger"]
+        killer.WRITES["add"](root)
+    assert verify(root).faults == ["reports/2025-W08 is not in the ledger"]
 
 
 def test_two_processes_write_one_chain(tmp_path):

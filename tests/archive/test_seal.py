@@ -5,20 +5,22 @@ from contextlib import contextmanager
 
 import pytest
 
-from shiftaudit.archive.archive import Archive
 from shiftaudit.archive.seal import require_vacant, write_report
 from shiftaudit.archive.verify import verify
 from shiftaudit.errors import ShiftAuditError
-from tests.report import examples
+from tests.archive import killer
 
-REPORT = examples.comparison("none")
+
+@pytest.fixture
+def report(sealed_root):
+    return killer.small_report(sealed_root)
 
 
 @contextmanager
 def full_disk():
     """Room for the HTML but not for the PDF."""
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (25_000, limits[1]))
     try:
         yield
     finally:
@@ -31,21 +33,21 @@ def names(folder):
 
 @pytest.mark.skipif(not shutil.which("sha256sum"), reason="sha256sum is not on PATH")
 def test_sha256sum_alone_checks_a_report(written):
-    output = subprocess.check_output(["sha256sum", "--strict", "-c", "SHA256SUMS"], cwd=written / "none")
+    output = subprocess.check_output(["sha256sum", "--strict", "-c", "SHA256SUMS"], cwd=written["comparison"])
     assert output.count(b"\n") == 3
 
 
-def test_other_files_in_the_folder_are_left_alone(tmp_path):
+def test_other_files_in_the_folder_are_left_alone(report, tmp_path):
     (tmp_path / "notes.txt").write_text("kept")
-    write_report(REPORT, tmp_path)
+    write_report(report, tmp_path)
     assert names(tmp_path) == ["SHA256SUMS", "notes.txt", "report.html", "report.json", "report.pdf"]
 
 
 @pytest.mark.parametrize("name", ["report.pdf", "SHA256SUMS"])
-def test_a_report_is_never_overwritten(tmp_path, name):
+def test_a_report_is_never_overwritten(report, tmp_path, name):
     (tmp_path / name).write_text("earlier")
     with pytest.raises(ShiftAuditError, match="never overwritten"):
-        write_report(REPORT, tmp_path)
+        write_report(report, tmp_path)
     assert (tmp_path / name).read_text() == "earlier"
 
 
@@ -55,14 +57,14 @@ def test_a_file_in_the_way_is_refused_before_any_work(tmp_path):
         require_vacant(tmp_path / "file" / "out")
 
 
-def test_a_full_disk_leaves_no_part_of_a_report(tmp_path):
+def test_a_full_disk_leaves_no_part_of_a_report(report, tmp_path):
     with pytest.raises(OSError, match="too large"), full_disk():
-        write_report(REPORT, tmp_path)
+        write_report(report, tmp_path)
     assert names(tmp_path) == []
 
 
 def test_a_full_disk_leaves_the_archive_as_it_was(root):
     before = verify(root)
     with pytest.raises(OSError, match="too large"), full_disk():
-        examples.seal(Archive(root), examples.fleet(1))
+        killer.WRITES["add"](root)
     assert verify(root) == before

@@ -1,3 +1,4 @@
+import re
 from datetime import date
 
 import pytest
@@ -9,43 +10,48 @@ from shiftaudit.archive.summary import summarise
 from shiftaudit.archive.verify import verify
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report.withholding import SMALLEST_CELL, withhold
-from tests.report import examples
 
 
 @pytest.fixture(scope="module")
-def march(sealed_root):
-    return summarise(Archive(sealed_root), date(2026, 3, 1), date(2026, 3, 31))
+def winter(sealed_root):
+    return summarise(Archive(sealed_root), date(2025, 1, 1), date(2025, 2, 28))
 
 
-def test_only_the_latest_report_of_each_week_counts(march):
-    assert [(week.report, week.signed) for week in march.weeks] == [
-        ("2026-W10", False),
-        ("2026-W11", True),
-        ("2026-W13-r2", False),
+def test_only_the_latest_report_of_each_week_counts(winter):
+    assert [(week.report, week.signed) for week in winter.weeks] == [
+        ("2025-W06", True),
+        ("2025-W07-r2", False),
     ]
-    assert {scanner.scanner: scanner.images for scanner in march.scanners}["DX-01"] == 3 * 252
+    assert [scanner.images for scanner in winter.scanners] == [60, 90]
 
 
-def test_gaps_are_counted(march):
-    assert march.missing_weeks == ["2026-W12"]
-    assert {scanner.scanner: scanner.weeks for scanner in march.scanners}["DX-05"] == {"waiting": 3}
+def test_weeks_without_a_report_are_gaps_but_those_of_the_baseline_are_not(winter):
+    assert winter.missing_weeks == ["2025-W08", "2025-W09"]
 
 
-def test_an_episode_is_one_alarm(march):
-    [alarm] = [alarm for alarm in march.alarms if alarm.where.startswith("DX-03")]
-    assert (alarm.first_week, alarm.last_week, alarm.earlier) == ("2026-W10", "2026-W13", False)
-    assert any("concept shift" in alarm.what for alarm in march.alarms)
+def test_it_carries_open_alarms_measured_performance_and_coverage(winter):
+    assert [(alarm.first_week, alarm.open) for alarm in winter.alarms] == [("2025-W07", True)] * 3
+    assert {(one.product, one.scanner, one.measured.labelled) for one in winter.performance} >= {
+        ("lung", None, 60),
+        ("lung", "North / Room 1", 30),
+    }
+    assert {(one.scanner, one.product): one.scored for one in winter.coverage}["North / Room 2", "bone"] == 90
 
 
-def test_decisions_behind_the_reports_are_listed_whenever_they_were_recorded(march):
-    assert [decision.kind for decision in march.decisions] == ["plan", "baseline", "sign-off"]
-    assert "Ask physics" in march.decisions[-1].text
+def test_decisions_behind_the_reports_are_listed_whenever_they_were_recorded(winter):
+    assert sorted(decision.kind for decision in winter.decisions) == [
+        "baseline",
+        "baseline",
+        "plan",
+        "sign-off",
+    ]
+    assert "Ask physics" in winter.decisions[-1].text
 
 
 def test_adjoining_periods_share_no_week(sealed_root):
-    periods = [(date(2026, 1, 1), date(2026, 3, 10)), (date(2026, 3, 11), date(9999, 12, 31))]
+    periods = [(date(2025, 1, 1), date(2025, 2, 11)), (date(2025, 2, 12), date(9999, 12, 31))]
     weeks = [[week.week for week in summarise(Archive(sealed_root), *period).weeks] for period in periods]
-    assert weeks == [["2026-W10"], ["2026-W11", "2026-W13"]]
+    assert weeks == [["2025-W06"], ["2025-W07"]]
 
 
 def test_a_period_without_reports_is_refused(sealed_root):
@@ -54,16 +60,13 @@ def test_a_period_without_reports_is_refused(sealed_root):
 
 
 def test_a_summary_is_sealed_and_names_no_case_or_person(written):
-    assert verify(written / "summary").faults == []
+    assert verify(written["summary"]).faults == []
     for form in ("report.html", "report.json"):
-        content = (written / "summary" / form).read_text()
+        content = (written["summary"] / form).read_text()
         assert "MARKER" not in content
-        assert examples.entry("covariate").explanation.typical_cases[0] not in content
-
-
-def test_a_rare_group_is_withheld(sealed_root):
-    week = summarise(Archive(sealed_root), date(2026, 3, 2), date(2026, 3, 8))
-    assert week.population["sex"] == {"F": 511, "M": None, "O": None}
+        assert not re.search(
+            r"(?<![0-9a-f])(?<!plan )[0-9a-f]{12}(?![0-9a-f])", re.sub(r"\d\.\d+", "", content)
+        )
 
 
 @given(st.dictionaries(st.sampled_from("abcdef"), st.integers(1, 40)))

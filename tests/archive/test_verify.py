@@ -14,6 +14,7 @@ from shiftaudit.archive.seal import FORMS, sealed
 from shiftaudit.archive.verify import verify
 from shiftaudit.cli import archive as commands
 from shiftaudit.errors import ShiftAuditError
+from tests.report.fixtures import ENTRIES
 
 
 def faults(root, head=None):
@@ -28,13 +29,13 @@ def run(*arguments):
 
 def test_an_inspectors_copy_passes_and_is_left_untouched(root):
     before = sorted(root.rglob("*"))
-    for path in (root, root / "reports", root / "reports/2026-W10", root / "reports/2026-W10/report.pdf"):
+    for path in (root, root / "reports", root / "reports/2025-W07", root / "reports/2025-W07/report.pdf"):
         assert run(path).exit_code == 0
     assert sorted(root.rglob("*")) == before
 
 
 def test_every_changed_or_removed_file_is_named(root):
-    files = [path for path in root.rglob("*") if path.is_file()]
+    files = [path for path in root.rglob("*") if path.is_file() and path.parent.name != "states"]
     assert len(files) == 22
     for path in files:
         content, name = path.read_bytes(), path.relative_to(root).as_posix()
@@ -46,7 +47,7 @@ def test_every_changed_or_removed_file_is_named(root):
 
 
 @pytest.mark.parametrize(
-    "name", ["reports/extra.txt", "reports/2026-W10/.extra", "reports/2026-W12/report.pdf"]
+    "name", ["reports/extra.txt", "reports/2025-W07/.extra", "reports/2025-W09/report.pdf"]
 )
 def test_an_added_file_is_named(root, name):
     (root / name).parent.mkdir(exist_ok=True)
@@ -57,17 +58,15 @@ def test_an_added_file_is_named(root, name):
 
 
 def test_swapped_folders_are_named(root):
-    a, b = root / "reports/2026-W10", root / "reports/2026-W11"
+    a, b = root / "reports/2025-W07", root / "reports/2025-W06"
     a.rename(root / "aside")
     b.rename(a)
     (root / "aside").rename(b)
-    assert [fault[:27] for fault in verify(root).faults] == [
-        f"reports/2026-W{w}/SHA256SUMS" for w in (10, 11)
-    ]
+    assert [fault[:27] for fault in verify(root).faults] == [f"reports/2025-W0{w}/SHA256SUMS" for w in (6, 7)]
 
 
 def test_a_resealed_report_is_caught_by_the_ledger_or_by_its_kept_hash(root, tmp_path):
-    folder = root / "reports/2026-W10"
+    folder = root / "reports/2025-W07"
     kept = verify(folder).head
     for name, content in sealed(dict.fromkeys(FORMS, b"altered")).items():
         (folder / name).write_bytes(content)
@@ -76,7 +75,7 @@ def test_a_resealed_report_is_caught_by_the_ledger_or_by_its_kept_hash(root, tmp
     assert "recorded hash" in faults(shutil.copytree(folder, tmp_path / "alone"), kept)
 
 
-@pytest.mark.parametrize("n", range(8))
+@pytest.mark.parametrize("n", range(ENTRIES))
 def test_a_changed_removed_repeated_or_moved_entry_is_named(root, n):
     ledger = root / "ledger.jsonl"
     lines = ledger.read_bytes().splitlines(keepends=True)
@@ -107,20 +106,20 @@ def test_any_changed_byte_of_the_ledger_is_found(root):
 def test_only_a_kept_head_shows_a_return_to_an_older_archive(root, tmp_path):
     older = shutil.copytree(root, tmp_path / "older")
     earlier_head = Archive(root).head
-    head = Archive(root).sign("2026-W10", "Safety lead", "reviewed", "No action").hash
+    head = Archive(root).sign("2025-W07", "Safety lead", "reviewed", "No action").hash
     assert run(older).exit_code == 0
     assert "cut short" in faults(older, head)
     assert run(root, "--head", earlier_head.upper()).exit_code == 0
     assert run(root, "--head", "abc").exit_code == 2
     shutil.copy(root / "ledger.jsonl", older)
-    assert "entry 9 was added" in faults(older)
+    assert f"entry {ENTRIES + 1} was added" in faults(older)
 
 
 def test_json_output_lists_the_faults(root):
-    shutil.rmtree(root / "reports/2026-W11")
+    shutil.rmtree(root / "reports/2025-W06")
     result = run(root, "--json")
     assert (result.exit_code, json.loads(result.stdout)["intact"]) == (1, False)
-    assert json.loads(result.stdout)["faults"] == ["reports/2026-W11 is missing, or is not a plain folder"]
+    assert json.loads(result.stdout)["faults"] == ["reports/2025-W06 is missing, or is not a plain folder"]
 
 
 def test_a_folder_with_nothing_to_check_does_not_pass(tmp_path):

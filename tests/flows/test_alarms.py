@@ -1,14 +1,18 @@
-from itertools import count
+"""Which alarms are told, given what each week's standing says. tests/report/test_year.py runs it all."""
+
+from pathlib import Path
 
 import pytest
 
-from shiftaudit.archive.archive import Archive
+from shiftaudit.archive.archive import Archive, in_force
+from shiftaudit.archive.standing import ScannerStanding, Standing, Topic
 from shiftaudit.monitor.alarms import inert, untold
-from shiftaudit.report.model import Event
+from shiftaudit.monitor.episodes import Episodes, Sign
+from shiftaudit.report.render import read_report
 from tests.exports import new_workspace
-from tests.report import examples
+from tests.report.fixtures import seal_again
 
-_runs = count()
+TEMPLATE = Path(__file__).parents[1] / "monitor/archive_1/reports/2026-W12"
 
 
 @pytest.fixture
@@ -17,16 +21,16 @@ def workspace(tmp_path, monkeypatch):
     return new_workspace(tmp_path / "workspace")
 
 
-def add(workspace, report):
-    examples.seal(Archive(workspace.root), report.model_copy(update={"notices": [f"Run {next(_runs)}."]}))
-
-
-def seal(workspace, first, *levels):
+def seal(workspace, first, *levels, name="DX-01"):
     """One scanner's level in consecutive weeks."""
+    report = read_report(TEMPLATE).model_copy(update={"findings": [], "events": []})
     for number, level in enumerate(levels, first):
         week = f"2026-W{number}"
-        entry = examples.entry("none" if level == "clear" else "covariate", level, week=week)
-        add(workspace, examples.report([entry.model_copy(update={"onset": None})], week=week))
+        earlier = [r for r in in_force(Archive(workspace.root).reports()).values() if r.week < week]
+        episodes = Episodes(week, earlier[-1].standing.episodes if earlier else [], {})
+        episodes.judge(Sign(Topic("shift", "id"), level, name, verdict="covariate", news=level == "alarm"))
+        scanners = {"id": ScannerStanding(name=name, site="North")}
+        seal_again(workspace.root, report, week, Standing(scanners=scanners, episodes=episodes.open))
 
 
 def tell(workspace, recipient="safety"):
@@ -38,7 +42,7 @@ def test_only_an_alarm_is_told_and_only_once(workspace):
     seal(workspace, 10, "clear", "watch", "waiting")
     assert tell(workspace) == []
     seal(workspace, 13, "alarm")
-    assert tell(workspace) == ["- 2026-W13, DX-01 (North): Covariate shift."]
+    assert tell(workspace) == ["- 2026-W13, DX-01: Covariate shift."]
     seal(workspace, 14, "ongoing")
     assert tell(workspace) == []
 
@@ -67,17 +71,13 @@ def test_a_superseding_report_can_raise_an_alarm_or_withdraw_an_untold_one(works
     seal(workspace, 10, "clear")
     assert tell(workspace) == []
     seal(workspace, 10, "alarm")
-    assert tell(workspace) == ["- 2026-W10-r3, DX-01 (North): Covariate shift."]
+    assert tell(workspace) == ["- 2026-W10-r3, DX-01: Covariate shift."]
 
 
 def test_renaming_a_scanner_does_not_repeat_its_alarm(workspace):
-    report = examples.report([examples.entry("covariate")])
-    add(workspace, report)
+    seal(workspace, 10, "alarm")
     assert len(tell(workspace)) == 1
-    provenance = report.provenance.model_copy(
-        update={"baselines": {"Room 2": report.provenance.baselines["DX-01"]}}
-    )
-    add(workspace, examples.report([examples.entry("covariate", name="Room 2")], provenance=provenance))
+    seal(workspace, 10, "alarm", name="Room 2")
     assert tell(workspace) == []
 
 
@@ -86,24 +86,6 @@ def test_a_failed_send_is_kept_for_that_recipient_alone(workspace):
     with pytest.raises(ConnectionError), untold(workspace, "mail"):
         raise ConnectionError
     assert [len(tell(workspace, name)) for name in ("chat", "mail", "chat", "mail")] == [1, 1, 0, 0]
-
-
-def test_events_are_told_and_a_site_does_not_repeat_its_scanner(workspace):
-    site = examples.entry("covariate", name="North", scope="site").model_copy(update={"explanation": None})
-    events = [
-        Event(kind="silent_scanner", name="DX-02", level="alarm", detail=""),
-        Event(kind="software_upgrade", name="DX-03", level="watch", detail=""),
-    ]
-    add(workspace, examples.report([site], events=events))
-    assert tell(workspace) == ["- 2026-W14, DX-02: No images have arrived."]
-
-
-def test_concept_shift_is_told_once_an_episode(workspace):
-    told = []
-    for number, shifted in enumerate([False, True, True, False, True], 10):
-        add(workspace, examples.addendum(shifted, week=f"2026-W{number}"))
-        told.append(len(tell(workspace)))
-    assert told == [0, 1, 0, 0, 1]
 
 
 def test_a_damaged_report_does_not_silence_later_alarms(workspace):

@@ -1,37 +1,45 @@
-"""Fixtures for the tests of reports and of the archive."""
+"""Reports and an archive for the tests of both, all made by the commands that users run."""
 
 import shutil
-from datetime import date
+from itertools import count
 
 import pytest
 
 from shiftaudit.archive.archive import Archive
-from shiftaudit.archive.seal import write_report
-from shiftaudit.archive.summary import summarise
-from shiftaudit.archive.summary_pages import write_summary
-from tests.report import examples
+from shiftaudit.archive.standing import Standing
+from shiftaudit.monitor.state import Marks
+from tests.report.hospital import Hospital, days
 
-BASELINE = {
-    "scanner": "DX-01",
-    "first_day": "2025-08-04",
-    "last_day": "2025-09-28",
-    "by": "MARKER^NAME",
-    "reason": "Normal running",
-}
+ENTRIES = 9
+"""Two baselines, a plan, three weekly reports, an addendum, a sign-off and a summary."""
+_runs = count()
 
 
 @pytest.fixture(scope="session")
-def sealed_root(tmp_path_factory):
-    """Eight entries: a plan, a baseline, four weekly reports, an addendum and a sign-off."""
-    archive = Archive(tmp_path_factory.mktemp("archive"))
-    archive.record("plan", {"sha256": "ab" * 32, "settings": {}})
-    archive.record("baseline", BASELINE)
-    for run, week in enumerate(["2026-W10", "2026-W11", "2026-W13", "2026-W13"]):
-        report = examples.fleet(5, week=week, weeks=3)
-        examples.seal(archive, report.model_copy(update={"notices": ["Late images came."] * (run == 3)}))
-    examples.seal(archive, examples.addendum(week="2026-W10"))
-    archive.sign("2026-W11", "MARKER^NAME", "reviewed", "Ask physics")
-    return archive.root
+def hospital(tmp_path_factory):
+    """After its baseline, a quiet 2025-W06. Room 2 is upgraded in 2025-W07, whose images come in two lots."""
+    hospital = Hospital(tmp_path_factory.mktemp("hospital"))
+    for room in ("Room 1", "Room 2"):
+        hospital.send("baseline", range(4), room)
+        hospital.send("later/quiet", [4], room)
+        hospital.send("later/upgrade", [5], room, upgraded=room == "Room 2")
+    hospital.send("late", [5], "Room 2", upgraded=True)
+    hospital.deliver("baseline")
+    hospital.freeze("baseline", 0, 3)
+    hospital.deliver("later")
+    hospital.run("audit")
+    hospital.deliver("late")
+    hospital.load("labels", "lung", "later/quiet")
+    hospital.run("audit")
+    hospital.run("sign", "2025-W06", "--by", "MARKER^NAME", "--decision", "Ask physics")
+    hospital.run("summary", *days(0, 5))
+    hospital.compare("baseline", "later/upgrade", hospital.root / "comparison")
+    return hospital
+
+
+@pytest.fixture(scope="session")
+def sealed_root(hospital):
+    return hospital.workspace
 
 
 @pytest.fixture
@@ -44,13 +52,15 @@ def root(sealed_root, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def written(sealed_root, tmp_path_factory):
-    """A folder for every kind of report."""
-    folder = tmp_path_factory.mktemp("written")
-    reports = {verdict: examples.comparison(verdict) for verdict in examples.VERDICTS}
-    reports |= {f"fleet{size}": examples.fleet(size) for size in (1, 20)}
-    reports |= {"addendum": examples.addendum(), "awkward": examples.awkward()}
-    for name, report in reports.items():
-        write_report(report, folder / name)
-    write_summary(summarise(Archive(sealed_root), date(2026, 3, 1), date(2026, 3, 31)), folder / "summary")
-    return folder
+def written(hospital):
+    """A folder of each kind of report."""
+    names = {"quiet": "2025-W06", "alarm": "2025-W07-r2", "addendum": "2025-W06-a1"}
+    names["summary"] = "summary-2025-01-06-to-2025-02-16"
+    folders = {kind: hospital.workspace / "reports" / name for kind, name in names.items()}
+    return folders | {"comparison": hospital.root / "comparison"}
+
+
+def seal_again(root, report, week, standing=None):
+    """Seal a report as that of another week. It differs from every earlier one."""
+    again = report.model_copy(update={"week": week, "notices": [f"Run {next(_runs)}."]})
+    return Archive(root).add(again, "f0-t0-r1", standing or Standing(), Marks())

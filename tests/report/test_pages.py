@@ -1,145 +1,172 @@
-import html
+"""What pages say. Each case starts from a report that the pipeline made."""
+
 import re
+from typing import get_args
 
 import pytest
 
-from shiftaudit.report import document, formats, model, wording
+from shiftaudit.archive.archive import Archive
+from shiftaudit.archive.briefing import brief
+from shiftaudit.archive.standing import ScannerStanding, Standing
+from shiftaudit.report import advice, document, formats, model, wording
 from shiftaudit.report.overview import outcome
-from shiftaudit.report.pages import report_document
-from tests.report import examples
-from tests.report.examples import comparison, entry, report
+from shiftaudit.report.pdf import pdf
+from shiftaudit.report.render import read_report
+from tests.report.reading import drawn, in_html, in_pdf, page_one, words
 
 
-def text(of):
-    page = document.html(report_document(of)).decode().split("</style>")[1]
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
+def changed(report, **fields):
+    return report.model_copy(update={"findings": [e.model_copy(update=fields) for e in report.findings]})
 
 
-def page_one(of):
-    return text(of).split(" Evidence ")[0]
+def printed(report, standing, folder):
+    (folder / "report.pdf").write_bytes(pdf(drawn(report, standing)))
+    return in_pdf(folder)
 
 
-def test_page_one_says_where_what_since_when_how_much_and_what_to_do():
-    said = page_one(examples.fleet(6))
-    for answer in [
-        "New alarm on DX-01 (North)",
+def test_page_one_says_for_each_product_whether_it_works_then_where_since_when_why_who_and_how(written):
+    report, sheet = read_report(written["alarm"]), in_pdf(written["alarm"])[0]
+    assert {answer.product for answer in report.answers} == {"lung", "bone"}
+    in_order = [
+        *(answer.sentence for answer in report.answers),
+        "3 open alarms, all new this week",
+        "North / Room 2",
         "The images have changed",
-        "23 Mar 2026",
-        "31% → 52%",
-        "65 → 109",
-        "software version",
-        "Do not recalibrate",
-        "1 newly in alarm, 1 still in alarm, 1 to watch, 1 not assessed and 2 with no shift",
-    ]:
-        assert answer in said
+        "10 Feb 2025",
+        "software version is 2 instead of 1",
+        "Who should act Medical physics",
+        "cases read",
+    ]
+    assert re.search(".*".join(map(re.escape, in_order)), sheet), sheet
 
 
-def test_the_grid_lists_the_worst_first():
-    grid = page_one(examples.fleet(6)).split("Scanners by week")[1].split("Also of note")[0]
-    assert re.findall(r"DX-0(\d)", grid) == list("134526")
+def test_a_scanner_in_alarm_has_one_status_and_one_instruction_for_each_product(written):
+    report, said = read_report(written["alarm"]), in_html(written["alarm"])
+    assert "Watch" not in said.split("Scanners by week")[0]
+    asked = {re.search(r"Have (\S+) cases", alarm.action)[1] for alarm in report.alarms}
+    others = {e.performance.cases_to_read for e in report.findings if e.name == "North / Room 1"}
+    assert len(asked) <= len(report.answers)
+    assert set(re.findall(r"Have (\S+) cases", said)) <= asked | {f"{n:,}" for n in others if n}
 
 
-def test_a_site_that_sums_up_its_scanners_adds_no_advice_of_its_own():
-    site = entry("covariate", name="North", scope="site", explanation=None, rule="DX-01 changed.")
-    said = page_one(report([entry("covariate"), site]))
-    assert "DX-01 changed." in said
-    assert said.count("Do not recalibrate") == 1
+def test_a_comparison_leads_with_its_recommendation_and_names_the_model(written):
+    said = in_html(written["comparison"])
+    assert re.search(r"Can the model go live at North\? .* UTC (Hold|Check first): ", said)
+    assert "The images differ" in said
+    assert "changed" not in said.split(" Evidence")[0]
 
 
-def test_every_alarm_is_on_page_one_however_many():
-    said = page_one(report([entry("mixed", name=f"DX-{n}") for n in range(7)]))
-    assert "7 new alarms" in said
-    assert said.count("Do not recalibrate") == 7
+def test_pages_use_no_statisticians_shorthand(written):
+    for folder in written.values():
+        said = in_html(folder).split("Provenance")[0]
+        assert not re.findall(r"\de-\d|[a-z]_[a-z]|\bPart\b|\balpha\b|\boverlap\b", said)
+        assert "positive predictive value" in said
+
+
+def test_the_shares_of_the_causes_add_up(written):
+    found = next(e.explanation for e in read_report(written["alarm"]).findings if e.explanation)
+    assert sum(cause.explained or 0 for cause in found.causes) + found.unexplained == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
-    "unassessed",
+    "fields", [{"verdict": "insufficient_data", "level": "waiting"}, {"level": "waiting"}, None]
+)
+def test_too_little_data_never_looks_like_all_clear(written, fields):
+    quiet = read_report(written["quiet"])
+    report = changed(quiet, **fields) if fields else quiet.model_copy(update={"findings": []})
+    assert outcome(brief(report, Standing())[0])["level"] == "waiting"
+    assert b'class="banner clear"' not in document.html(drawn(report))
+
+
+@pytest.mark.parametrize(
+    ("status", "ground", "basis", "said", "green"),
     [
-        comparison("insufficient_data"),
-        comparison("insufficient_data", level="clear"),
-        report([]),
-        report([entry("none", "waiting", reference=None)]),
-        report([entry(), entry("insufficient_data", name="DX-02")]),
-        report([entry("insufficient_data")], events=examples.fleet(1).events),
-        report([entry()], kind="addendum"),
+        ("holding", "labels_hold", "measured", "The lung product is working on both scanners.", True),
+        (
+            "holding",
+            "nothing_changed",
+            "estimated",
+            "appears to be working on both scanners. This is an",
+            True,
+        ),
+        ("unknown", "no_reference", "none", "it is not known whether the lung product is working.", False),
     ],
 )
-def test_too_little_data_never_looks_like_all_clear(unassessed):
-    assert outcome(unassessed)["level"] == "waiting"
-    assert outcome(unassessed)["headline"] != "No shift found"
+def test_only_a_performance_that_is_holding_is_green(written, status, ground, basis, said, green):
+    quiet = read_report(written["quiet"])
+    fields = {"status": status, "ground": ground, "basis": basis}
+    report = changed(
+        quiet, level="clear", performance=quiet.findings[0].performance.model_copy(update=fields)
+    )
+    assert said in page_one(report)
+    assert (b'class="banner clear"' in document.html(drawn(report))) == green
 
 
-def test_all_clear_says_what_could_have_been_missed():
-    assert outcome(comparison("none")) == {"level": "clear", "headline": "No shift found"}
-    assert "prevalence under 12 percentage points" in page_one(comparison("none"))
+def test_a_new_threshold_comes_with_its_cost_in_patients(written):
+    offer = model.Correction(raw_threshold=0.31, flagged_now=0.2, flagged_after=0.3, more_patients_a_week=12)
+    said = page_one(changed(read_report(written["comparison"]), correction=offer))
+    assert "0.31 would flag 30% of images instead of 20%, or about 12 more patients a week" in said
+    assert "Do not recalibrate" not in said
 
 
-@pytest.mark.parametrize("verdict", examples.VERDICTS[:-1])
-def test_a_watch_calls_for_no_action(verdict):
-    said = page_one(comparison(verdict, level="watch"))
-    assert "What to do Nothing yet" in said
-    assert "No shift found" not in said
+def test_an_unreliable_prevalence_is_never_a_confident_number(written):
+    report = read_report(written["comparison"])
+    rough = report.findings[0].prevalence.model_copy(update={"reliable": False, "estimate": [0.013, 0.987]})
+    for verdict, warning in (("prevalence", "rough guide only"), ("mixed", "cannot be trusted")):
+        said = words(document.html(drawn(changed(report, verdict=verdict, prevalence=rough))).decode())
+        assert warning in said
+        assert "An estimated 99%" not in said
 
 
-@pytest.mark.parametrize("verdict", ["prevalence", "covariate", "mixed", "outputs", "undetermined"])
-def test_an_unreliable_prevalence_is_never_a_confident_number(verdict):
-    unreliable = entry(verdict).prevalence.model_copy(update={"reliable": False})
-    said = text(report([entry(verdict, weeks=4, prevalence=unreliable)]))
-    assert "59%" not in said
-    assert "prevalence by week" not in said
-    assert "Recalibration is an option" not in said
-    assert ("cannot be trusted" if wording.distorted(verdict) else "rough guide only") in said
-
-
-def test_a_reliable_prevalence_comes_with_its_interval():
-    assert "an estimated 59% (52% to 66%), against 30% before" in page_one(comparison("prevalence"))
-
-
-def test_an_event_can_raise_the_alarm():
-    silent = model.Event(kind="silent_scanner", name="DX-09", level="alarm", detail="None for 7 days")
-    assert outcome(report([entry()], events=[silent])) == {
-        "level": "alarm",
-        "headline": "New alarm on DX-09. No images have arrived",
-    }
+def test_labels_from_reports_give_agreement_and_not_accuracy(written):
+    counts = {"both_positive": 4, "both_negative": 5, "report_alone": 1, "person_alone": 0}
+    agreement = model.LabelAgreement(product="lung", from_reports=50, from_people=10, **counts)
+    report = read_report(written["addendum"]).model_copy(update={"label_agreement": [agreement]})
+    said = words(document.html(drawn(report)).decode())
+    assert "model-labelled, from report text" in said
+    assert "agree with people in 9 of 10" in said
+    assert "Measured on" not in said
 
 
 def test_every_event_and_verdict_has_wording():
-    assert set(wording.EVENTS) == set(model.Event.model_fields["kind"].annotation.__args__)
-    assert set(wording.VERDICTS) == set(wording.KINDS) == set(model.VerdictName.__args__)
+    assert set(wording.EVENTS) == set(advice.EVENTS) == set(get_args(model.EventKind))
+    assert set(wording.VERDICTS) == set(get_args(model.VerdictName))
 
 
-def test_an_addendum_leads_with_what_the_labels_showed():
-    assert outcome(examples.addendum(concept_shift=True))["level"] == "alarm"
-    assert outcome(examples.addendum(concept_shift=False))["level"] == "clear"
-    assert "Sensitivity 86% (was 88%)" in page_one(examples.addendum())
+def test_eighteen_quiet_findings_take_a_few_pages(written, tmp_path):
+    report = read_report(written["quiet"])
+    bone = [entry for entry in report.findings if entry.label == "fracture"]
+    findings = [entry.model_copy(update={"label": f"finding {n}"}) for entry in bone for n in range(18)]
+    sheets = printed(report.model_copy(update={"findings": findings}), None, tmp_path)
+    assert len(sheets) <= 4
+    assert " ".join(sheets).count("finding 17 ") == 2
 
 
-def test_a_multi_label_model_counts_each_scanner_once_and_names_the_label():
-    findings = [entry("prevalence", label="effusion"), entry(label="nodule"), entry(name="DX-02")]
-    said = page_one(report(findings))
-    assert "New alarm on DX-01 (North, effusion)" in said
-    assert "Of 2 scanners: 1 newly in alarm and 1 with no shift" in said
+def test_three_products_with_124_findings_on_50_scanners_answer_on_one_sheet(sealed_root, tmp_path):
+    archived = Archive(sealed_root).reports()[-1]
+    report, episode = read_report(archived.folder), archived.standing.episodes[0]
+    lung = [e for e in report.findings if (e.scope, e.product) == ("scanner", "lung")]
+    kinds, findings, episodes = {e.level == "alarm": e for e in lung}, [], []
+    labels = {"chest": [f"finding {n}" for n in range(124)], "lung": [None], "bone": [None]}
+    names = [f"North / Room {n}" for n in range(50)]
+    for n, name in enumerate(names):
+        for product, label in ((product, label) for product, own in labels.items() for label in own):
+            findings.append(
+                kinds[n < 6].model_copy(update={"name": name, "product": product, "label": label})
+            )
+            topic = episode.topic._replace(subject=name, product=product, label=label)
+            episodes += [episode.model_copy(update={"topic": topic})] * (n < 6)
+    standing = Standing(
+        scanners={name: ScannerStanding(name=name, site="North") for name in names}, episodes=episodes
+    )
+    sheets = printed(report.model_copy(update={"findings": findings}), standing, tmp_path)
+    for said in ("chest product", "lung product", "bone product", "756 open alarms", "more follow"):
+        assert said in sheets[0]
+    assert len(sheets) < 60
 
 
-def test_a_scanners_labels_share_one_row_of_the_grid_which_shows_the_worst():
-    findings = [entry(label="nodule", weeks=2), entry("prevalence", label="effusion", weeks=2)]
-    grid = page_one(report(findings)).split("Scanners by week")[1]
-    assert grid.count("DX-01") == 1
-    assert "2026-W13: Watch, 250 images 2026-W14: Alarm" in grid
-
-
-def test_three_classes_each_get_their_charts():
-    shares = dict.fromkeys(["normal", "viral", "bacterial"], (0.5, 0.5))
-    side = model.Sample(images=90, patients=90, score_shares=shares)
-    thirds = dict.fromkeys(["reference", "estimate", "low", "high", "detectable"], (1 / 3,) * 3)
-    found = model.Prevalence(classes=list(shares), reliable=True, **thirds)
-    said = text(comparison("prevalence", reference=side, target=side, prevalence=found))
-    assert said.count("Scores for") == said.count("Prevalence of") == 3
-
-
-def test_provenance_and_limitations_are_stated():
-    example = examples.fleet(1)
-    said, made = text(example), example.provenance
+def test_provenance_and_limitations_are_stated(written):
+    said, made = in_html(written["quiet"]), read_report(written["quiet"]).provenance
     for fact in [made.plan, made.manifest, made.encoder, *made.models, *made.baselines.values()]:
         assert fact in said
     assert "cannot be seen without labels" in said
@@ -151,3 +178,11 @@ def test_provenance_and_limitations_are_stated():
 )
 def test_a_rare_or_near_certain_share_is_not_rounded_away(share, shown):
     assert formats.percent(share) == shown
+
+
+@pytest.mark.parametrize(
+    ("p_value", "shown"),
+    [(0.42, "42%"), (0.05, "1 in 20"), (0.00123, "1 in 810"), (0, "<1 in a million")],
+)
+def test_a_chance_is_put_in_plain_words(p_value, shown):
+    assert formats.chance(p_value) == shown

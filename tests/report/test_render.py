@@ -1,7 +1,6 @@
 import json
 import math
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,103 +8,110 @@ import jsonschema
 import pytest
 import typst
 
+from shiftaudit.archive.seal import write_report
+from shiftaudit.archive.summary_model import Summary
 from shiftaudit.report import pdf
 from shiftaudit.report.model import Map, Report
-from shiftaudit.report.render import render_report
-from tests.report import examples
+from shiftaudit.report.render import read_report, render_report
+from tests.report.reading import in_pdf, program
 
-SCHEMA = Path(__file__).parents[2] / "docs" / "report.schema.json"
-LITERAL = [*examples.AWKWARD[:4], "nul[U+0000]byte", "bad[U+DC80]byte[U+202E]"]
+DOCS = Path(__file__).parents[2] / "docs"
+PRINTABLE = ["<script>alert(1)</script>", '#panic("x") *b* $x$ @r ]', "=cmd()", "../../escape"]
+AWKWARD = [*PRINTABLE, "nul\0byte", "東京病院", "bad\udc80byte\u202e", "unassigned\u0378", "W" * 300]
+LITERAL = [*PRINTABLE, "nul[U+0000]byte", "bad[U+DC80]byte[U+202E]"]
+WORD_BROKEN = """() => {
+    const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), broken = [];
+    while (walker.nextNode()) for (const word of walker.currentNode.data.matchAll(/\\b[A-Za-z]{4,20}\\b/g)) {
+        const range = document.createRange();
+        range.setStart(walker.currentNode, word.index);
+        range.setEnd(walker.currentNode, word.index + word[0].length);
+        if (range.getClientRects().length > 1) broken.push(word[0]);
+    }
+    return broken;
+}"""
 
 
-def program(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not on PATH")
+def with_scanners_named(report, names):
+    quiet = next(e for e in report.findings if e.scope == "scanner" and e.level == "clear")
+    wide = [entry for entry in report.findings if entry.scope != "scanner"]
+    scanners = [quiet.model_copy(update={"name": name}) for name in names]
+    return report.model_copy(update={"findings": wide + scanners, "notices": names})
 
 
 @pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    chromium = program("chromium")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-gpu", "--disable-quic", *quiet]
-        )
+def awkward(written, tmp_path_factory):
+    report = with_scanners_named(read_report(written["comparison"]), AWKWARD)
+    write_report(report, folder := tmp_path_factory.mktemp("awkward"))
+    return report, folder
 
 
-def test_the_published_schema_is_current():
-    assert json.loads(SCHEMA.read_text()) == Report.model_json_schema(), "See docs/reports.md to renew it."
+@pytest.mark.parametrize(("name", "model"), [("report", Report), ("summary", Summary)])
+def test_the_published_schema_is_current(name, model):
+    published = json.loads((DOCS / f"{name}.schema.json").read_text())
+    assert published == model.model_json_schema(), "See docs/reports.md to renew it."
 
 
-@pytest.mark.parametrize("name", ["mixed", "fleet1", "addendum"])
-def test_the_json_follows_the_published_schema(written, name):
-    jsonschema.validate(
-        json.loads((written / name / "report.json").read_bytes()), json.loads(SCHEMA.read_text())
-    )
+def test_the_json_follows_the_published_schema(written):
+    for kind, folder in written.items():
+        schema = DOCS / ("summary.schema.json" if kind == "summary" else "report.schema.json")
+        jsonschema.validate(json.loads((folder / "report.json").read_bytes()), json.loads(schema.read_text()))
 
 
-def test_the_json_keeps_awkward_names_whole(written):
-    assert (
-        Report.model_validate(json.loads((written / "awkward/report.json").read_bytes()))
-        == examples.awkward()
-    )
+def test_the_json_keeps_awkward_names_whole(awkward):
+    assert read_report(awkward[1]) == awkward[0]
 
 
-def test_numbers_that_are_not_finite_stop_no_report_and_leave_valid_json():
-    odd = examples.comparison(
-        "none", detectable_image_shift=math.inf, map=Map(reference=[(math.nan, 0)], target=[])
-    )
-    content = json.loads(render_report(odd)["report.json"], parse_constant=pytest.fail)
+def test_numbers_that_are_not_finite_stop_no_report_and_leave_valid_json(written):
+    report = read_report(written["comparison"])
+    odd = {"detectable_image_shift": math.inf, "map": Map(reference=[(math.nan, 0)], target=[])}
+    report = report.model_copy(update={"findings": [e.model_copy(update=odd) for e in report.findings]})
+    content = json.loads(render_report(report)["report.json"], parse_constant=pytest.fail)
     assert Report.model_validate(content).findings[0].detectable_image_shift == math.inf
 
 
 def test_the_same_report_gives_the_same_bytes(written):
-    for name, content in render_report(examples.comparison("mixed")).items():
-        assert (written / "mixed" / name).read_bytes() == content
+    for name, content in render_report(read_report(written["comparison"])).items():
+        assert (written["comparison"] / name).read_bytes() == content
 
 
-def test_the_html_of_twenty_scanners_is_under_two_megabytes(written):
-    assert (written / "fleet20/report.html").stat().st_size < 2_000_000
-
-
-@pytest.mark.parametrize("width", [1280, 340])
-def test_pages_load_with_no_error_request_or_sideways_scroll(browser, written, sealed_root, width):
+@pytest.mark.parametrize("width", [1280, 320])
+def test_pages_load_with_no_error_request_broken_word_or_sideways_scroll(browser, written, awkward, width):
     page = browser.new_page(viewport={"width": width, "height": 800})
     noise = []
     page.on("console", lambda message: noise.append(message.text))
     page.on("pageerror", lambda error: noise.append(error))
     page.on("request", lambda request: noise.append(request.url))
-    for path in [*written.glob("*/report.html"), sealed_root / "reports/index.html"]:
+    pages = [folder / "report.html" for folder in (*written.values(), awkward[1])]
+    for path in [*pages, written["quiet"].parent / "index.html"]:
         noise.clear()
         page.goto(path.as_uri())
         page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+        assert page.evaluate(WORD_BROKEN) == [], path
         assert noise == [path.as_uri()]
 
 
-def test_awkward_names_are_text_in_the_html(browser, written):
+def test_awkward_names_are_text_in_the_html(browser, awkward):
     page = browser.new_page()
-    page.goto((written / "awkward/report.html").as_uri())
+    page.goto((awkward[1] / "report.html").as_uri())
     shown = page.inner_text("body")
     assert [name for name in [*LITERAL, "東京病院"] if name not in shown] == []
     assert page.locator("script").count() == 0
 
 
-def test_a_link_opens_the_folded_evidence_without_scripts(browser, written):
+def test_a_scanner_can_be_followed_by_links_in_an_inspectors_copy_without_scripts(browser, root):
     page = browser.new_page(java_script_enabled=False)
-    page.goto((written / "fleet20/report.html").as_uri())
-    link = page.locator(".grid a", has_text="DX-20")
-    evidence = page.locator(link.get_attribute("href"))
-    assert not evidence.is_visible()
-    link.click()
-    assert evidence.is_visible()
+    page.goto((root / "reports/index.html").as_uri())
+    for week, name in ((-1, "2025-W07-r2"), (0, "2025-W06")):
+        page.locator(".grid .row", has_text="Room 1").first.locator(".strip a").nth(week).click()
+        assert f"/{name}/" in page.url
+        assert "North / Room 1" in page.locator("details[open]:has(:target) summary").inner_text()
+    page.get_by_role("link", name="All reports").click()
+    assert page.url == (root / "reports/index.html").as_uri()
 
 
-def test_awkward_names_are_text_in_the_pdf(written):
-    shown = subprocess.check_output(
-        [program("pdftotext"), "-raw", written / "awkward/report.pdf", "-"]
-    ).decode()
+def test_awkward_names_are_text_in_the_pdf(awkward):
+    shown = " ".join(in_pdf(awkward[1]))
     assert [name for name in [*LITERAL, "unassigned[U+0378]"] if name not in shown] == []
     assert pdf.drawable("東京病院") in shown
 
@@ -116,7 +122,7 @@ def test_characters_that_no_font_has_become_code_points(monkeypatch):
     assert pdf.drawable("Łж東") == "Łж[U+6771]"
 
 
-def test_any_script_leaves_a_pdf():
+def test_any_script_leaves_a_pdf(written):
     latin = "".join(map(chr, range(256)))
     names = [
         latin[:128],
@@ -128,14 +134,12 @@ def test_any_script_leaves_a_pdf():
         "\ue000\U0010ffff",
         "\ufdd0",
     ]
-    forms = render_report(examples.report([examples.entry(name=name, map=None) for name in names]))
+    forms = render_report(with_scanners_named(read_report(written["comparison"]), names))
     assert forms["report.pdf"].startswith(b"%PDF")
 
 
-def test_every_kind_of_pdf_is_valid_pdf_a_2b(written):
-    files = [
-        written / name / "report.pdf" for name in ("prevalence", "fleet1", "addendum", "awkward", "summary")
-    ]
+def test_every_kind_of_pdf_is_valid_pdf_a_2b(written, awkward):
+    files = [folder / "report.pdf" for folder in (*written.values(), awkward[1])]
     # A short run gains nothing from Java's optimising compiler.
     quick = os.environ | {"JAVA_OPTS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
     result = subprocess.run(

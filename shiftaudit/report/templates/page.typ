@@ -31,7 +31,8 @@
 #let aside(it) = if it != "" [ #small(words(it))]
 
 #let cell(it) = if type(it) == str { words(it) } else if it.type == "Badge" { badge(it) } else {
-  link(label(it.to.slice(1)), words(it.text)) + aside(it.aside)
+  if it.to.starts-with("#") { link(label(it.to.slice(1)), words(it.text)) } else { words(it.text) }
+  aside(it.aside)
 }
 
 #let facts(pairs, code: false, stress: false) = grid(
@@ -64,12 +65,12 @@
 })
 
 #let show-block(it) = if it.type == "Banner" {
-  block(width: 100%, inset: 11pt, radius: 4pt, above: 12pt, fill: rgb(washes.at(it.level)), grid(
-    columns: (auto, 1fr), column-gutter: 10pt, align: horizon,
-    icon(it.level, 24pt),
+  block(width: 100%, inset: 9pt, radius: 4pt, spacing: 6pt, breakable: false, fill: rgb(washes.at(it.level)), grid(
+    columns: (auto, 1fr), column-gutter: 8pt,
+    move(dy: -2pt, icon(it.level, 15pt)),
     {
-      text(size: 15pt, weight: "bold", fill: rgb(tones.at(it.level)), words(it.headline))
-      if it.text != "" { block(above: 7pt, it.text) }
+      text(size: 13pt, weight: "bold", fill: rgb(tones.at(it.level)), words(it.headline))
+      if it.text != "" { block(above: 6pt, words(it.text)) }
     },
   ))
 } else if it.type == "Card" {
@@ -107,25 +108,32 @@
   set text(size: 9pt)
   grid(
     columns: (1fr, 104mm, 19mm), column-gutter: 2.5mm, row-gutter: 1.3pt, align: horizon,
-    grid.header([], svg(it.axis, width: 100%), []),
+    grid.header(strong(words(it.title)), svg(it.axis, width: 100%), []),
     ..it.rows.map(row => (
       pad(y: 1.5pt, cell(row.place)),
       svg(row.strip, width: 100%),
-      if row.badge.level == "clear" { small(row.badge.text) } else { status(row.badge) },
+      if row.badge == none { small[Ended] } else if row.badge.level == "clear" { small(row.badge.text) } else { status(row.badge) },
     )).flatten(),
   )
-  block(above: 8pt, below: 5pt, it.key.map(item => {
+  if it.key != () { block(above: 8pt, below: 5pt, it.key.map(item => {
     box(baseline: 1.5pt, icon(item.level, 8.5pt)) + h(3pt) + small(item.text)
-  }).join(h(12pt)))
+  }).join(h(12pt))) }
 } else if it.type == "Section" {
-  block(width: 100%, above: 16pt, below: 8pt, inset: 7pt, radius: 3pt, fill: rgb("#f4f5f7"), sticky: true, grid(
-    columns: (1fr, auto), column-gutter: 4mm, align: horizon,
-    [#heading(level: 2, words(it.title) + aside(it.aside))#label(it.anchor)], badge(it.badge),
-  ))
-  it.blocks.map(show-block).join()
+  let line(title) = grid(
+    columns: (1fr, auto, 24mm), column-gutter: 4mm, align: horizon,
+    [#title#label(it.anchor)], small(it.gist), badge(it.badge),
+  )
+  let title = words(it.title) + aside(it.aside)
+  if it.printed {
+    block(width: 100%, above: 12pt, below: 8pt, inset: 7pt, radius: 3pt, fill: rgb("#f4f5f7"), sticky: true, line(heading(level: 2, title)))
+    it.blocks.map(show-block).join()
+    v(6pt, weak: false)
+  } else {
+    block(width: 100%, spacing: 0pt, inset: (x: 7pt, y: 4pt), stroke: (bottom: 0.4pt + rule), line(box(title)))
+  }
 }
 
 #text(fill: blue, weight: "bold")[shiftaudit]#h(6pt)#text(fill: quiet, doc.kind)
 #block(above: 9pt, below: 8pt, text(size: 20pt, weight: "bold", doc.title))
-#small(doc.subtitle)
+#block(below: 12pt, small(doc.subtitle))
 #doc.blocks.map(show-block).join()

@@ -1,0 +1,68 @@
+"""Give a report and its standing what each needs of the other, so that every output says the same."""
+
+from collections.abc import Iterator
+
+from shiftaudit.archive.standing import Episode, Reading, Standing
+from shiftaudit.report import advice, wording
+from shiftaudit.report.model import Alarm, Entry, Report
+from shiftaudit.report.places import measured_together, places_of
+from shiftaudit.report.products import answers_of
+
+
+def brief(report: Report, standing: Standing) -> tuple[Report, Standing]:
+    """The report gains its open alarms and each product's answer. The standing gains what the index shows."""
+    # A product's findings on one scanner share the instruction of the worst, as they share one review.
+    worst = {(p.scope, p.name, p.product): p.entries[0] for p in places_of(report) if p.entries}
+    events = {(event.kind, event.product): event for event in report.events}
+    alarms, episodes = [], []
+    for episode in standing.episodes:
+        kind, subject, product, label = episode.topic
+        scope, name = standing.place(episode)
+        product = product and standing.products.get(product, product)
+        action = str(_instruction(episode, worst.get((scope, name, product))))
+        if not subject and (kind, product) in events:
+            name = events[kind, product].name
+        episodes.append(episode.model_copy(update={"action": action}))
+        said = episode.model_dump(include={"level", "raised", "onset"}) | {
+            "what": episode.what,
+            "action": action,
+        }
+        alarms.append(Alarm(kind=kind, scope=scope, name=name, product=product, label=label, **said))
+    report = report.model_copy(update={"alarms": alarms})
+    report = report.model_copy(update={"answers": answers_of(report)})
+    upgraded = {event.name for event in report.events if event.kind == "software_upgrade"}
+    return report, standing.model_copy(
+        update={
+            "episodes": episodes,
+            "answers": report.answers,
+            "upgraded": [key for key, scanner in standing.scanners.items() if scanner.name in upgraded],
+            "readings": list(_readings(report)),
+        }
+    )
+
+
+def _instruction(episode: Episode, entry: Entry | None) -> advice.Instruction:
+    if episode.level not in wording.URGENT:
+        return advice.UNSEEN
+    if episode.topic.kind in advice.EVENTS:
+        return advice.EVENTS[episode.topic.kind]
+    if episode.topic.kind == "scanner_mix":
+        return advice.SCANNER_MIX
+    return advice.instruction(entry) if entry else advice.UNSEEN
+
+
+def _readings(report: Report) -> Iterator[Reading]:
+    """Of a product with many findings, a scanner's are kept only where labels show a loss."""
+    for entry in [*measured_together(report), *(e for e in report.findings if e.scope == "scanner")]:
+        performance = entry.performance
+        if not performance or not (measured := performance.measured) or not measured.complete:
+            continue
+        if entry.scope != "scanner" or not entry.label or measured.failures:
+            metrics = [m for m in measured.metrics if m.name in ("sensitivity", "specificity")]
+            yield Reading(
+                product=entry.product,
+                label=entry.label,
+                scanner=entry.name if entry.scope == "scanner" else None,
+                worse=bool(measured.failures),
+                shares={m.name: round(m.estimate, 4) for m in metrics if not m.of_class},
+            )

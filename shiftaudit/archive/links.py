@@ -1,0 +1,41 @@
+"""How a report leads to the rest of its archive.
+
+A sealed page never changes, so it links back to what was in force when it was written, and to the index for
+all that came later. Addresses are relative, and hold in any copy of the folder of reports.
+"""
+
+from collections.abc import Sequence
+
+from shiftaudit.archive import fleet
+from shiftaudit.archive.archive import Archived, in_force
+from shiftaudit.archive.ledger import INDEX
+from shiftaudit.archive.standing import Standing
+from shiftaudit.report.document import Link
+from shiftaudit.report.model import Report
+from shiftaudit.report.pages import Surroundings
+
+TO_INDEX = Link("All reports", f"../{INDEX}")
+
+
+def to_report(report_id: str) -> str:
+    """From any other sealed page."""
+    return f"../{report_id}/report.html"
+
+
+def surroundings(report: Report, standing: Standing, sealed: Sequence[Archived]) -> Surroundings:
+    week, made = str(report.week), report.provenance
+    earlier = [one for one in in_force(sealed).values() if one.week < week][1 - fleet.MOST_WEEKS :]
+    others = [
+        ("The week's report", made.addendum_to),
+        ("Week before", earlier[-1].id if earlier else None),
+        ("Superseded report", made.supersedes),
+    ]
+    links = [
+        TO_INDEX,
+        *(Link(text, to_report(name), name) for text, name in others if name),
+        Link("PDF", "report.pdf"),
+    ]
+    if report.kind != "weekly":
+        return Surroundings(links)
+    pages = [fleet.Page(one.week, to_report(one.id), one.standing) for one in earlier]
+    return Surroundings(links, fleet.grid([*pages, fleet.Page(week, "", standing)]))

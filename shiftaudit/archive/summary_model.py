@@ -1,0 +1,95 @@
+"""The one model of a summary, from which its JSON, HTML and PDF forms are all made."""
+
+from datetime import date, datetime
+from typing import Literal
+
+from pydantic import Field
+
+from shiftaudit.archive.fleet import Trend
+from shiftaudit.report.model import Answer, Arrivals, Level
+from shiftaudit.report.performance import Measured, Status
+from shiftaudit.report.record import Record
+
+
+class WeekTotal(Record):
+    week: str
+    report: str
+    hash: str
+    images: int
+    signed: bool
+
+
+class ScannerTotal(Record):
+    site: str
+    scanner: str
+    images: int
+    patient_weeks: int
+    """A patient counts once in each week of attendance."""
+    weeks: dict[Level, int]
+
+
+class LatestMeasured(Record):
+    """The period's last measurement of one finding, with only those subgroups that do worse."""
+
+    product: str
+    label: str | None = None
+    scanner: str | None = None
+    """Absent for all scanners together."""
+    status: Status
+    from_reports: bool
+    """Some labels are model-labelled, from report text, so the figures are agreement with reports."""
+    measured: Measured
+
+
+class AlarmTotal(Record):
+    where: str
+    what: str
+    plain: str = ""
+    """The same, with the name of a shift put in plain words."""
+    first_week: str
+    last_week: str
+    onset: str | None = None
+    earlier: bool = False
+    """Whether it was raised before the period."""
+    open: bool = False
+    """Whether it was still open in the period's last week."""
+    action: str = ""
+    """If it is open to this day, who should act, and how."""
+
+
+class EventTotal(Record):
+    kind: str
+    where: str
+    weeks: list[str]
+
+
+class Decision(Record):
+    entry: int
+    day: date
+    kind: str
+    text: str
+
+
+class Summary(Record):
+    schema_version: Literal[1, 2] = 2
+    kind: Literal["summary"] = "summary"
+    created: datetime
+    first_day: date
+    last_day: date
+    answers: list[Answer] = Field(default_factory=list)
+    """Whether each product was working in the period's last week."""
+    monitored_from: str | None = None
+    """The week after the first baseline. Earlier weeks are not missing."""
+    weeks: list[WeekTotal]
+    missing_weeks: list[str]
+    scanners: list[ScannerTotal]
+    performance: list[LatestMeasured] = Field(default_factory=list)
+    trends: list[Trend] = Field(default_factory=list)
+    coverage: list[Arrivals] = Field(default_factory=list)
+    """Summed over the period, and so without delays."""
+    population: dict[str, dict[str, int | None]]
+    """Images by sex and by age band. Null where a count is withheld."""
+    alarms: list[AlarmTotal]
+    events: list[EventTotal]
+    decisions: list[Decision]
+    ledger_head: str

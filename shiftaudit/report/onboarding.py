@@ -1,0 +1,110 @@
+"""Page one of a comparison: may the model go live at each site, and if not, why, and who should act."""
+
+from dataclasses import replace
+
+from shiftaudit.report import advice, answers, cards, harm, wording
+from shiftaudit.report import formats as f
+from shiftaudit.report.document import Badge, Banner, Block, Heading, Table
+from shiftaudit.report.model import Entry, Report
+from shiftaudit.report.performance import RECOMMENDATIONS
+from shiftaudit.report.places import Place, agreement_of, places_of
+
+_MOST_SITES_NAMED = 2
+
+
+def question(report: Report) -> str:
+    """The comparison's title."""
+    sites = [f.name(name) for name in dict.fromkeys(e.name for e in report.findings if e.scope == "site")]
+    where = f.series(sites) if len(sites) <= _MOST_SITES_NAMED else f"{len(sites):,} sites"
+    return f"Can {f.name(report.provenance.model_name) or 'the model'} go live at {where}?"
+
+
+def distinct(places: list[Place]) -> list[Place]:
+    """Without a site that is all one scanner, or a whole that is all one site: their evidence is the same."""
+    sites = [place for place in places if place.scope == "site"]
+    return [
+        place
+        for place in places
+        if place.scope == "scanner"
+        or len(sites if place.scope == "overall" else _scanners(place, places)) > 1
+    ]
+
+
+def banners(report: Report) -> list[Banner]:
+    """The recommendation for each site, worst first. The whole has one only where it is worse still."""
+    places = places_of(report)
+    wide = (place for place in places if place.scope != "scanner")
+    ranked = sorted(wide, key=lambda place: (_rank(place), place.scope == "overall"))
+    return [_banner(report, place, places) for place in ranked if place.scope == "site" or place is ranked[0]]
+
+
+def overview(report: Report, places: list[Place]) -> list[Block]:
+    blocks: list[Block] = [*banners(report)]
+    parts = sorted((p for p in places if p.scope == "scanner"), key=lambda p: _order(_deciding(p)))
+    # A loss may show in a site's images together, and in none of its scanners' alone.
+    worst = min([parts[0], *distinct(places)], key=_rank)
+    if _deciding(worst).recommendation != "proceed" or worst.level != "clear":
+        deciding = replace(worst, entries=sorted(worst.entries, key=_order))
+        blocks += [Heading("The main reason"), cards.card(report, deciding, [])]
+    rows = [(_badge(place), place.link(), _gist(place)) for place in parts]
+    if len(rows) > 1:
+        blocks += [Heading("Each scanner"), Table(("Advice", "Scanner", "What was found"), rows, "sst")]
+    return blocks
+
+
+def _order(entry: Entry) -> tuple[object, ...]:
+    return RECOMMENDATIONS.index(entry.recommendation or "check_first"), *harm.order(entry)
+
+
+def _rank(place: Place) -> int:
+    return RECOMMENDATIONS.index(_deciding(place).recommendation or "check_first")
+
+
+def _deciding(place: Place) -> Entry:
+    return min(place.entries, key=_order)
+
+
+def _scanners(site: Place, places: list[Place]) -> list[Place]:
+    return [place for place in places if place.scope == "scanner" and place.entries[0].site == site.name]
+
+
+def _badge(place: Place) -> Badge:
+    """Coloured by the level, and green only for a scanner that may go live."""
+    recommendation = _deciding(place).recommendation or "check_first"
+    tone = wording.tone(place.level, "holding" if recommendation == "proceed" else "unknown")
+    return Badge(tone, wording.RECOMMENDATIONS[recommendation])
+
+
+def _banner(report: Report, place: Place, places: list[Place]) -> Banner:
+    entry, name = _deciding(place), f.name(place.name) if place.scope == "site" else "any site"
+    performance = entry.performance
+    cases = f.count(performance.cases_to_read, "case") if performance and performance.cases_to_read else None
+    advised = {
+        "hold": f"do not go live at {name}",
+        "check_first": f"have {cases} read before going live at {name}"
+        if cases
+        else f"it is not known whether it works at {name}",
+        "proceed": f"it can go live at {name}",
+    }[entry.recommendation or "check_first"]
+    own = not performance or entry.recommendation_reason == performance.reason
+    reason = (
+        harm.in_short(entry, by_reports=agreement_of(report, entry) is not None)
+        if own
+        else entry.recommendation_reason
+    )
+    if entry.label and entry.recommendation != "proceed":
+        reason = f"For {f.name(entry.label)}: {reason}"
+    badge = _badge(place)
+    level = wording.worst(
+        [badge.level, *(one.level for one in _scanners(place, places) if one.level in wording.URGENT)]
+    )
+    return Banner(level, f"{badge.text}: {advised}.", reason)
+
+
+def _gist(place: Place) -> str:
+    entry = _deciding(place)
+    label = f" ({f.name(entry.label)})" if entry.label and entry.recommendation != "proceed" else ""
+    step = advice.instruction(entry)
+    return f"{answers.title(entry)}{label}. Performance: {harm.status(entry).lower()}." + f" {step}" * bool(
+        step.who
+    )

@@ -1,0 +1,125 @@
+"""For each product, the first thing that a reader asks: is it working, and how sure is that?"""
+
+from collections import Counter
+
+from shiftaudit.report import formats as f
+from shiftaudit.report import harm, wording
+from shiftaudit.report.document import Banner
+from shiftaudit.report.model import Answer, Entry, Level, Report
+from shiftaudit.report.performance import STATUSES, Performance
+from shiftaudit.report.places import Place, agreement_of, by_product, findings, places_of
+
+_LOSSES = {
+    "sensitivity": "is missing more cases",
+    "specificity": "is raising more false flags",
+    "ppv": "is wrong in too many of its flags",
+}
+_Judged = list[tuple[Entry, Performance]]
+
+
+def answers_of(report: Report) -> list[Answer]:
+    """Worst first."""
+    places = places_of(report)
+    answers = [_answer(report, product, own, places) for product, own in by_product(places).items()]
+    return sorted(answers, key=lambda answer: (STATUSES.index(answer.status), wording.rank(answer.level)))
+
+
+def banner(answer: Answer) -> Banner:
+    return Banner(wording.tone(answer.level, answer.status), answer.sentence, answer.how_sure)
+
+
+def _answer(report: Report, product: str, own: list[Place], places: list[Place]) -> Answer:
+    names = {place.name for place in own}
+    bearing = [*own, *(place for place in places if place.product is None and place.name in names)]
+    levels: list[Level] = [place.level for place in bearing]
+    level = wording.worst(levels + ["watch" for place in bearing if place.alarms])
+    judged = [(entry, entry.performance) for place in own for entry in place.entries if entry.performance]
+    if not judged:
+        sentence = f"{f.capital(wording.subject(product))} is not being monitored."
+        return Answer(product=product, status="unknown", level=level, sentence=sentence, how_sure="")
+    # Among equals, a measurement says more than an estimate, and an alarm more than a quiet week.
+    judged.sort(key=lambda pair: (pair[1].order[0], *harm.order(pair[0]), pair[1].basis != "measured"))
+    entry, performance = judged[0]
+    sure = _sure_of_all(report, judged) if performance.status == "holding" else _brief(report, entry)
+    if performance.status != "holding" and len(_worst(judged)) > 1:
+        several = len({one.name for one in _worst(judged)}) > 1
+        name = wording.named(entry.name, f.name(entry.label or "")) if several else f.name(entry.label or "")
+        sure = f"The worst is {name}. {sure}"
+    return Answer(
+        product=product,
+        status=performance.status,
+        level=level,
+        sentence=_sentence(product, judged, level),
+        how_sure=" ".join(filter(None, [sure, _tally(judged)])),
+    )
+
+
+def _brief(report: Report, entry: Entry) -> str:
+    return harm.in_short(entry, by_reports=agreement_of(report, entry) is not None)
+
+
+def _worst(judged: _Judged) -> list[Entry]:
+    return [entry for entry, performance in judged if performance.status == judged[0][1].status]
+
+
+def _sentence(product: str, judged: _Judged, level: Level) -> str:
+    (entry, performance), subject, where = judged[0], f.capital(wording.subject(product)), _where(judged)
+    if performance.status == "unknown":
+        return f"{f.capital(where)}, it is not known whether {wording.subject(product)} is working."
+    if performance.status == "holding":
+        measured = all(one.basis == "measured" for _, one in judged)
+        but = ", but an alarm is open" * (level in wording.URGENT)
+        return f"{subject} {'is' if measured else 'appears to be'} working {where}{but}."
+    if performance.ground == "no_result":
+        return f"{subject} gives no result on too many images {where}."
+    if performance.status == "at_risk":
+        return f"{subject} may be failing {where}."
+    if performance.ground == "not_yet_recovered":
+        return f"{subject} did worse {where}, and is not known to have recovered."
+    failure = next((metric.name.lower() for metric in harm.leading(entry)), "")
+    return f"{subject} {_LOSSES.get(failure, 'is doing worse')} {where}."
+
+
+def _where(judged: _Judged) -> str:
+    worst = _worst(judged)
+    scanners = {entry.name for entry, _ in judged if entry.scope == "scanner"}
+    names = list(dict.fromkeys(entry.name for entry in worst if entry.scope == "scanner"))
+    if not names:
+        text = "across the fleet" if worst[0].scope == "overall" else f"across {f.name(worst[0].name)}"
+    elif len(names) == 1:
+        text = f"on {f.name(names[0])}"
+    elif len(names) == len(scanners):
+        text = "on both scanners" if len(names) == 2 else f"on all {len(names):,} scanners"
+    else:
+        text = f"on {len(names):,} of {len(scanners):,} scanners"
+    labels = list(dict.fromkeys(f.name(entry.label) for entry in worst if entry.label))
+    if len(labels) < len({entry.label for entry, _ in judged if entry.label}) and labels:
+        text += f" (for {findings(labels)})"
+    return text
+
+
+def _sure_of_all(report: Report, judged: _Judged) -> str:
+    if len(judged) == 1:
+        return _brief(report, judged[0][0])
+    measured = sum(performance.basis == "measured" for _, performance in judged)
+    if measured == len(judged):
+        return "Labels show that its performance is holding."
+    if measured:
+        return (
+            f"Labels show that for {measured:,} of {len(judged):,} results. The rest are estimates, "
+            "and a loss that leaves the scores looking the same shows only in labels."
+        )
+    return (
+        "This is an estimate: nothing in the images or the scores points to a loss. "
+        "One that leaves the scores looking the same shows only in labels."
+    )
+
+
+def _tally(judged: _Judged) -> str:
+    """Each scanner counts once, by its worst finding."""
+    by_scanner = {entry.name: p.status for entry, p in reversed(judged) if entry.scope == "scanner"}
+    counts = Counter(by_scanner.values())
+    parts = [
+        f"{counts[status]:,} {said.lower()}" for status, said in wording.STATUSES.items() if counts[status]
+    ]
+    return f"Of {len(by_scanner):,} scanners: {f.series(parts)}." if len(parts) > 1 else ""
