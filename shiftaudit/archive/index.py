@@ -79,7 +79,7 @@ def _open(last: fleet.Page, still_open: Sequence[Episode]) -> list[Block]:
         alike[*one.topic[:3], one.level, one.plain, one.raised].append(one)
     rows: list[Row] = [
         (
-            wording.badge(first.level),
+            wording.alarm_badge(first.level),
             _link(last, first, [one.topic.label for one in (first, *rest) if one.topic.label]),
             f"{first.plain}. {first.action}".strip(),
             first.raised,

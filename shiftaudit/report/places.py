@@ -29,6 +29,8 @@ class Place:
 
     @property
     def badge(self) -> Badge:
+        if self.alarms:
+            return wording.alarm_badge(self.level)
         worst = self.entries[0].performance if self.entries else None
         return wording.badge(self.level, worst.status if worst else "holding")
 

@@ -141,6 +141,11 @@ def badge(of: Level, status: str = "holding") -> Badge:
     return Badge(tone(of, status), LEVELS[of])
 
 
+def alarm_badge(of: Level) -> Badge:
+    """An alarm that is open is never green, even in a week that does not show it."""
+    return badge(of) if of in URGENT else Badge("watch", "Still open")
+
+
 def tone(of: Level, status: str) -> Level:
     """The colour of a level. Green is a claim, which needs a performance that is holding."""
     return "waiting" if of == "clear" and status != "holding" else of

@@ -2,20 +2,18 @@ import json
 import math
 import os
 import subprocess
-from pathlib import Path
 
 import jsonschema
 import pytest
 import typst
 
 from shiftaudit.archive.seal import write_report
-from shiftaudit.archive.summary_model import Summary
 from shiftaudit.report import pdf
 from shiftaudit.report.model import Map, Report
 from shiftaudit.report.render import read_report, render_report
 from tests.report.reading import in_pdf, program
+from tests.report.schemas import DOCS, SCHEMAS
 
-DOCS = Path(__file__).parents[2] / "docs"
 PRINTABLE = ["<script>alert(1)</script>", '#panic("x") *b* $x$ @r ]', "=cmd()", "../../escape"]
 AWKWARD = [*PRINTABLE, "nul\0byte", "東京病院", "bad\udc80byte\u202e", "unassigned\u0378", "W" * 300]
 LITERAL = [*PRINTABLE, "nul[U+0000]byte", "bad[U+DC80]byte[U+202E]"]
@@ -45,9 +43,9 @@ def awkward(written, tmp_path_factory):
     return report, folder
 
 
-@pytest.mark.parametrize(("name", "model"), [("report", Report), ("summary", Summary)])
-def test_the_published_schema_is_current(name, model):
-    published = json.loads((DOCS / f"{name}.schema.json").read_text())
+@pytest.mark.parametrize(("path", "model"), SCHEMAS.items())
+def test_the_published_schema_is_current(path, model):
+    published = json.loads(path.read_text())
     assert published == model.model_json_schema(), "See docs/reports.md to renew it."
 
 
