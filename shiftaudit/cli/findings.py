@@ -92,7 +92,8 @@ def _gist(entry: "Entry") -> str:
     parts = ["New scanner."] * entry.new_scanner
     if (performance := entry.performance) and performance.status != "holding":
         parts += [f"{name}: {figure}." for name, figure in answers.harm_at_a_glance(entry)]
-        if performance.cases_to_read and not entry.label:  # Several findings share one review.
+        # Several findings share one review, and a comparison asks for its cases by site.
+        if performance.cases_to_read and not entry.label and not entry.recommendation:
             parts.append(f"Have {performance.cases_to_read} cases read.")
     if entry.verdict in ("undetermined", "insufficient_data") and entry.missing:
         parts.append(f"Needs: {entry.missing[-1]}")
