@@ -47,7 +47,8 @@ def _formats(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """What the metadata says of the first input and the first output."""
     path = folder / "configs" / "metadata.json"
     formats = read_config(path).get("network_data_format", {}) if path.exists() else {}
-    image, prediction = ([*formats.get(side, {}).values(), {}][0] for side in ("inputs", "outputs"))
+    image: dict[str, Any] = next(iter(formats.get("inputs", {}).values()), {})
+    prediction: dict[str, Any] = next(iter(formats.get("outputs", {}).values()), {})
     if prediction.get("format") == "segmentation":
         raise ShiftAuditError("The bundle segments images, and only a classifier can be monitored.")
     return image, prediction
