@@ -22,7 +22,10 @@ from tasks.shards import ingest_shard
 
 @dataclass(frozen=True)
 class FanOut:
-    """Only a few tasks are in flight at once, so memory does not grow with the batch."""
+    """Only a few tasks are in flight at once, so memory does not grow with the batch.
+
+    Call it from a flow. From a task, Prefect would send that task's arguments to Dask with each child.
+    """
 
     runner: TaskRunner[Any]
     shards_at_once: int

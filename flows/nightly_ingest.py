@@ -2,8 +2,9 @@ from flows.fan_out import FanOut, fan_out
 from flows.procedure import procedure
 from flows.scheduled import fail_on, notifying, turn_in
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.ingest.ingest import ingest_source
 from shiftaudit.store import Workspace
-from tasks.sources import check_plan, compact, import_tables, ingest_source
+from tasks.sources import check_plan, compact, import_tables
 
 
 @procedure("nightly-ingest")
@@ -17,6 +18,6 @@ def ingest(workspace: Workspace, workers: FanOut) -> list[ShiftAuditError]:
     """A source or a table that cannot be read holds up no other, and is returned."""
     models = check_plan(workspace)
     places = range(len(workspace.plan.sources))
-    sources = [ingest_source(workspace, place, models, workers.run) for place in places]
+    sources = [ingest_source(workspace, place, models, run=workers.run) for place in places]
     tables = import_tables(workspace)
     return compact(workspace, sources, tables)

@@ -6,7 +6,7 @@ from prefect import get_run_logger
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest import ingest
-from shiftaudit.ingest.ingest import Run, SourcesReport
+from shiftaudit.ingest.ingest import SourcesReport
 from shiftaudit.ingest.requests import about_strays
 from shiftaudit.models import TaskModel
 from shiftaudit.store import Workspace
@@ -18,19 +18,9 @@ def check_plan(workspace: Workspace) -> Sequence[TaskModel]:
     return ingest.check_plan(workspace)
 
 
-@step("source", retries=0)
-def ingest_source(workspace: Workspace, place: int, models: Sequence[TaskModel], run: Run) -> SourcesReport:
-    """List one source, and take what is new through the tasks of each shard."""
-    report = ingest.ingest_source(workspace, place, models, run=run)
-    get_run_logger().info("Files of source %d: %s.", place + 1, report.accounting.counts)
-    return report
-
-
 @step("import-tables")
 def import_tables(workspace: Workspace) -> SourcesReport:
-    report = ingest.import_planned_tables(workspace)
-    get_run_logger().info("Tables imported: %d.", len(report.tables))
-    return report
+    return ingest.import_planned_tables(workspace)
 
 
 @step("compact")
@@ -39,6 +29,7 @@ def compact(
 ) -> list[ShiftAuditError]:
     """Also records how the run went. Gives what could not be read."""
     done = ingest.close_ingest(workspace, sources, tables)
+    get_run_logger().info("Files: %s. Tables imported: %d.", done.accounting.counts, len(done.tables))
     for notice in (*done.accounting.notices, *about_strays(done.strays)):
         get_run_logger().warning("%s", notice)
     return done.problems

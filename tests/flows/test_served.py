@@ -148,7 +148,7 @@ def test_the_nightly_flow_runs_four_tasks_a_shard_and_keeps_no_pixels(connected,
         lambda: (
             ran()
             == dict.fromkeys(("shard", "read", "embed", "score", "store"), len(most))
-            | dict.fromkeys(("check-plan", "source", "import-tables", "compact", "notify"), 1)
+            | dict.fromkeys(("check-plan", "import-tables", "compact", "notify"), 1)
         )
     )
 
@@ -239,7 +239,7 @@ def test_a_local_dask_cluster_agrees_though_a_worker_is_killed(
     before = set(me.children())
 
     def kill_one():
-        until(lambda: any(request.parent.glob("workspace/adhoc/files/*.parquet")))
+        until(lambda: any(request.parent.glob("workspace/adhoc/receipts/*.parquet")))
         workers = [
             child for child in set(me.children()) - before if "spawn_main" in " ".join(child.cmdline())
         ]
@@ -364,9 +364,8 @@ def test_no_marker_is_in_any_store_report_log_or_database(served, hospital, hook
         and path.name not in given
         and not path.is_relative_to(shipped)
     }
-    assert {"prefect.db", "worker.log", "output.log", "report.html", "00000001.parquet"} <= {
-        p.name for p in kept
-    }
+    assert {"prefect.db", "worker.log", "output.log", "report.html"} <= {p.name for p in kept}
+    assert any(path.parent.name == "images" and path.suffix == ".parquet" for path in kept)
     assert b"Source 1: " in b"".join(content for path, content in kept.items() if "prefect.db" in path.name)
     kept["messages"] = json.dumps(hook.messages).encode()
     assert [path for path, content in kept.items() for m in MARKERS if m.encode() in content] == []
