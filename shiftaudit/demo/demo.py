@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from shiftaudit.archive.archive import Archive
+from shiftaudit.archive.summary import summarise
+from shiftaudit.archive.summary_pages import file_summary
 from shiftaudit.audit.compare import Request, compare
 from shiftaudit.calendar import monday, sunday, this_week
 from shiftaudit.demo.phantoms import phantom, write_model
@@ -85,8 +87,10 @@ def demonstrate(folder: Path, progress: Progress = quietly, more_plan: str = "")
         raise problem
     period = monday(first), sunday(first + BASELINE_WEEKS - 1)
     set_baselines(workspace, *period, by="Safety lead", reason="The first weeks in use", progress=progress)
-    written = map(Archive(root).read, audit(workspace, progress=progress).written)
+    archive, last = Archive(root), first + BASELINE_WEEKS + LATER_WEEKS - 1
+    written = map(archive.read, audit(workspace, progress=progress).written)
     weeks = [report for report in written if report.kind == "weekly"]
+    file_summary(summarise(archive, monday(first + BASELINE_WEEKS), sunday(last)), archive)
     return Demonstration(comparison, folder / "comparison", weeks, folder / "workspace")
 
 

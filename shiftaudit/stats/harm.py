@@ -161,7 +161,9 @@ class Harm:
         if then is None:
             return None
         if measured and measured.holding and measured.last_week == self.week:
-            return Ground.LABELS_HOLD
+            # A few new labels are outweighed by the earlier weeks', so the flags are heard as well.
+            leans_on_earlier = measured.holds_from != self.week and self.change is Change.NONE
+            return Ground.TWO_READINGS if leans_on_earlier and self._drift else Ground.LABELS_HOLD
         if self.labels.ground is Ground.LABELS_DOUBT:
             return Ground.LABELS_DOUBT
         weeks = self.week - measured.last_week if measured and measured.holding else 1
