@@ -65,6 +65,8 @@ def test_labels_from_reports_are_measured_and_compared_with_peoples(audited):
     assert (agreement["from_reports"], agreement["from_people"]) == (40, 5)
     assert agreement["report_alone"] + agreement["person_alone"] == 1
     assert any(entry["performance"]["measured"] for entry in report["findings"])
+    pages = (audited.workspace / "reports" / "2026-W13").glob("*.html")
+    assert any("model-labelled" in page.read_text() for page in pages)
 
 
 def test_a_new_threshold_is_an_alarm(audited):
