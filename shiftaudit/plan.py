@@ -71,7 +71,10 @@ class Settings(BaseModel):
         except UnicodeDecodeError:
             problem = "A settings file is not UTF-8 text; save it as UTF-8."
         except tomllib.TOMLDecodeError as error:
-            problem = f"A settings file is not valid TOML: {error}. Put Windows paths in 'single quotes'."
+            problem = (
+                f"A settings file is not valid TOML: {error}. Put Windows paths in 'single quotes'. In text "
+                "copied from a page, retype curly quotes and no-break spaces, and remove any ``` lines."
+            )
         except ValidationError as error:
             whole = [".".join(map(str, e["loc"])) for e in error.errors() if "..." in _setting(e["loc"])]
             raise ShiftAuditError(_faults(error), private="; ".join([str(path), *whole])) from None

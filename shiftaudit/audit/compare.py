@@ -10,8 +10,8 @@ from shiftaudit.archive.seal import require_vacant, write_report
 from shiftaudit.assumptions import Assumptions
 from shiftaudit.audit.arrivals import arrivals, label_agreement, pooled, threshold_changes
 from shiftaudit.audit.cohorts import labels_of
-from shiftaudit.audit.entries import volume
 from shiftaudit.audit.jobs import Map, in_turn
+from shiftaudit.audit.population import volume
 from shiftaudit.audit.provenance import encoder_names, package_versions, plan_settings, sha256_of
 from shiftaudit.audit.scopes import Options, findings
 from shiftaudit.audit.thresholds import require_usable_threshold, threshold_for
@@ -103,7 +103,7 @@ def assess(
         if reference.cases.nuisance is not None:
             entries = findings(reference.cases, target.cases, options, progress, map_jobs)
     encoder_id, encoder_name = encoder_names(reference.encoder)
-    stated = product.settings.without_paths().model_dump(mode="json", exclude_defaults=True)
+    stated = product.public_settings.model_dump(mode="json", exclude_defaults=True)
     scored = reference.cases.scores is not None
     return Report(
         kind="comparison",

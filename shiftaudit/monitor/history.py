@@ -45,7 +45,7 @@ class History:
         encoder_id, encoder_name = encoder_names(_encoder_in_use(workspace))
         sources = Sources(
             plan=plan_settings(workspace.plan),
-            products=[p.model_copy(update={"settings": p.settings.without_paths()}) for p in products],
+            products=[p.model_copy(update={"settings": p.public_settings}) for p in products],
             encoder=encoder_id,
             encoder_name=encoder_name,
             validation={

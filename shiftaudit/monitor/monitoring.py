@@ -21,6 +21,7 @@ from shiftaudit.monitor.state import Marks, Period, State
 from shiftaudit.monitor.weekly import Earlier, FleetWeek
 from shiftaudit.report.model import Report
 from shiftaudit.store import Workspace
+from shiftaudit.store.eligibility import unknown_terms
 from shiftaudit.store.journal import ActKind
 
 # A fleet-wide silence is reported for this long. After that the feed has ended, or the data are historical.
@@ -65,7 +66,8 @@ def audit(
             record_plan(archive, history)
             _record_amendments(archive, history)
             _catch_up(history, archive, due, progress, map_jobs)
-            mistakes = list(plan_mistakes(history.snapshot))
+            typos = (typo for rules in workspace.plan.rules for typo in unknown_terms(rules))
+            mistakes = [*dict.fromkeys(typos), *plan_mistakes(history.snapshot)]
         reports = archive.reports()
         note_run(workspace, "audit")
         note_problems(workspace, "audit", [])

@@ -9,8 +9,8 @@ import numpy as np
 
 from shiftaudit.archive.standing import ScannerStanding, Standing, Topic
 from shiftaudit.audit.arrivals import pooled
-from shiftaudit.audit.entries import volume
 from shiftaudit.audit.performance import unassessed
+from shiftaudit.audit.population import Population, added, population, volume
 from shiftaudit.audit.thresholds import DEFAULT_THRESHOLD
 from shiftaudit.calendar import week_name
 from shiftaudit.monitor.coverage import FLEET, Pair
@@ -69,6 +69,7 @@ class _Week:
                 )
         scanners = [self._with_trend(pair, entry) for pair, own in entries.items() for entry in own]
         counts = self.history.snapshot.file_counts(self.files.start, self.files.end)
+        volumes, people = self._volumes()
         report = Report(
             kind="weekly",
             created=datetime.now(UTC),
@@ -76,7 +77,7 @@ class _Week:
             threshold=next((e.threshold for e in scanners if e.threshold is not None), DEFAULT_THRESHOLD),
             findings=[*fleet, *sites, *scanners],
             events=events,
-            volumes=list(self._volumes()),
+            volumes=volumes,
             arrivals=[result.arrivals for result in self.results.values() if result.arrivals.images],
             label_agreement=pooled(one for result in self.results.values() for one in result.agreement),
             files=[
@@ -85,7 +86,7 @@ class _Week:
             notices=self._notices(),
             provenance=self.fleet.provenance(),
         )
-        return Written(report, self._standing(entries), self._state(entries))
+        return Written(report, self._standing(entries, people), self._state(entries))
 
     def _judged(self, pair: Pair, entry: Entry, carried: Carried) -> Entry:
         sign = Sign(
@@ -216,17 +217,19 @@ class _Week:
                 )
                 yield Event(kind="broken_files", name=site, level="alarm", detail=detail)
 
-    def _volumes(self) -> Iterator[Volume]:
-        """Of the images that any product admits."""
+    def _volumes(self) -> tuple[list[Volume], Population]:
+        """Of the images that any product admits: each scanner's, and the whole fleet's exact population."""
         anyone = Product(id="", name="")
         anyone = anyone.model_copy(
             update={"settings": anyone.settings.model_copy(update={"eligibility": EVERYTHING})}
         )
-        selection = Selection(self.history.snapshot, anyone)
+        selection, volumes, people = Selection(self.history.snapshot, anyone), [], []
         for key in self.history.weeks.get(self.fleet.week, ()):
             slots = self.history.admitted(self.history.taken(self.history.scanners[key], self.fleet.week))
             if len(slots):
-                yield volume(selection.cases(slots, features=False))
+                volumes.append(volume(cases := selection.cases(slots, features=False)))
+                people.append(population(cases))
+        return volumes, added(people)
 
     def _notices(self) -> list[str]:
         rules = [product.settings.eligibility for product in self.history.products.values()]
@@ -244,7 +247,7 @@ class _Week:
             trend += filter(None, [points.get(entry.label or "")])
         return entry.model_copy(update={"trend": [*trend, *entry.trend]})
 
-    def _standing(self, entries: Mapping[Pair, list[Entry]]) -> Standing:
+    def _standing(self, entries: Mapping[Pair, list[Entry]], people: Population) -> Standing:
         expected = {*self.results, *(Pair(s, p) for s, p, _ in self.coverage.gaps() if p)}
         levels: dict[str, dict[str, Level]] = {pair.scanner: {} for pair in entries}
         for pair in (pair for pair in entries if pair in expected):
@@ -271,6 +274,7 @@ class _Week:
             },
             episodes=self.episodes.open,
             formerly=self.fleet.before.formerly,
+            population=people,
         )
 
     def _state(self, entries: Mapping[Pair, list[Entry]]) -> State:

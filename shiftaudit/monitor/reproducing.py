@@ -39,6 +39,9 @@ def reproduce(workspace: Workspace, report: Report) -> list[str]:
     """The places where a fresh computation differs from the report. Empty if it matches."""
     again = _comparison(workspace, report) if report.kind == "comparison" else _archived(workspace, report)
     stated = report.model_dump(include=_NUMBERS, exclude_unset=True)  # An earlier release had fewer fields.
+    if report.schema_version == 1:
+        for scanner in stated.get("volumes", ()):
+            scanner.pop("population", None)  # It has small counts, which are withheld today.
     return list(_differences("", stated, again.model_dump(include=_NUMBERS)))
 
 

@@ -10,6 +10,7 @@ from shiftaudit.imaging.results import FOR_PROCESSING, SYNTHETIC
 from shiftaudit.plan import Eligibility
 
 EVERYTHING = Eligibility(for_processing=True, synthetic=True)
+_LONGEST_CODE = 3
 _LISTS = {"modalities": "modality", "views": "view", "body_parts": "body_part"}
 
 
@@ -28,6 +29,16 @@ def exclusions(images: pa.Table, rules: Sequence[Eligibility]) -> list[str | Non
         return [None] * len(images)
     with duckdb.connect(config={"threads": 1}) as database:
         return [reason for (reason,) in database.from_arrow(images).select(exclusion(rules)).fetchall()]
+
+
+def without_free_text(rules: Eligibility) -> Eligibility:
+    """The same rules, fit for a report. An unknown word could be anything, unless it is a short code."""
+
+    def shown(word: str, setting: str) -> str:
+        unknown = _term(word, setting) == vocabulary.OTHER != word.upper()
+        return "(see shiftaudit status)" if unknown and len(word) > _LONGEST_CODE else word
+
+    return rules.model_copy(update={s: tuple(shown(word, s) for word in getattr(rules, s)) for s in _LISTS})
 
 
 def unknown_terms(rules: Eligibility) -> Iterator[str]:

@@ -186,18 +186,23 @@ CREATE VIEW matches AS SELECT slot, met.* FROM met JOIN catalogue USING (part, i
 
 -- Each piece of free text, and how many patients share it. The count is exact only while it is small.
 CREATE TABLE texts AS
-WITH owned AS (
-    SELECT person, [o.site, unit, c.scanner_model] || json_extract_string(attributes,
-        ['software_version', 'processing_code', 'photometric_interpretation', 'transfer_syntax']) AS texts
-    FROM catalogue c JOIN origins o USING (origin) JOIN readable USING (part, id)
-    UNION
-    SELECT person, if(m.kind = 'scores', [cells ->> 'model_version'], (
+WITH of_units AS (
+    SELECT origin, scanner_model, min(DISTINCT person, 20) AS people FROM catalogue GROUP BY ALL
+), of_headers AS (
+    SELECT json_extract_string(attributes,
+        ['software_version', 'processing_code', 'photometric_interpretation', 'transfer_syntax']) AS texts, person
+    FROM readable JOIN catalogue USING (part, id)
+), of_cells AS (
+    SELECT person, if(m.kind = 'scores', [cells ->> 'model_version'],
         list_transform(list_filter(json_extract(json_merge_patch(cells, '{{"date": null}}'), '$.*'),
-            lambda cell: json_type(cell) = 'VARCHAR'), lambda cell: cell ->> '$')))
-    FROM matches m JOIN catalogue USING (slot) JOIN table_rows r ON r.id = row
-    WHERE status = 'matched' AND m.kind IN ('scores', 'attributes')
+            lambda cell: json_type(cell) = 'VARCHAR'), lambda cell: cell ->> '$')) AS texts
+    FROM table_rows r JOIN matches m ON r.id = row JOIN catalogue USING (slot)
+    WHERE status = 'matched' AND (r.kind = 'attributes' OR (r.kind = 'scores' AND contains(cells, 'model_version')))
 ), few AS (
-    SELECT texts, unnest(min(person, 20)) AS person FROM owned GROUP BY texts
+    SELECT [site, unit, scanner_model] AS texts, unnest(people) AS person FROM of_units JOIN origins USING (origin)
+    UNION ALL
+    SELECT any_value(texts), unnest(min(DISTINCT person, 20)) FROM (FROM of_headers UNION ALL BY NAME FROM of_cells)
+    GROUP BY hash(texts)
 )
 SELECT text, count(DISTINCT person) AS patients FROM (SELECT unnest(texts) AS text, person FROM few)
 WHERE text NOT NULL GROUP BY text;

@@ -10,6 +10,7 @@ from shiftaudit import plan
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.results.polarity import sign
 from shiftaudit.results.tables.cells import slug
+from shiftaudit.store.eligibility import without_free_text
 from shiftaudit.store.journal import ActKind, Journal
 
 
@@ -32,6 +33,12 @@ class Product(BaseModel):
         """Whether the plan says that a table's columns of scores are separate findings."""
         thresholds = self.settings.threshold
         return self.settings.multi_label or (isinstance(thresholds, dict) and len(thresholds) > 1)
+
+    @property
+    def public_settings(self) -> plan.Product:
+        """What bears on findings, without anything that may not be printed."""
+        eligibility = without_free_text(self.settings.eligibility)
+        return self.settings.without_paths().model_copy(update={"eligibility": eligibility})
 
     def threshold(self, finding: str) -> float | None:
         """The threshold that the plan gives this finding, if any."""
