@@ -11,6 +11,7 @@ from shiftaudit.audit.thresholds import given_threshold
 from shiftaudit.calendar import weeks_of
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report import model
+from shiftaudit.report.withholding import SMALLEST_CELL
 from shiftaudit.stats import Cohort, Correction, Finding
 from shiftaudit.stats.calibration import ScoreScale
 from shiftaudit.stats.observed import observed_performance
@@ -136,9 +137,11 @@ class Sides:
     def flag_rate(self, cohort: Cohort, among: np.ndarray | bool = True) -> float | None:
         """Of images: nearly every patient who is imaged daily is flagged on some day."""
         share = Share.flagged(cohort, self.threshold, among)
-        return share.value if share.patients else None
+        return share.value if share.patients >= SMALLEST_CELL else None
 
     def _sample(self, cohort: Cohort, cases: Cases) -> model.Sample:
+        if cohort.patients < SMALLEST_CELL:
+            return model.Sample(images=len(cohort), patients=cohort.patients)
         dated = ~np.isnat(cases.day)
         fields: dict[str, Any] = {}
         if dated.any():
@@ -185,25 +188,3 @@ class Sides:
         now, after = (Share.flagged(self.target, t).value for t in (self.threshold, threshold))
         more = sample.patients_per_week and (after - now) * sample.patients_per_week
         return {"flagged_now": now, "flagged_after": after, "more_patients_a_week": more}
-
-
-def volume(cases: Cases) -> model.Volume:
-    """What one scanner took."""
-    population = {}
-    if "sex" in cases.attributes:
-        population["sex"] = [sex or "Unknown" for sex in cases.attributes["sex"]]
-    if "age" in cases.attributes and cases.attributes["age"].dtype != object:
-        bands = np.array(["0 to 17", "18 to 39", "40 to 64", "65 to 79", "80 or over", "Unknown"])
-        population["age"] = list(bands[np.digitize(cases.attributes["age"], (18, 40, 65, 80, np.inf))])
-    return model.Volume(
-        site=cases.site[0],
-        scanner=cases.scanner[0],
-        images=len(cases),
-        patients=len(np.unique(cases.patient)),
-        population={
-            name: {
-                str(value): int(n) for value, n in zip(*np.unique(values, return_counts=True), strict=True)
-            }
-            for name, values in population.items()
-        },
-    )

@@ -81,7 +81,7 @@ def _readers() -> dict[str, Reader]:
     """Identity, and the attributes that headers have too, read alike so that the two can be compared."""
     from shiftaudit.imaging import vocabulary  # It brings pydicom, which other tables do not need.
 
-    def terms(known: dict[str, str], texts: Collection[str]) -> dict[str, str | None]:
+    def terms(known: vocabulary.Vocabulary, texts: Collection[str]) -> dict[str, str | None]:
         return {text: vocabulary.term(slug(text), known) for text in texts}
 
     return {
