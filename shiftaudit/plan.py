@@ -100,7 +100,10 @@ class Encoder(Settings):
     def named(cls, text: str) -> Self:
         """A timm name, `random:NAME`, `task-model` or a folder of weights, then perhaps `@LAYER`."""
         name, at, layer = text.rpartition("@")
-        if not at or Path(text).exists():
+        revision = name.startswith(("hf-hub:", "hf_hub:")) and not re.fullmatch(
+            r"last|default|\d{1,3}", layer
+        )
+        if not at or revision or Path(text).exists():
             name, layer = text, "default"
         source = {"name": name.removeprefix("random:")}
         if name.startswith("random:"):

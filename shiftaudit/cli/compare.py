@@ -23,7 +23,7 @@ def compare(
     out: Annotated[Path, typer.Option(help="The folder for the report, which is safe to send on.")],
     labels: Annotated[Files, typer.Option(help="A table of the reference's labels. Repeatable.")] = None,
     scores: Annotated[Files, typer.Option(help="A table of the model's scores. Repeatable.")] = None,
-    model: Annotated[Path | None, typer.Option(help="A model.toml, to compute the scores.")] = None,
+    model: Annotated[Path | None, typer.Option(help="A model.toml or a model's folder, to run.")] = None,
     attributes: Annotated[Files, typer.Option(help="A table of site, scanner, sex and the like.")] = None,
     column: ColumnOption = None,
     assume: AssumeOption = None,

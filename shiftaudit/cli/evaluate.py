@@ -26,7 +26,7 @@ def evaluate(
     labels: Annotated[Path, typer.Option(help="A table with a label for each image.")],
     out: Annotated[Path, typer.Option(help="The folder for the page, the JSON and the CSV.")],
     scores: Annotated[Path | None, typer.Option(help="A table of the model's scores.")] = None,
-    model: Annotated[Path | None, typer.Option(help="A model.toml, in place of --scores.")] = None,
+    model: Annotated[Path | None, typer.Option(help="A model to run, in place of --scores.")] = None,
     attributes: AttributesOption = None,
     column: ColumnOption = None,
     assume: AssumeOption = None,

@@ -80,6 +80,14 @@ def test_the_same_weights_have_one_id_wherever_they_come_from(tmp_path, snapshot
     assert {(route.id, route.name) for route in routes} == {(routes[0].id, f"{NAME}, last layer")}
 
 
+@pytest.mark.parametrize(
+    ("ending", "kept", "layer"), [("@v2", "@v2", "default"), ("@v2@6", "@v2", 6), ("@last", "", "last")]
+)
+def test_on_the_command_line_a_revision_is_told_from_a_layer(ending, kept, layer):
+    named = plan.Encoder.named(f"hf-hub:owner/repo{ending}")
+    assert (named.name, named.layer) == (f"hf-hub:owner/repo{kept}", layer)
+
+
 def test_id_changes_with_weights_layer_and_preprocessing(snapshot):
     ids = [encoder(name=NAME).id, encoder(name=NAME, layer=2).id, encoder(name=NAME, weights="random").id]
     config = json.loads((snapshot / "config.json").read_text())
