@@ -48,14 +48,16 @@ UNSEEN = Instruction(
     _LEAD, "Follow up the earlier alarm. It stays open until later weeks show that it is over."
 )
 _NOTHING = Instruction("", "Nothing.")
-_CHECK_EQUIPMENT = Instruction(_PHYSICS, "Check the scanner, its software and the protocol.")
-_CHECKS: dict[VerdictName, Instruction] = {
-    "prevalence": Instruction(_CLINIC, "Check the referrals, and who is being imaged."),
-    "covariate": _CHECK_EQUIPMENT,
-    "mixed": Instruction(_PHYSICS, "Check the scanner, its software and the protocol, and then referrals."),
-    "outputs": Instruction(_VENDOR, "Check the model's version and how it prepares images."),
-    "undetermined": Instruction(_LEAD, "Check the scanner and the referrals."),
+_EQUIPMENT = "the scanner, its software and the protocol"
+_CHECKS: dict[VerdictName, tuple[str, str]] = {
+    "prevalence": (_CLINIC, "the referrals, and who is being imaged"),
+    "covariate": (_PHYSICS, _EQUIPMENT),
+    "mixed": (_PHYSICS, f"{_EQUIPMENT}, and then referrals"),
+    "outputs": (_VENDOR, "the model's version and how it prepares images"),
+    "undetermined": (_PHYSICS, "the scanner, and then referrals"),
 }
+"""Who checks what."""
+_ASKED = {_CLINIC: "the clinical lead", _PHYSICS: "medical physics", _VENDOR: "the vendor"}
 
 
 def instruction(entry: Entry) -> Instruction:
@@ -107,10 +109,12 @@ def _on_shift(entry: Entry) -> Instruction | None:
         return Instruction(_LEAD, "Choose a period of normal running, and set it as the baseline.")
     if level in wording.URGENT:
         case_mix = performance and performance.change == "case_mix"
-        check = _CHECKS.get("prevalence" if case_mix else entry.verdict, _CHECKS["undetermined"])
+        who, what = _CHECKS.get("prevalence" if case_mix else entry.verdict, _CHECKS["undetermined"])
         if performance and performance.status == "at_risk" and not entry.recommendation:
-            return check._replace(how=f"Warn readers that the model may be wrong here. {check.how}")
-        return check
+            return Instruction(
+                _LEAD, f"Warn readers that the model may be wrong here. Ask {_ASKED[who]} to check {what}."
+            )
+        return Instruction(who, f"Check {what}.")
     if ground == "no_reference":
         return Instruction(_LEAD, "Supply labels for the images that these are compared with.")
     if ground == "no_scores":

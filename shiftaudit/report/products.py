@@ -41,10 +41,7 @@ def _answer(report: Report, product: str, own: list[Place], places: list[Place])
     judged.sort(key=lambda pair: (pair[1].order[0], *harm.order(pair[0]), pair[1].basis != "measured"))
     entry, performance = judged[0]
     sure = _sure_of_all(report, judged) if performance.status == "holding" else _brief(report, entry)
-    if performance.status != "holding" and len(_worst(judged)) > 1:
-        several = len({one.name for one in _worst(judged)}) > 1
-        name = wording.named(entry.name, f.name(entry.label or "")) if several else f.name(entry.label or "")
-        sure = f"The worst is {name}. {sure}"
+    sure = f"{_which(judged)}{sure}"
     return Answer(
         product=product,
         status=performance.status,
@@ -52,6 +49,20 @@ def _answer(report: Report, product: str, own: list[Place], places: list[Place])
         sentence=_sentence(product, judged, level),
         how_sure=" ".join(filter(None, [sure, _tally(judged)])),
     )
+
+
+def _which(judged: _Judged) -> str:
+    """Names the finding that the figures or the reason are about, if they do not hold for all its like."""
+    (entry, performance), alike = judged[0], _worst(judged)
+    grounds = {one.ground for _, one in judged if one.status == performance.status}
+    if (
+        len(alike) == 1
+        or performance.status == "holding"
+        or (performance.status, len(grounds)) == ("unknown", 1)
+    ):
+        return ""
+    label = f.name(entry.label or "")
+    return f"The worst is {wording.named(entry.name, label) if len({e.name for e in alike}) > 1 else label}. "
 
 
 def _brief(report: Report, entry: Entry) -> str:

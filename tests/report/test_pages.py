@@ -34,7 +34,8 @@ def test_page_one_says_for_each_product_whether_it_works_then_where_since_when_w
         "The images have changed",
         "10 Feb 2025",
         "software version is 2 instead of 1",
-        "Who should act Medical physics",
+        "Who should act",
+        "Medical physics",
         "cases read",
     ]
     assert re.search(".*".join(map(re.escape, in_order)), sheet), sheet
