@@ -36,6 +36,11 @@ def brief(report: Report, standing: Standing) -> tuple[Report, Standing]:
             "episodes": episodes,
             "answers": report.answers,
             "upgraded": [key for key, scanner in standing.scanners.items() if scanner.name in upgraded],
+            "unproven": [
+                (name, product)
+                for (scope, name, product), entry in worst.items()
+                if scope == "scanner" and entry.performance and entry.performance.status != "holding"
+            ],
             "readings": list(_readings(report)),
         }
     )

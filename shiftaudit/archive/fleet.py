@@ -1,13 +1,13 @@
 """The fleet over the weeks, for the index and for each weekly report: a grid of links, and charts."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shiftaudit.archive.standing import Reading, Standing, renamed
+from shiftaudit.archive.standing import Reading, ScannerStanding, Standing, renamed
 from shiftaudit.report import charts, wording
 from shiftaudit.report import formats as f
-from shiftaudit.report.document import Block, Figure, Figures, Grid, GridRow, Heading, Link, Paragraph
+from shiftaudit.report.document import Badge, Block, Figure, Figures, Grid, GridRow, Heading, Link, Paragraph
 from shiftaudit.report.model import Record
 
 MOST_WEEKS = 26
@@ -30,7 +30,7 @@ class Trend(Record):
 
 @dataclass(frozen=True)
 class Page:
-    """One week's report in force."""
+    """One week's report or addendum in force."""
 
     week: str
     address: str
@@ -42,47 +42,60 @@ class Page:
         return self.address + f"#{wording.anchor(scope, name, product)}" * bool(self.standing.answers)
 
 
-def grid(pages: Sequence[Page]) -> list[Block]:
+def grid(pages: Sequence[Page], addenda: Sequence[Page]) -> list[Block]:
     """Products by scanners by weeks, from pages in order of week. A scanner goes by its newest name."""
-    if not pages:
-        return []
     weeks = f.weeks_between(f.monday(pages[0].week), f.monday(pages[-1].week))[-MOST_WEEKS:]
-    ids, last = renamed(page.standing for page in pages), pages[-1]
-    cells: dict[str, dict[str, dict[str, charts.Cell]]] = defaultdict(lambda: defaultdict(dict))
-    scanners, products = {}, {}
-    for page in (page for page in pages if page.week in weeks):
-        standing = page.standing
-        products |= standing.products
-        for key, scanner in standing.scanners.items():
-            scanners[ids.get(key, key)] = scanner
-            for product, level in scanner.levels.items():
-                to = page.to("scanner", scanner.name, standing.products.get(product, product))
-                cells[product][ids.get(key, key)][page.week] = charts.Cell(
-                    level, to, key in standing.upgraded
-                )
-    if not cells:
+    pages, ids = [page for page in pages if page.week in weeks], renamed(page.standing for page in pages)
+    scanners = {ids.get(key, key): s for page in pages for key, s in page.standing.scanners.items()}
+    products = {key: name for page in pages for key, name in page.standing.products.items()}
+    if not (cells := _cells(pages, addenda, ids)):
         return []
     blocks: list[Block] = [Heading("Scanners by week")]
     for product, own in cells.items():
-        rows = []
-        for key, by_week in own.items():
-            scanner, newest = scanners[key], by_week[max(by_week)]
-            link = Link(
-                f.name(scanner.name), newest.to, "" if scanner.site in scanner.name else f.name(scanner.site)
-            )
-            badge = wording.badge(newest.level) if last.week in by_week else None
-            rows.append(GridRow(link, charts.strip(weeks, by_week), badge))
-        rows.sort(
-            key=lambda row: (
-                wording.rank(row.badge.level) if row.badge else len(wording.LEVELS),
-                row.place.text,
-            )
-        )
+        rows = [_row(scanners[key], by_week, weeks) for key, by_week in own.items()]
+        order = [*wording.MARKS, None]
+        rows.sort(key=lambda row: (order.index(row.badge.level if row.badge else None), row.place.text))
         title = f.name(wording.product_name(products.get(product, product)) or "")
-        key_ = [wording.badge(level) for level in wording.LEVELS] if product == list(cells)[-1] else []
-        blocks.append(Grid(title, charts.strip_axis(weeks), rows, key_))
+        key = [Badge(*mark) for mark in wording.MARKS.items()] if product == list(cells)[-1] else []
+        blocks.append(Grid(title, charts.strip_axis(weeks), rows, key))
     note = "Each mark links to its week. A dark bar is a software upgrade, and a gap a week not monitored."
     return [*blocks, Paragraph(note, quiet=True)]
+
+
+def _cells(
+    pages: Sequence[Page], addenda: Sequence[Page], ids: Mapping[str, str]
+) -> dict[str, dict[str, dict[str, charts.Cell]]]:
+    """By product id, scanner id and week. No week stays green once late labels show that it was not."""
+    by_name = {s.name: ids.get(key, key) for page in pages for key, s in page.standing.scanners.items()}
+    failed = {
+        (page.week, one.product, by_name.get(one.scanner)): page.to("scanner", one.scanner, one.product)
+        for page in addenda
+        for one in page.standing.readings
+        if one.worse and one.scanner
+    }
+    cells: dict[str, dict[str, dict[str, charts.Cell]]] = defaultdict(lambda: defaultdict(dict))
+    for page in pages:
+        standing, unproven = page.standing, set(page.standing.unproven)
+        for key, scanner in standing.scanners.items():
+            for product, level in scanner.levels.items():
+                name, today = standing.products.get(product, product), ids.get(key, key)
+                tone = wording.tone(level, "unknown" if (scanner.name, name) in unproven else "holding")
+                cell = charts.Cell(tone, page.to("scanner", scanner.name, name), key in standing.upgraded)
+                # The newest week's report has all the labels itself.
+                late = failed.get((page.week, name, today)) if page is not pages[-1] else None
+                if late and level not in wording.URGENT:
+                    cell = cell._replace(level="ongoing", to=late)
+                cells[product][today][page.week] = cell
+    return cells
+
+
+def _row(scanner: ScannerStanding, cells: Mapping[str, charts.Cell], weeks: Sequence[str]) -> GridRow:
+    newest = cells[max(cells)]
+    link = Link(f.name(scanner.name), newest.to, "" if scanner.site in scanner.name else f.name(scanner.site))
+    said = wording.MARKS["clear" if newest.level == "unproven" else newest.level]
+    return GridRow(
+        link, charts.strip(weeks, cells), Badge(newest.level, said) if weeks[-1] in cells else None
+    )
 
 
 def trends(weeks: Sequence[tuple[str, Standing]]) -> list[Trend]:
@@ -110,12 +123,13 @@ def trends(weeks: Sequence[tuple[str, Standing]]) -> list[Trend]:
 
 def trend_charts(all_trends: Sequence[Trend], last_week: str) -> list[Block]:
     """For each product, first wherever it has been worse, and then as a whole."""
-    figures, drawn = [], Counter[str]()
-    for trend in sorted(all_trends, key=lambda trend: (not trend.worse, trend.scanner is not None)):
-        drawn[trend.product] += 1
-        if drawn[trend.product] <= _MOST_CHARTS:
-            title = f.name(trend.scanner or "All scanners together")
-            where = f.capital(wording.named(wording.subject(trend.product), f.name(trend.label or ""))) + "."
+    figures = []
+    for product in dict.fromkeys(trend.product for trend in sorted(all_trends, key=lambda t: not t.worse)):
+        own = [trend for trend in all_trends if trend.product == product]
+        own = [trend for trend in own if len(trend.weeks) > 1] or own
+        for trend in sorted(own, key=lambda t: (not t.worse, t.scanner is not None))[:_MOST_CHARTS]:
+            title = f.capital(wording.named(wording.subject(product), f.name(trend.label or "")))
+            where = f"On {f.name(trend.scanner or 'all scanners together')}."
             figures.append(Figure(title, charts.accuracy(trend.weeks, last_week), where))
     if not figures:
         note = (

@@ -55,7 +55,10 @@ def _address(report_id: str, form: str = "html") -> str:
 
 
 def _standing(reports: Sequence[Archived], entries: Sequence[LedgerEntry]) -> list[Block]:
-    pages = [fleet.Page(r.week, _address(r.id), r.standing) for r in in_force(reports).values()]
+    pages, addenda = (
+        [fleet.Page(r.week, _address(r.id), r.standing) for r in in_force(reports, kind).values()]
+        for kind in ("weekly", "addendum")
+    )
     last, spans = pages[-1], episodes(reports, entries)
     still_open = [span.now for span in spans if span.open]
     shown = {r.id for kind in ("weekly", "addendum") for r in in_force(reports, kind).values()}
@@ -65,7 +68,7 @@ def _standing(reports: Sequence[Archived], entries: Sequence[LedgerEntry]) -> li
         *map(products.banner, last.standing.answers),
         Heading(wording.open_alarms(episode.level for episode in still_open)),
         *_open(last, still_open),
-        *fleet.grid(pages),
+        *fleet.grid(pages, addenda),
         Heading("Performance over time"),
         *fleet.trend_charts(trends, last.week),
         *_closed([span for span in spans if not span.open]),

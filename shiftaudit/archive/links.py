@@ -37,5 +37,8 @@ def surroundings(report: Report, standing: Standing, sealed: Sequence[Archived])
     ]
     if report.kind != "weekly":
         return Surroundings(links)
-    pages = [fleet.Page(one.week, to_report(one.id), one.standing) for one in earlier]
-    return Surroundings(links, fleet.grid([*pages, fleet.Page(week, "", standing)]))
+    late = [one for one in in_force(sealed, "addendum").values() if earlier and one.week >= earlier[0].week]
+    pages, addenda = (
+        [fleet.Page(r.week, to_report(r.id), r.standing) for r in own] for own in (earlier, late)
+    )
+    return Surroundings(links, fleet.grid([*pages, fleet.Page(week, "", standing)], addenda))

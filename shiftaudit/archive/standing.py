@@ -93,6 +93,8 @@ class Standing(Record):
     answers: list[Answer] = Field(default_factory=list)
     upgraded: list[str] = Field(default_factory=list)
     """The ids of the scanners with new software."""
+    unproven: list[tuple[str, str]] = Field(default_factory=list)
+    """The names of each scanner and product whose performance is not holding."""
     readings: list[Reading] = Field(default_factory=list)
 
     def place(self, episode: Episode) -> tuple[Literal["overall", "site", "scanner"], str]:

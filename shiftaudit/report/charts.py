@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from markupsafe import Markup
 
 from shiftaudit.report import formats, wording
-from shiftaudit.report.document import templates
-from shiftaudit.report.model import Level, Map
+from shiftaudit.report.document import Tone, templates
+from shiftaudit.report.model import Map
 
 LEFT, RIGHT, TOP, BOTTOM = 36, 228, 24, 116
 STRIP, _WIDEST_CELL = 416, 70
@@ -22,7 +22,7 @@ Legend = tuple[str, str]
 class Cell(NamedTuple):
     """One week of one row of the grid."""
 
-    level: Level
+    level: Tone
     to: str
     upgraded: bool
 
@@ -59,7 +59,7 @@ def _share(value: float) -> str:
 
 
 def icons() -> dict[str, Markup]:
-    return {level: _draw("icon", level=level) for level in wording.LEVELS}
+    return {level: _draw("icon", level=level) for level in wording.MARKS}
 
 
 def scores(before: Sequence[float], after: Sequence[float], threshold: float | None, sides: Legend) -> Markup:
@@ -171,7 +171,7 @@ def strip(weeks: Sequence[str], cells: Mapping[str, Cell]) -> Markup:
     """One scanner's row of the grid."""
     width = _cell_width(weeks)
     drawn = [
-        (round(n * width, 1), f"{week}: {wording.LEVELS[cells[week].level]}", cells[week])
+        (round(n * width, 1), f"{week}: {wording.MARKS[cells[week].level]}", cells[week])
         for n, week in enumerate(weeks)
         if week in cells
     ]

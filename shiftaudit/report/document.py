@@ -5,19 +5,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, is_dataclass
 from datetime import datetime
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from shiftaudit.report.model import Level
 
+Tone = Level | Literal["unproven"]
+"""How a level looks. `unproven` is no shift, where it is not known whether the product works."""
 Pairs = Sequence[tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Badge:
-    level: Level
+    level: Tone
     text: str
 
 
@@ -35,7 +37,7 @@ Row = Sequence[Cell]
 
 @dataclass(frozen=True)
 class Banner:
-    level: Level
+    level: Tone
     headline: str
     text: str
 

@@ -195,8 +195,8 @@ def _observed(entry: Entry) -> list[Block]:
         note += "Ask whether diagnostic criteria or labelling differ."
     elif seen.concept_p_value is None:
         note += "They are too few to tell whether a score means what it meant in the reference."
-    else:
-        note += "A score means what it meant in the reference."
+    elif not entry.performance or entry.performance.status != "worse":
+        note += "They show no change in what a score means."
     blocks: list[Block] = [Heading("Scores against diagnoses", minor=True), Paragraph(note)]
     if not entry.recommendation:  # A comparison's measured performance is on these very labels.
         blocks += _metrics(seen.metrics, "This week")

@@ -95,9 +95,8 @@ def _banner(report: Report, place: Place, places: list[Place]) -> Banner:
     if entry.label and entry.recommendation != "proceed":
         reason = f"For {f.name(entry.label)}: {reason}"
     badge = _badge(place)
-    level = wording.worst(
-        [badge.level, *(one.level for one in _scanners(place, places) if one.level in wording.URGENT)]
-    )
+    urgent = [one.level for one in _scanners(place, places) if one.level in wording.URGENT]
+    level = wording.worst(urgent) if urgent else badge.level
     return Banner(level, f"{badge.text}: {advised}.", reason)
 
 

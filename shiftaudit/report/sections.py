@@ -108,7 +108,10 @@ def _in_full(report: Report, entry: Entry) -> list[Block]:
         ("Performance", f"{harm.status(entry)}. {how_sure(report, entry)}" if entry.performance else ""),
         ("Why", answers.why(entry)),
         ("Workload", answers.workload(entry) if entry.level in wording.URGENT else ""),
-        ("Could have missed", answers.detectable(entry) if entry.verdict == "none" else ""),
+        (
+            "Could have missed",
+            answers.detectable(entry) if entry.verdict == "none" and not _is_loud(entry) else "",
+        ),
         ("Would help", " ".join(map(f.sentence, entry.missing))),
         ("New scanner", "It has no baseline or reference of its own." * entry.new_scanner),
     ]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from shiftaudit.plan import SOLE_PRODUCT
 from shiftaudit.report import formats
-from shiftaudit.report.document import Badge
+from shiftaudit.report.document import Badge, Tone
 from shiftaudit.report.model import Entry, Event, Level, VerdictName, Week
 from shiftaudit.report.performance import Ground, Recommendation, Status
 
@@ -18,6 +18,12 @@ LEVELS: dict[Level, str] = {
     "clear": "No shift",
 }
 """Worst first."""
+MARKS: dict[Tone, str] = {
+    **{level: said for level, said in LEVELS.items() if level != "clear"},
+    "unproven": "No shift, performance not known",
+    "clear": LEVELS["clear"],
+}
+"""The key to the grid."""
 URGENT = ("alarm", "ongoing")
 STATUSES: dict[Status, str] = {
     "worse": "Worse",
@@ -146,9 +152,9 @@ def alarm_badge(of: Level) -> Badge:
     return badge(of) if of in URGENT else Badge("watch", "Still open")
 
 
-def tone(of: Level, status: str) -> Level:
+def tone(of: Level, status: str) -> Tone:
     """The colour of a level. Green is a claim, which needs a performance that is holding."""
-    return "waiting" if of == "clear" and status != "holding" else of
+    return "unproven" if of == "clear" and status != "holding" else of
 
 
 def rank(of: Level) -> int:

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from functools import cache
 from urllib.parse import urldefrag
 
 import pytest
@@ -42,6 +43,7 @@ def squeezed(text):
     return "".join(text.split())
 
 
+@cache
 def forms(monday):
     """The text of all that shows one week."""
     texts = {
@@ -101,7 +103,7 @@ def test_all_agree_on_the_levels(monday):
         level = wording.worst(
             [entry.level, *(a.level for a in report.alarms if (a.name, a.product) == (entry.name, None))]
         )
-        mark = f'#{anchor}" [^>]*><title>{report.week}: {wording.LEVELS[level]}<'
+        mark = f'#{anchor}" [^>]*><title>{report.week}: {wording.LEVELS[level]}[,<]'
         assert re.search(mark, monday.index)
         assert re.search(mark, (monday.folder / "report.html").read_text())
 
@@ -125,6 +127,8 @@ def test_late_labels_put_the_failure_first(year):
     failure = year[1]["failure"]
     first = failure.audit["answers"][0]
     assert first["sentence"] == "The lung product is missing more cases on North / Emergency."
+    last_but_one = summary_of(failure)["weeks"][-2]["week"]
+    assert re.search(rf'href="{last_but_one}-a1/[^>]*><title>{last_but_one}: Ongoing<', failure.index)
     assert any("-a" in name for name in failure.audit["written"])
     assert ("North / Emergency", "worse") in {
         (m["scanner"], m["status"]) for m in summary_of(failure)["performance"]

@@ -10,7 +10,7 @@ from tests.report.hospital import PLAN, WHO, Hospital, days
 RENAMED = PLAN + '[aliases]\n"North / Room 1" = "North / Emergency"\n'
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Monday:
     """All that a safety lead could read after one audit."""
 

@@ -3,8 +3,8 @@
 #let icons = json(bytes(sys.inputs.icons))
 
 #let (ink, quiet, rule, blue) = ("#1c2530", "#5a6572", "#dfe3e8", "#1f5f9e").map(rgb)
-#let tones = (alarm: "#a3221b", ongoing: "#a3221b", watch: "#7a5200", waiting: "#4a5561", clear: "#2b6a48")
-#let washes = (alarm: "#fcefed", ongoing: "#fcefed", watch: "#fdf5e0", waiting: "#f0f2f5", clear: "#f0f7f3")
+#let tones = (alarm: "#a3221b", ongoing: "#a3221b", watch: "#7a5200", waiting: "#4a5561", unproven: "#4a5561", clear: "#2b6a48")
+#let washes = (alarm: "#fcefed", ongoing: "#fcefed", watch: "#fdf5e0", waiting: "#f0f2f5", unproven: "#f0f2f5", clear: "#f0f7f3")
 #let small = text.with(size: 8.5pt, fill: quiet, weight: "regular")
 
 #set document(title: doc.kind + ": " + doc.title, author: "shiftaudit")
@@ -112,7 +112,7 @@
     ..it.rows.map(row => (
       pad(y: 1.5pt, cell(row.place)),
       svg(row.strip, width: 100%),
-      if row.badge == none { small[Ended] } else if row.badge.level == "clear" { small(row.badge.text) } else { status(row.badge) },
+      if row.badge == none { small[Ended] } else if row.badge.level in ("clear", "unproven") { small(row.badge.text) } else { status(row.badge) },
     )).flatten(),
   )
   if it.key != () { block(above: 8pt, below: 5pt, it.key.map(item => {
