@@ -68,6 +68,7 @@ def _readings(report: Report) -> Iterator[Reading]:
                 product=entry.product,
                 label=entry.label,
                 scanner=entry.name if entry.scope == "scanner" else None,
+                week=str(measured.last_week or report.week),
                 worse=bool(measured.failures),
                 shares={m.name: round(m.estimate, 4) for m in metrics if not m.of_class},
             )

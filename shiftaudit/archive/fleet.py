@@ -98,17 +98,19 @@ def _row(scanner: ScannerStanding, cells: Mapping[str, charts.Cell], weeks: Sequ
     )
 
 
-def trends(weeks: Sequence[tuple[str, Standing]]) -> list[Trend]:
+def trends(standings: Sequence[Standing]) -> list[Trend]:
     """From standings in the order written, so that a later one on the same week counts."""
-    ids = renamed(standing for _, standing in weeks)
-    names = {ids.get(key, key): s.name for _, standing in weeks for key, s in standing.scanners.items()}
+    ids = renamed(standings)
+    names = {ids.get(key, key): s.name for standing in standings for key, s in standing.scanners.items()}
     today = {
-        s.name: names[ids.get(key, key)] for _, standing in weeks for key, s in standing.scanners.items()
+        s.name: names[ids.get(key, key)] for standing in standings for key, s in standing.scanners.items()
     }
     readings: dict[tuple[str, str | None, str | None], dict[str, Reading]] = defaultdict(dict)
-    for week, standing in weeks:
+    for standing in standings:
         for one in standing.readings:
-            readings[one.product, one.label, one.scanner and today.get(one.scanner, one.scanner)][week] = one
+            readings[one.product, one.label, one.scanner and today.get(one.scanner, one.scanner)][
+                one.week
+            ] = one
     return [
         Trend(
             product=product,

@@ -63,7 +63,7 @@ def _standing(reports: Sequence[Archived], entries: Sequence[LedgerEntry]) -> li
     still_open = [span.now for span in spans if span.open]
     shown = {r.id for kind in ("weekly", "addendum") for r in in_force(reports, kind).values()}
     since = pages[-_MOST_WEEKS_CHARTED:][0].week
-    trends = fleet.trends([(r.week, r.standing) for r in reports if r.id in shown and r.week >= since])
+    trends = fleet.trends([r.standing for r in reports if r.id in shown and r.week >= since])
     return [
         *map(products.banner, last.standing.answers),
         Heading(wording.open_alarms(episode.level for episode in still_open)),

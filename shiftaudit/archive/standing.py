@@ -77,6 +77,8 @@ class Reading(Record):
     label: str | None = None
     scanner: str | None = None
     """Absent for all scanners together."""
+    week: str
+    """The newest that had labels."""
     worse: bool = False
     shares: dict[str, float]
 

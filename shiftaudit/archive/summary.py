@@ -65,7 +65,7 @@ def summarise(archive: Archive, first: date, last: date) -> Summary:
         missing_weeks=[week for week in ended if week not in latest and week >= monitored_from],
         scanners=totals.scanners(),
         performance=list(totals.measured.values()),
-        trends=fleet.trends([(r.week, r.standing) for r in within if r.id in counted]),
+        trends=fleet.trends([r.standing for r in within if r.id in counted]),
         coverage=[Arrivals(scanner=s, product=p, **counts) for (s, p), counts in totals.arrivals.items()],
         population=totals.population(),
         alarms=sorted((_alarm(s, begin, end, newest) for s in alarms), key=lambda alarm: alarm.first_week),

@@ -20,11 +20,12 @@ from shiftaudit.ingest.ingest import Progress, Run, quietly, run_locally
 from shiftaudit.ingest.loading import Loaded, load_folders
 from shiftaudit.ingest.nuisance import with_nuisance
 from shiftaudit.ingest.products import model_of, scored_by
-from shiftaudit.models import describe_model
+from shiftaudit.models import TaskModel, describe_model
 from shiftaudit.plan import Encoder, Location, Place, Source, Tables
+from shiftaudit.report import formats, wording
 from shiftaudit.report.model import FileCount, Provenance, Report
 from shiftaudit.stats.identification import Method
-from shiftaudit.store import Cases, Workspace
+from shiftaudit.store import Cases, Product, Workspace
 from shiftaudit.store.frozen import freeze
 from shiftaudit.store.products import choose, products
 
@@ -137,6 +138,7 @@ def assess(
             baselines={"Reference": freeze(workspace.root, reference.cases)},
             manifest=freeze(workspace.root, target.cases),
             models=[model.id] if model else [],
+            model_name=_model_name(product, model, target.cases),
             encoder=encoder_id,
             encoder_name=encoder_name,
             packages=package_versions(),
@@ -147,6 +149,15 @@ def assess(
             settings=stated,
         ),
     )
+
+
+def _model_name(product: Product, model: TaskModel | None, target: Cases) -> str:
+    """The product's name, the weights' file or the version in the scores: whichever are known."""
+    name = wording.product_name(product.name) and wording.subject(product.name)
+    if model:
+        return name or model.blueprint.weights.path.name
+    versions = sorted(filter(None, set(target.score_source.tolist())))
+    return f"{name or 'the model'} (version {formats.series(versions)})" if versions else name or ""
 
 
 def _require_images(role: str, loaded: Loaded, folder: Place) -> None:

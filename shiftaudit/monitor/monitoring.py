@@ -170,7 +170,7 @@ def _outstanding(last: Marks, now: Marks, *, is_last: bool) -> bool:
 
 
 def _files(earlier: dict[int, Earlier], week: int, until: datetime | None) -> Period:
-    """Each stored file is accounted for once: in the newest report at the time."""
+    """Each file without a date is accounted for once: in the newest report at the time."""
     accounted = max((one.state.files.end for one in earlier.values() if one.state.files), default=None)
     files = (week in earlier and earlier[week].state.files) or Period(
         start=accounted, end=accounted or _NEVER

@@ -12,7 +12,7 @@ from shiftaudit.audit.arrivals import pooled
 from shiftaudit.audit.performance import unassessed
 from shiftaudit.audit.population import Population, added, population, volume
 from shiftaudit.audit.thresholds import DEFAULT_THRESHOLD
-from shiftaudit.calendar import week_name
+from shiftaudit.calendar import monday, sunday, week_name
 from shiftaudit.monitor.coverage import FLEET, Pair
 from shiftaudit.monitor.episodes import Episodes, Sign
 from shiftaudit.monitor.notices import unaudited_images
@@ -68,7 +68,8 @@ class _Week:
                     scanner, (p for p in self.history.products if not self.coverage.retired(scanner, p))
                 )
         scanners = [self._with_trend(pair, entry) for pair, own in entries.items() for entry in own]
-        counts = self.history.snapshot.file_counts(self.files.start, self.files.end)
+        days = monday(self.fleet.week), sunday(self.fleet.week)
+        counts = self.history.snapshot.file_counts(self.files.start, self.files.end, days)
         volumes, people = self._volumes()
         report = Report(
             kind="weekly",

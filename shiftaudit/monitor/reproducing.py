@@ -38,7 +38,9 @@ def find_report(workspace: Workspace, name: str) -> Report:
 def reproduce(workspace: Workspace, report: Report) -> list[str]:
     """The places where a fresh computation differs from the report. Empty if it matches."""
     again = _comparison(workspace, report) if report.kind == "comparison" else _archived(workspace, report)
-    stated = report.model_dump(include=_NUMBERS, exclude_unset=True)  # An earlier release had fewer fields.
+    # A weekly report of the first release counted files by when they were stored, and not by their week.
+    parts = _NUMBERS - {"files"} if report.week and report.schema_version == 1 else _NUMBERS
+    stated = report.model_dump(include=parts, exclude_unset=True)  # An earlier release had fewer fields.
     if report.schema_version == 1:
         for scanner in stated.get("volumes", ()):
             scanner.pop("population", None)  # It has small counts, which are withheld today.

@@ -52,7 +52,7 @@ def test_a_scanner_in_alarm_has_one_status_and_one_instruction_for_each_product(
 
 def test_a_comparison_leads_with_its_recommendation_and_names_the_model(written):
     said = in_html(written["comparison"])
-    assert re.search(r"Can the model go live at North\? .* UTC (Hold|Check first): ", said)
+    assert re.search(r"Can the lung product go live at North\? .* UTC (Hold|Check first): ", said)
     assert "The images differ" in said
     assert "changed" not in said.split(" Evidence")[0]
 
@@ -67,6 +67,11 @@ def test_pages_use_no_statisticians_shorthand(written):
 def test_the_shares_of_the_causes_add_up(written):
     found = next(e.explanation for e in read_report(written["alarm"]).findings if e.explanation)
     assert sum(cause.explained or 0 for cause in found.causes) + found.unexplained == pytest.approx(1)
+
+
+def test_a_week_accounts_for_its_own_files(written):
+    for kind, files in (("quiet", 60), ("alarm", 90)):
+        assert sum(count.files for count in read_report(written[kind]).files) == files
 
 
 @pytest.mark.parametrize(
