@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from shiftaudit.archive.standing import Episode, Reading, Standing
 from shiftaudit.report import advice, wording
-from shiftaudit.report.model import Alarm, Entry, Report
+from shiftaudit.report.model import Alarm, Entry, Event, Report
 from shiftaudit.report.places import measured_together, places_of
 from shiftaudit.report.products import answers_of
 
@@ -13,7 +13,9 @@ def brief(report: Report, standing: Standing) -> tuple[Report, Standing]:
     """The report gains its open alarms and each product's answer. The standing gains what the index shows."""
     # A product's findings on one scanner share the instruction of the worst, as they share one review.
     worst = {(p.scope, p.name, p.product): p.entries[0] for p in places_of(report) if p.entries}
-    events = {(event.kind, event.product): event for event in report.events}
+    events: dict[tuple[str, str | None], Event] = {
+        (event.kind, event.product): event for event in report.events
+    }
     alarms, episodes = [], []
     for episode in standing.episodes:
         kind, subject, product, label = episode.topic
@@ -23,11 +25,20 @@ def brief(report: Report, standing: Standing) -> tuple[Report, Standing]:
         if not subject and (kind, product) in events:
             name = events[kind, product].name
         episodes.append(episode.model_copy(update={"action": action}))
-        said = episode.model_dump(include={"level", "raised", "onset"}) | {
-            "what": episode.what,
-            "action": action,
-        }
-        alarms.append(Alarm(kind=kind, scope=scope, name=name, product=product, label=label, **said))
+        alarms.append(
+            Alarm(
+                kind=kind,
+                scope=scope,
+                name=name,
+                product=product,
+                label=label,
+                level=episode.level,
+                raised=episode.raised,
+                onset=episode.onset,
+                what=episode.what,
+                action=action,
+            )
+        )
     report = report.model_copy(update={"alarms": alarms})
     report = report.model_copy(update={"answers": answers_of(report)})
     upgraded = {event.name for event in report.events if event.kind == "software_upgrade"}

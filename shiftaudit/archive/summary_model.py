@@ -54,7 +54,7 @@ class AlarmTotal(Record):
     open: bool = False
     """Whether it was still open in the period's last week."""
     action: str = ""
-    """If it is open to this day, who should act, and how."""
+    """If it is open, who should act, and how."""
 
 
 class EventTotal(Record):

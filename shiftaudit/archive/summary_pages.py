@@ -73,7 +73,7 @@ def summary_document(summary: Summary, *, filed: bool = False) -> Document:
         *_population(summary),
         Heading("Decisions"),
         Table(("Recorded", "Decision", "Entry"), decisions, "stn") if decisions else Paragraph("None."),
-        *([Heading("Weekly reports"), Links(reports)] if filed else []),
+        *((Heading("Weekly reports"), Links(reports)) if filed else ()),
         Heading("Terms"),
         Facts(wording.GLOSSARY),
         Heading("Provenance"),

@@ -24,7 +24,7 @@ def show(report: "Report", folder: Path, *, as_json: bool = False, **more: Any) 
     from shiftaudit.report import formats, harm, wording
     from shiftaudit.report.places import speaks_for_itself
 
-    entries = [entry for entry in report.findings if speaks_for_itself(report, entry)]
+    entries = [entry for entry in report.findings if speaks_for_itself(report, entry) or entry.explanation]
     listed = entries if len(entries) <= _MOST_ROWS else [e for e in entries if e.level != "clear"]
     rows: list[tuple[str, ...]] = [
         (e.scope, _named(e.name, e.product, e.label), e.verdict, e.level, _performance(e), _gist(e))

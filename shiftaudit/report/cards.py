@@ -13,6 +13,8 @@ def card(report: Report, place: Place, also: list[Event]) -> Card:
     events = [*place.events, *also]
     facts = [("How sure", how_sure(report, entry)), ("Why", answers.why(entry))] if entry else []
     facts.append(("Also" if entry else "What was seen", " ".join(f.sentence(e.detail) for e in events)))
+    if place.mix:
+        facts.append(("Share of images", "{1}, against {0} usually.".format(*answers.sides(place.mix))))
     steps = instructions(place)
     facts += [
         ("Who should act", f.series(list(dict.fromkeys(step.who for step in steps if step.who)))),
@@ -51,7 +53,9 @@ def link(place: Place) -> Link:
 
 def title(place: Place) -> str:
     if entry := _leading(place):
-        return wording.EPISODES["scanner_mix"] if _is_mix(place) else answers.title(entry)
+        return answers.title(entry)
+    if place.mix:
+        return wording.EPISODES["scanner_mix"]
     if place.events:
         return wording.EVENTS[place.events[0].kind]
     return f"{place.alarms[0].what}: still open, though not seen this week"
@@ -59,7 +63,7 @@ def title(place: Place) -> str:
 
 def instructions(place: Place) -> list[advice.Instruction]:
     entry = _leading(place)
-    steps = [advice.SCANNER_MIX if _is_mix(place) else advice.instruction(entry)] if entry else []
+    steps = [advice.instruction(entry)] if entry else [advice.SCANNER_MIX] * bool(place.mix)
     steps += [advice.EVENTS[e.kind] for e in place.events if e.level in wording.URGENT or not entry]
     return list(dict.fromkeys(steps)) or [advice.UNSEEN]
 
@@ -75,10 +79,6 @@ def _leading(place: Place) -> Entry | None:
     if outranked or place.alarms:
         return None
     return place.entries[0] if wording.level(entry) == "clear" else entry
-
-
-def _is_mix(place: Place) -> bool:
-    return any(alarm.kind == "scanner_mix" for alarm in place.alarms)
 
 
 def _since(place: Place) -> list[tuple[str, str]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from shiftaudit.report import formats as f
 from shiftaudit.report import harm, wording
 from shiftaudit.report.document import Badge, Link
-from shiftaudit.report.model import Alarm, Entry, Event, LabelAgreement, Level, Report
+from shiftaudit.report.model import Alarm, Cause, Entry, Event, LabelAgreement, Level, Report
 
 _MOST_NAMED = 2
 
@@ -22,10 +22,13 @@ class Place:
     """One for each of the product's findings, worst first."""
     events: list[Event] = field(default_factory=list)
     alarms: list[Alarm] = field(default_factory=list)
+    mix: Cause | None = None
+    """For a site, how its mix of scanners changed."""
 
     @property
     def level(self) -> Level:
-        return wording.worst([*map(wording.level, self.entries), *(e.level for e in self.events)])
+        urgent = (alarm.level for alarm in self.alarms if alarm.level in wording.URGENT)
+        return wording.worst([*map(wording.level, self.entries), *(e.level for e in self.events), *urgent])
 
     @property
     def badge(self) -> Badge:
@@ -61,7 +64,7 @@ def findings(labels: list[str]) -> str:
 
 def speaks_for_itself(report: Report, entry: Entry) -> bool:
     """In a weekly report, a site or the fleet mostly sums up scanners, whose advice is the one to follow."""
-    return report.kind != "weekly" or entry.scope == "scanner" or entry.own_alarm or bool(entry.explanation)
+    return report.kind != "weekly" or entry.scope == "scanner" or entry.own_alarm
 
 
 def places_of(report: Report) -> list[Place]:
@@ -77,6 +80,9 @@ def places_of(report: Report) -> list[Place]:
     for entry in sorted(report.findings, key=harm.order):
         if speaks_for_itself(report, entry):
             place(entry.scope, entry.name, entry.product).entries.append(_asking_once(report, entry, asking))
+    for site in (e for e in report.findings if report.kind == "weekly" and e.scope == "site"):
+        if site.explanation:
+            place("site", site.name, None).mix = site.explanation.causes[0]
     scopes = {(alarm.kind, alarm.name): alarm.scope for alarm in report.alarms}
     for event in sorted(report.events, key=lambda event: wording.rank(event.level)):
         place(scopes.get((event.kind, event.name), "scanner"), event.name, event.product).events.append(event)

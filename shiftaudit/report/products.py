@@ -29,7 +29,7 @@ def banner(answer: Answer) -> Banner:
 
 
 def _answer(report: Report, product: str, own: list[Place], places: list[Place]) -> Answer:
-    names = {place.name for place in own}
+    names = {name for place in own for name in (place.name, *(entry.site for entry in place.entries))}
     bearing = [*own, *(place for place in places if place.product is None and place.name in names)]
     levels: list[Level] = [place.level for place in bearing]
     level = wording.worst(levels + ["watch" for place in bearing if place.alarms])

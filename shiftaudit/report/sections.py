@@ -76,7 +76,7 @@ def _contents(report: Report, place: Place) -> Iterator[Block]:
     if len(place.entries) == 1:
         yield from _in_full(report, place.entries[0])
         return
-    rows = [
+    rows: list[Row] = [
         (
             f.name(e.label or ""),
             wording.badge(wording.level(e), e.performance.status if e.performance else "unknown"),

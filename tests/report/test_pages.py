@@ -3,11 +3,13 @@
 import re
 from typing import get_args
 
+import numpy as np
 import pytest
 
 from shiftaudit.archive.archive import Archive
 from shiftaudit.archive.briefing import brief
-from shiftaudit.archive.standing import ScannerStanding, Standing
+from shiftaudit.archive.standing import Episode, ScannerStanding, Standing, Topic
+from shiftaudit.monitor.sites import site_entries
 from shiftaudit.report import advice, document, formats, model, wording
 from shiftaudit.report.overview import outcome
 from shiftaudit.report.pdf import pdf
@@ -132,6 +134,28 @@ def test_labels_from_reports_give_agreement_and_not_accuracy(written):
     assert "model-labelled, from report text" in said
     assert "agree with people in 9 of 10" in said
     assert "Measured on" not in said
+
+
+def test_a_changed_mix_of_scanners_is_one_alarm_of_the_site(written):
+    quiet = read_report(written["quiet"])
+    lung = [entry for entry in quiet.findings if (entry.scope, entry.product) == ("scanner", "lung")]
+    counts = {"North / Room 1": 20, "North / Room 2": 180}
+    [site] = site_entries("North", lung, counts, dict.fromkeys(counts, np.array([98, 102, 100, 100])), 0.01)
+    episode = Episode(topic=Topic("scanner_mix", "North"), raised=quiet.week, level="alarm", where="North")
+    report = quiet.model_copy(update={"findings": [site.model_copy(update={"product": "lung"}), *lung]})
+    said = page_one(report, Standing(episodes=[episode]))
+    assert "1 open alarm, new this week North whole site Alarm The mix of scanners changed" in said
+    assert "North / Room 2 in 90%" in said
+    assert "Medical physics" not in said
+
+
+def test_an_open_alarm_is_not_green_in_a_week_that_does_not_show_it(written, sealed_root):
+    standing = Archive(sealed_root).reports()[-1].standing
+    unseen = [episode.model_copy(update={"level": "clear"}) for episode in standing.episodes]
+    report, standing = brief(read_report(written["quiet"]), standing.model_copy(update={"episodes": unseen}))
+    assert outcome(report)["level"] == "watch"
+    assert "3 open alarms North / Room 2" in page_one(report, standing)
+    assert "still open, though not seen this week" in page_one(report, standing)
 
 
 def test_every_event_and_verdict_has_wording():

@@ -30,8 +30,9 @@
 #let badge(it) = box[#box(baseline: 1.5pt, icon(it.level, 8.5pt))#h(3pt)#status(it)]
 #let aside(it) = if it != "" [ #small(words(it))]
 
+#let anchors = doc.blocks.filter(it => it.type == "Section").map(it => "#" + it.anchor)
 #let cell(it) = if type(it) == str { words(it) } else if it.type == "Badge" { badge(it) } else {
-  if it.to.starts-with("#") { link(label(it.to.slice(1)), words(it.text)) } else { words(it.text) }
+  if it.to in anchors { link(label(it.to.slice(1)), words(it.text)) } else { words(it.text) }
   aside(it.aside)
 }
 
