@@ -77,6 +77,8 @@ class Settings(BaseModel):
             )
         except ValidationError as error:
             whole = [".".join(map(str, e["loc"])) for e in error.errors() if "..." in _setting(e["loc"])]
+            typed = [e["input"] for e in error.errors() if "eligibility" in e["loc"]]
+            whole += [f'"{value}"' for value in typed if isinstance(value, str)]
             raise ShiftAuditError(_faults(error), private="; ".join([str(path), *whole])) from None
         raise ShiftAuditError(problem, private=str(path))
 
@@ -120,7 +122,7 @@ class Encoder(Settings):
 
 def _one_term(word: str) -> str:
     if re.search("[,;|]", word) or not word.strip():
-        raise ValueError(f'"{word}" is not one value; write each in its own quotes, as in ["PA", "AP"]')
+        raise ValueError('This is not one value; write each in its own quotes, as in ["PA", "AP"]')
     return word
 
 

@@ -107,7 +107,7 @@ def write_plan(clinic, person, more=""):
         [[sources]]
         folder = "../{person.number}"
         [eligibility]
-        body_parts = ["CHEST", "{person.mangled()}"]
+        body_parts = ["CHEST", "{person.mangled().replace(",", "")}"]
         [assume]
         grades = ["{person.mangled()}"]
         [columns]
@@ -155,16 +155,17 @@ def test_no_identifier_of_one_patient_leaves_the_workspace(planted, caplog):
     ]
     clinic.run("compare", root / "old", root / "new", "--out", root / "comparison", *sum(tables, ()))
     with untold(Workspace.open(workspace), "someone") as message:
-        assert "unnamed" in message.body
+        notification = message.body
 
     sent = dict(
         everything_sent(
             workspace / "ledger.jsonl", workspace / "reports", root / "summary", root / "comparison"
         )
     )
-    sent |= {"notification": message.body, "log": caplog.text}
+    sent |= {"notification": notification, "log": caplog.text}
     assert {place: marks for place, text in sent.items() if (marks := person.found_in(text))} == {}
 
+    assert "unnamed" in notification
     report = clinic.report("2026-W13")
     assert "east in" in str(report["findings"])
     assert "North / Room 2" in [volume["scanner"] for volume in report["volumes"]]
@@ -185,7 +186,8 @@ def test_no_identifier_of_one_patient_leaves_the_workspace(planted, caplog):
 
 def test_a_mistake_in_the_plan_is_logged_without_the_names_in_it(tmp_path):
     clinic, person = Clinic(tmp_path), Person(1)
-    for mistake in ('[aliases]\n"{}" = ""', '[columns]\n"{}" = []', '[model]\n"{}" = "x"'):
+    listed = '[eligibility]\nviews = ["{}, x"]'
+    for mistake in (listed, '[aliases]\n"{}" = ""', '[columns]\n"{}" = []', '[model]\n"{}" = "x"'):
         clinic.plan(mistake.format(f"{person.given} {person.number}"))
         with pytest.raises(ShiftAuditError) as caught:
             CliRunner().invoke(app, ["status", "-w", str(clinic.workspace)], catch_exceptions=False)

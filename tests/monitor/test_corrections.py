@@ -113,7 +113,7 @@ def test_a_typo_in_eligibility_is_an_alarm_and_loses_no_image(clinic):
 @pytest.mark.parametrize(
     ("plan", "message"),
     [
-        ('eligibility.views = ["PA, AP"]', '"PA, AP" is not one value'),
+        ('eligibility.views = ["PA, AP"]', "views.0: This is not one value"),
         ("eligibility.min_age = 80\neligibility.max_age = 18", "min_age is above max_age"),
         ("model.threshold = 35", "threshold 35"),
         ("model.threshold = nan", "finite"),
