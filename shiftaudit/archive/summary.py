@@ -175,7 +175,7 @@ class _Totals:
 
 
 def _decisions(entries: Sequence[LedgerEntry], reports: set[str], first: date, last: date) -> list[Decision]:
-    """Those made in the period, sign-offs on its reports, and the plans and baselines behind its reports."""
+    """Those made in the period, sign-offs on its reports, and the decisions behind those reports."""
     chosen: dict[int, LedgerEntry] = {}
     behind: dict[tuple[str, str | None], LedgerEntry] = {}
     for entry in entries:
@@ -185,6 +185,10 @@ def _decisions(entries: Sequence[LedgerEntry], reports: set[str], first: date, l
             continue
         if entry.kind in ("plan", "baseline"):
             behind[entry.kind, entry.content.get("scanner")] = entry
+        elif (
+            entry.kind in ("withdrawal", "retirement") and chosen
+        ):  # It may have led to a superseding report.
+            behind[entry.kind, str(entry.number)] = entry
         if first <= entry.time.date() <= last or entry.content.get("report") in reports:
             chosen[entry.number] = entry
     return [

@@ -57,6 +57,7 @@ class Heading:
     text: str
     minor: bool = False
     anchor: str = ""
+    new_sheet: bool = False
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,9 @@ from shiftaudit.report.places import Place, places_of
 from shiftaudit.report.sections import measured_table
 
 # What one A4 sheet holds, and the most that each part takes of it, in millimetres.
-_SHEET, _BANNER, _CARD, _LINE = 212, 27, 68, 15
+_SHEET, _BANNER, _CARD, _LINE = 222, 25, 68, 14
+_MOST_UNSETTLED = 10
+"""Beyond this, places with no shift are only counted on page one."""
 _COLUMNS = ("Status", "Where", "What, and what to do")
 
 
@@ -48,13 +50,13 @@ def overview(report: Report, places: list[Place]) -> tuple[list[Block], list[Blo
     rest: list[Block] = []
     if more := pressing[shown + lines :]:
         first.append(Paragraph(f"{len(more):,} more follow, under \u201cAlso in alarm\u201d.", quiet=True))
-        rest += [Heading("Also in alarm"), *_table(more)]
+        rest += [Heading("Also in alarm", new_sheet=True), *_table(more)]
     if report.kind == "addendum":
         worst = [place.entries[0] for place in places if place.entries]
         rest += [Heading("What the labels show"), *measured_table(worst)]
     elif noted := [p for p in places if p not in pressing and p not in folded and _is_of_note(p)]:
         fits = len(pressing) - shown + len(noted) < lines
-        (first if fits else rest).extend([Heading("Also of note"), *_table(noted)])
+        (first if fits else rest).extend(_of_note(noted))
     return first, rest
 
 
@@ -72,6 +74,17 @@ def _heading(report: Report) -> list[Block]:
         "Any alarm that they raise is counted in the newest weekly report."
     )
     return [Paragraph(note, quiet=True)]
+
+
+def _of_note(noted: Sequence[Place]) -> list[Block]:
+    listed = [place for place in noted if place.level != "clear" or place.events]
+    if (unsettled := len(noted) - len(listed)) <= _MOST_UNSETTLED:
+        return [Heading("Also of note"), *_table(noted)]
+    text = (
+        f"In {unsettled:,} places no shift was found, but performance is not known. "
+        "The evidence says how many cases to read for each."
+    )
+    return [Heading("Also of note"), *_table(listed), Paragraph(text)]
 
 
 def _is_of_note(place: Place) -> bool:

@@ -54,7 +54,7 @@ def _answer(report: Report, product: str, own: list[Place], places: list[Place])
 def _which(judged: _Judged) -> str:
     """Names the finding that the figures or the reason are about, if they do not hold for all its like."""
     (entry, performance), alike = judged[0], _worst(judged)
-    grounds = {one.ground for _, one in judged if one.status == performance.status}
+    grounds = {one.performance.ground for one in alike if one.performance}
     if (
         len(alike) == 1
         or performance.status == "holding"
@@ -70,7 +70,10 @@ def _brief(report: Report, entry: Entry) -> str:
 
 
 def _worst(judged: _Judged) -> list[Entry]:
-    return [entry for entry, performance in judged if performance.status == judged[0][1].status]
+    """Those with the worst status. If some of them are in alarm, the sentence is about those."""
+    status = judged[0][1].status
+    alike = [entry for entry, performance in judged if performance.status == status]
+    return [entry for entry in alike if entry.level in wording.URGENT and status != "holding"] or alike
 
 
 def _sentence(product: str, judged: _Judged, level: Level) -> str:
@@ -129,8 +132,12 @@ def _sure_of_all(report: Report, judged: _Judged) -> str:
 def _tally(judged: _Judged) -> str:
     """Each scanner counts once, by its worst finding."""
     by_scanner = {entry.name: p.status for entry, p in reversed(judged) if entry.scope == "scanner"}
-    counts = Counter(by_scanner.values())
+    counts, named = Counter(by_scanner.values()), {entry.name for entry in _worst(judged)}
     parts = [
         f"{counts[status]:,} {said.lower()}" for status, said in wording.STATUSES.items() if counts[status]
     ]
-    return f"Of {len(by_scanner):,} scanners: {f.series(parts)}." if len(parts) > 1 else ""
+    return (
+        f"Of {len(by_scanner):,} scanners: {f.series(parts)}."
+        if len(parts) > 1 or len(named) < len(by_scanner)
+        else ""
+    )

@@ -58,13 +58,15 @@ def _is_loud(entry: Entry) -> bool:
 
 def _gist(place: Place) -> str:
     entry = place.entries[0]
+    cases = entry.performance and entry.performance.cases_to_read
+    to_read = f"; {f.count(cases, 'case')} to read" if cases else ""
     if len(place.entries) == 1:
-        return f"Performance: {harm.status(entry).lower()}"
+        return f"Performance: {harm.status(entry).lower()}{to_read}"
     statuses = [e.performance.status for e in place.entries if e.performance]
     counts = [
         f"{statuses.count(s):,} {said.lower()}" for s, said in wording.STATUSES.items() if s in statuses
     ]
-    return f"Findings: {f.series(counts)}"
+    return f"Findings: {f.series(counts)}{to_read}"
 
 
 def _contents(report: Report, place: Place) -> Iterator[Block]:

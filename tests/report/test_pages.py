@@ -192,7 +192,8 @@ def test_three_products_with_124_findings_on_50_scanners_answer_on_one_sheet(sea
     sheets = printed(report.model_copy(update={"findings": findings}), standing, tmp_path)
     for said in ("chest product", "lung product", "bone product", "756 open alarms", "more follow"):
         assert said in sheets[0]
-    assert len(sheets) < 60
+    assert sheets[1].startswith("Also in alarm")
+    assert len(sheets) < 50
 
 
 def test_provenance_and_limitations_are_stated(written):

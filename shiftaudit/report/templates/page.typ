@@ -87,11 +87,14 @@
     facts(it.facts, stress: true)
   })
 } else if it.type == "Heading" {
+  if it.new_sheet { pagebreak(weak: true) }
   if it.minor { block(above: 13pt, below: 6pt, sticky: true, strong(it.text)) } else { heading(it.text) }
 } else if it.type == "Paragraph" {
   par(if it.quiet { small(words(it.text)) } else { words(it.text) })
 } else if it.type == "Bullets" {
   list(..it.lines.map(words))
+} else if it.type == "Links" {
+  par(it.links.map(cell).join(", "))
 } else if it.type == "Facts" {
   facts(it.facts, code: it.code)
 } else if it.type == "Table" {
