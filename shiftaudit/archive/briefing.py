@@ -58,10 +58,10 @@ def brief(report: Report, standing: Standing) -> tuple[Report, Standing]:
 
 
 def _instruction(episode: Episode, entry: Entry | None) -> advice.Instruction:
-    if episode.level not in wording.URGENT:
-        return advice.UNSEEN
     if episode.topic.kind in advice.EVENTS:
         return advice.EVENTS[episode.topic.kind]
+    if episode.level not in wording.URGENT:
+        return advice.UNSEEN
     if episode.topic.kind == "scanner_mix":
         return advice.SCANNER_MIX
     return advice.instruction(entry) if entry else advice.UNSEEN

@@ -65,7 +65,7 @@ def instructions(place: Place) -> list[advice.Instruction]:
     entry = _leading(place)
     steps = [advice.instruction(entry)] if entry else [advice.SCANNER_MIX] * bool(place.mix)
     steps += [advice.EVENTS[e.kind] for e in place.events if e.level in wording.URGENT or not entry]
-    return list(dict.fromkeys(steps)) or [advice.UNSEEN]
+    return list(dict.fromkeys(steps)) or [advice.EVENTS.get(place.alarms[0].kind, advice.UNSEEN)]
 
 
 def _leading(place: Place) -> Entry | None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from shiftaudit.report import advice, answers, cards, harm, wording
 from shiftaudit.report import formats as f
-from shiftaudit.report.document import Badge, Banner, Block, Heading, Table
+from shiftaudit.report.document import Badge, Banner, Block, Heading, Paragraph, Table
 from shiftaudit.report.model import Entry, Report
 from shiftaudit.report.performance import RECOMMENDATIONS
 from shiftaudit.report.places import Place, agreement_of, places_of
@@ -31,18 +31,22 @@ def distinct(places: list[Place]) -> list[Place]:
 
 
 def banners(report: Report) -> list[Banner]:
-    """The recommendation for each site, worst first. The whole has one only where it is worse still."""
+    """The recommendation for each site, worst first."""
     places = places_of(report)
-    wide = (place for place in places if place.scope != "scanner")
-    ranked = sorted(wide, key=lambda place: (_rank(place), place.scope == "overall"))
-    return [_banner(report, place, places) for place in ranked if place.scope == "site" or place is ranked[0]]
+    sites = sorted((place for place in places if place.scope == "site"), key=_rank)
+    return [_banner(report, site, places) for site in sites]
 
 
 def overview(report: Report, places: list[Place]) -> list[Block]:
     blocks: list[Block] = [*banners(report)]
+    whole, sites = ([place for place in places if place.scope == scope] for scope in ("overall", "site"))
+    if _rank(whole[0]) < min(map(_rank, sites)):
+        entry = _deciding(whole[0])
+        together = f"With all sites' images taken together, performance is {harm.status(entry).lower()}."
+        blocks.append(Paragraph(f"{together} {_reason(report, entry)} One site alone may account for that."))
     parts = sorted((p for p in places if p.scope == "scanner"), key=lambda p: _order(_deciding(p)))
     # A loss may show in a site's images together, and in none of its scanners' alone.
-    worst = min([parts[0], *distinct(places)], key=_rank)
+    worst = min([parts[0], *sites], key=_rank)
     if _deciding(worst).recommendation != "proceed" or worst.level != "clear":
         deciding = replace(worst, entries=sorted(worst.entries, key=_order))
         blocks += [Heading("The main reason"), cards.card(report, deciding, [])]
@@ -75,8 +79,12 @@ def _badge(place: Place) -> Badge:
     return Badge(tone, wording.RECOMMENDATIONS[recommendation])
 
 
+def _reason(report: Report, entry: Entry) -> str:
+    return harm.in_short(entry, by_reports=agreement_of(report, entry) is not None)
+
+
 def _banner(report: Report, place: Place, places: list[Place]) -> Banner:
-    entry, name = _deciding(place), f.name(place.name) if place.scope == "site" else "any site"
+    entry, name = _deciding(place), f.name(place.name)
     performance = entry.performance
     cases = f.count(performance.cases_to_read, "case") if performance and performance.cases_to_read else None
     advised = {
@@ -87,11 +95,7 @@ def _banner(report: Report, place: Place, places: list[Place]) -> Banner:
         "proceed": f"it can go live at {name}",
     }[entry.recommendation or "check_first"]
     own = not performance or entry.recommendation_reason == performance.reason
-    reason = (
-        harm.in_short(entry, by_reports=agreement_of(report, entry) is not None)
-        if own
-        else entry.recommendation_reason
-    )
+    reason = _reason(report, entry) if own else entry.recommendation_reason
     if entry.label and entry.recommendation != "proceed":
         reason = f"For {f.name(entry.label)}: {reason}"
     badge = _badge(place)

@@ -73,7 +73,8 @@ def _contents(report: Report, place: Place) -> Iterator[Block]:
     steps = (
         cards.instructions(place) if _is_loud(place.entries[0]) else [advice.instruction(place.entries[0])]
     )
-    if report.kind != "addendum":  # The newest weekly report knows more.
+    # The newest weekly report knows more than an addendum, and a comparison advises site by site.
+    if report.kind != "addendum" and (report.kind, place.scope) != ("comparison", "overall"):
         yield Facts([("What to do", " ".join(map(str, steps)))])
     if len(place.entries) == 1:
         yield from _in_full(report, place.entries[0])

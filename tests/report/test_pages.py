@@ -1,6 +1,8 @@
 """What pages say. Each case starts from a report that the pipeline made."""
 
 import re
+import shutil
+from pathlib import Path
 from typing import get_args
 
 import numpy as np
@@ -14,6 +16,7 @@ from shiftaudit.report import advice, document, formats, model, wording
 from shiftaudit.report.overview import outcome
 from shiftaudit.report.pdf import pdf
 from shiftaudit.report.render import read_report
+from tests.clinic import run
 from tests.report.reading import drawn, in_html, in_pdf, page_one, words
 
 
@@ -57,6 +60,29 @@ def test_a_comparison_leads_with_its_recommendation_and_names_the_model(written)
     assert re.search(r"Can the lung product go live at North\? .* UTC (Hold|Check first): ", said)
     assert "The images differ" in said
     assert "changed" not in said.split(" Evidence")[0]
+
+
+def test_the_whole_does_not_overrule_a_sites_recommendation(written):
+    report = read_report(written["comparison"])
+    findings = [
+        entry.model_copy(update={"recommendation": "hold" if entry.scope == "overall" else "proceed"})
+        for entry in report.findings
+    ]
+    said = page_one(report.model_copy(update={"findings": findings}))
+    assert "Proceed: it can go live at North" in said
+    assert "taken together" in said
+    assert "Hold" not in said
+
+
+def test_a_released_archive_gains_an_index_whose_links_resolve(tmp_path):
+    root = shutil.copytree(Path(__file__).parents[1] / "monitor/fleet_1", tmp_path / "workspace")
+    run("sign", "2026-W13", "--by", "Safety lead", "--decision", "None", "-w", root)
+    index = (root / "reports/index.html").read_text()
+    assert "2 open alarms" in index
+    links = set(re.findall(r'href="(2026[^"]*)"', index))
+    assert len(links) == 4
+    assert all((root / "reports" / link).is_file() for link in links)
+    assert run("verify", root, "--json")["intact"]
 
 
 def test_pages_use_no_statisticians_shorthand(written):
