@@ -30,7 +30,7 @@ from shiftaudit.monitor.freezing import set_baselines
 from shiftaudit.serve.prefect_home import AUTH, LONGEST_LOG_BYTES, URL
 from shiftaudit.serve.serving import serve
 from tasks.failures import Mishap
-from tests.exports import new_workspace, stored, write_export
+from tests.exports import new_workspace, selected, stored, write_export
 from tests.flows.hospital import BASELINE_WEEKS, MARKERS, Hospital
 from tests.flows.served import COMMAND, PATIENCE, Served, free_port, until, webhook
 
@@ -135,7 +135,8 @@ def test_the_nightly_flow_runs_four_tasks_a_shard_and_keeps_no_pixels(connected,
     monkeypatch.setattr(shards, "read_shard", watched)
     state = nightly_ingest(str(hospital.workspace.root), return_state=True)
     assert state.is_completed()
-    assert len(stored(hospital.workspace)) == 360
+    with selected(hospital.workspace) as selection:
+        assert len(selection.cases()) == 360
     assert len(most) > 6
     assert max(most) <= 3
 
