@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -24,7 +24,7 @@ from shiftaudit.report.model import Report
 STATES = "states"
 """The folder for what the audit keeps beside each report. An inspector has no need of it."""
 Part = Literal["standing", "carried"]
-_LONGEST_TEXT = 4000
+_LONGEST_TEXT, _STANDINGS_KEPT = 4000, 1024
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,13 @@ class Archived:
 
     @cached_property
     def standing(self) -> Standing:
-        return Standing.model_validate(json.loads(self.read("standing")))
+        return _parsed(self.read("standing"))
+
+
+@lru_cache(maxsize=_STANDINGS_KEPT)
+def _parsed(standing: bytes) -> Standing:
+    """Each report that is sealed draws the index again, from the standing of every week."""
+    return Standing.model_validate(json.loads(standing))
 
 
 def state_path(root: Path, report_id: str, part: Part) -> Path:

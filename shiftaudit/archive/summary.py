@@ -21,7 +21,8 @@ from shiftaudit.archive.summary_model import (
 from shiftaudit.calendar import week_name, week_of
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report import formats, wording
-from shiftaudit.report.model import Arrivals, Level, Report
+from shiftaudit.report.accounts import Arrivals
+from shiftaudit.report.model import Level, Report
 from shiftaudit.report.places import agreement_of, measured_together
 from shiftaudit.report.withholding import withhold
 

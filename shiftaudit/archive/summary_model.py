@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import Field
 
 from shiftaudit.archive.fleet import Trend
-from shiftaudit.report.model import Answer, Arrivals, Level
+from shiftaudit.report.accounts import Arrivals
+from shiftaudit.report.model import Answer, Level
 from shiftaudit.report.performance import Measured, Status
 from shiftaudit.report.record import Record
 

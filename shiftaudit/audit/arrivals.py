@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from shiftaudit.report.model import Arrivals, LabelAgreement
+from shiftaudit.report.accounts import Arrivals, LabelAgreement
 from shiftaudit.results.status import Status
 from shiftaudit.stats.volumes import share_rose
 from shiftaudit.store import Cases

@@ -23,7 +23,8 @@ from shiftaudit.ingest.products import model_of, scored_by
 from shiftaudit.models import TaskModel, describe_model
 from shiftaudit.plan import Encoder, Location, Place, Source, Tables
 from shiftaudit.report import formats, wording
-from shiftaudit.report.model import FileCount, Provenance, Report
+from shiftaudit.report.accounts import FileCount
+from shiftaudit.report.model import Provenance, Report
 from shiftaudit.stats.identification import Method
 from shiftaudit.store import Cases, Product, Workspace
 from shiftaudit.store.frozen import freeze
@@ -155,7 +156,7 @@ def _model_name(product: Product, model: TaskModel | None, target: Cases) -> str
     """The product's name, the weights' file or the version in the scores: whichever are known."""
     name = wording.product_name(product.name) and wording.subject(product.name)
     if model:
-        return name or model.blueprint.weights.path.name
+        return name or f"the model {model.id[:8]} ({model.blueprint.weights.path.name})"
     versions = sorted(filter(None, set(target.score_source.tolist())))
     return f"{name or 'the model'} (version {formats.series(versions)})" if versions else name or ""
 

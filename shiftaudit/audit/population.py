@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from shiftaudit.report.model import Volume
+from shiftaudit.report.accounts import Volume
 from shiftaudit.report.withholding import withhold
 from shiftaudit.store import Cases
 

@@ -23,7 +23,8 @@ from shiftaudit.monitor.sites import site_entries
 from shiftaudit.monitor.state import Carried, Period, State
 from shiftaudit.monitor.weekly import FleetWeek
 from shiftaudit.report import wording
-from shiftaudit.report.model import Entry, Event, FileCount, Level, Report, Volume, Week
+from shiftaudit.report.accounts import FileCount, Volume
+from shiftaudit.report.model import Entry, Event, Level, Report, Week
 from shiftaudit.stats.monitor import Track
 from shiftaudit.stats.volumes import share_rose
 from shiftaudit.stats.weeks import LONGEST_POOL

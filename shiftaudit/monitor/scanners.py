@@ -15,7 +15,8 @@ from shiftaudit.calendar import week_name, weeks_of
 from shiftaudit.monitor.baselines import Baseline
 from shiftaudit.monitor.events import Happenings
 from shiftaudit.monitor.state import Carried
-from shiftaudit.report.model import Arrivals, Entry, Event, LabelAgreement, Week
+from shiftaudit.report.accounts import Arrivals, LabelAgreement
+from shiftaudit.report.model import Entry, Event, Week
 from shiftaudit.stats.finding import Verdict
 from shiftaudit.stats.label_watch import Labels
 from shiftaudit.stats.monitor import Assessment, Monitor, Span, Track

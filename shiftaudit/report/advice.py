@@ -137,6 +137,9 @@ def _reading(entry: Entry) -> str:
 
 
 def _on_threshold(entry: Entry) -> str:
+    """Said of scanners alone, so that a site cannot contradict one of its own."""
+    if entry.scope != "scanner":
+        return ""
     correction, urgent = entry.correction, entry.level in wording.URGENT
     if correction is None or correction.refusal:
         return "Do not recalibrate." if urgent else ""

@@ -26,7 +26,7 @@ def number(value: float | None, decimals: int = 0) -> str:
 
 
 def rate(per_week: float) -> str:
-    return number(per_week, 1 if 0 < per_week < 3 else 0)
+    return number(per_week, 1 if 0 < round(per_week, 1) < 3 else 0)
 
 
 def points(change: float) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from shiftaudit.report import charts, wording
 from shiftaudit.report import formats as f
+from shiftaudit.report.accounts import LabelAgreement
 from shiftaudit.report.document import Block, Facts, Figure, Figures, Heading, Paragraph, Table
-from shiftaudit.report.model import Entry, LabelAgreement
+from shiftaudit.report.model import Entry
 from shiftaudit.report.performance import Measure, Measured, Metric, NoResult, Readings
 
 _MOST_NAMED, _MOST_CASES = 2, 20
@@ -218,7 +219,8 @@ def _expected(entry: Entry) -> list[Block]:
             notes.append(f"{f.percent(impact.overlap)} of these images resemble some in the reference.")
         if any(notes):
             blocks.append(Paragraph(" ".join(notes).strip(), quiet=True))
-    if entry.correction and entry.correction.refusal and entry.level in wording.URGENT:
+    advised = entry.scope == "scanner" and entry.level in wording.URGENT
+    if advised and entry.correction and entry.correction.refusal:
         blocks.append(Facts([("Why not recalibrate", f.sentence(entry.correction.refusal))]))
     return blocks
 

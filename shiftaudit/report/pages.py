@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from shiftaudit.report import formats as f
 from shiftaudit.report import onboarding, wording
+from shiftaudit.report.accounts import Arrivals
 from shiftaudit.report.document import Block, Bullets, Document, Facts, Heading, Link, Paragraph, Row, Table
-from shiftaudit.report.model import Arrivals, Report
+from shiftaudit.report.model import Report
 from shiftaudit.report.overview import overview
 from shiftaudit.report.places import places_of
 from shiftaudit.report.sections import sections

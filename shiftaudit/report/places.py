@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from shiftaudit.report import formats as f
 from shiftaudit.report import harm, wording
+from shiftaudit.report.accounts import LabelAgreement
 from shiftaudit.report.document import Badge, Link
-from shiftaudit.report.model import Alarm, Cause, Entry, Event, LabelAgreement, Level, Report
+from shiftaudit.report.model import Alarm, Cause, Entry, Event, Level, Report
 
 _MOST_NAMED = 2
 

@@ -12,7 +12,7 @@ from shiftaudit.archive.archive import Archive
 from shiftaudit.archive.briefing import brief
 from shiftaudit.archive.standing import Episode, ScannerStanding, Standing, Topic
 from shiftaudit.monitor.sites import site_entries
-from shiftaudit.report import advice, document, formats, model, wording
+from shiftaudit.report import accounts, advice, document, formats, model, wording
 from shiftaudit.report.overview import outcome
 from shiftaudit.report.pdf import pdf
 from shiftaudit.report.render import read_report
@@ -143,6 +143,13 @@ def test_a_new_threshold_comes_with_its_cost_in_patients(written):
     assert "Do not recalibrate" not in said
 
 
+def test_a_site_says_nothing_of_recalibration_that_could_contradict_its_scanner(written):
+    findings = read_report(written["comparison"]).findings
+    said = {e.scope: advice.instruction(e).how for e in findings if e.level == "alarm"}
+    assert "recalibrate" in said["scanner"]
+    assert "recalibrat" not in said["site"].lower()
+
+
 def test_an_unreliable_prevalence_is_never_a_confident_number(written):
     report = read_report(written["comparison"])
     rough = report.findings[0].prevalence.model_copy(update={"reliable": False, "estimate": [0.013, 0.987]})
@@ -154,7 +161,7 @@ def test_an_unreliable_prevalence_is_never_a_confident_number(written):
 
 def test_labels_from_reports_give_agreement_and_not_accuracy(written):
     counts = {"both_positive": 4, "both_negative": 5, "report_alone": 1, "person_alone": 0}
-    agreement = model.LabelAgreement(product="lung", from_reports=50, from_people=10, **counts)
+    agreement = accounts.LabelAgreement(product="lung", from_reports=50, from_people=10, **counts)
     report = read_report(written["addendum"]).model_copy(update={"label_agreement": [agreement]})
     said = words(document.html(drawn(report)).decode())
     assert "model-labelled, from report text" in said
