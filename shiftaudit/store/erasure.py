@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
+from shiftaudit.errors import ShiftAuditError
 from shiftaudit.store.database import hashes
 from shiftaudit.store.frozen import erase_from_frozen
 from shiftaudit.store.hashing import Key

@@ -3,8 +3,12 @@ import subprocess
 import sys
 import time
 
+import pytest
+
+from shiftaudit.errors import ShiftAuditError
 from shiftaudit.store import Snapshot
 from shiftaudit.store.compaction import compact
+from shiftaudit.store.erasure import find_patient
 from tests.exports import import_text, ingest, manifest, new_workspace, stored, write_export
 
 WRITER = """
@@ -54,3 +58,12 @@ def test_compaction_leaves_one_file_for_each_relation_and_spares_an_open_reader(
     assert len(manifest(workspace).segments) == len(list(workspace.store.root.glob("*/*.parquet"))) == 5
     assert stored(workspace).scores[:, 1].tolist() == [0.1, 0.2, 0.3]
     assert stored(workspace, as_of="f2-t2-r1").scores[:, 1].tolist() == [0.1, 0.2]
+
+
+def test_a_placeholder_id_is_not_erased(tmp_path):
+    workspace = new_workspace(tmp_path / "workspace")
+    rows = "".join(f"A{number},777,2026-03-02,Room 1\n" for number in range(260))
+    (tmp_path / "exams.csv").write_text(f"accession_number,patient,date,scanner\n{rows}")
+    ingest(workspace, tmp_path / "exams.csv")
+    with pytest.raises(ShiftAuditError, match="placeholder"):
+        find_patient(workspace, "777", "North")
