@@ -48,7 +48,8 @@ def show(report: "Report", folder: Path, *, as_json: bool = False, **more: Any) 
     if any(one.from_reports for one in report.label_agreement):
         notice("Some labels are model-labelled, from reports: they show agreement with those, not accuracy.")
     if any(entry.threshold_assumed for entry in report.findings):
-        notice(f"{wording.ASSUMED_THRESHOLD} Give it with --threshold, or in the plan.")
+        where = "in the plan" if report.week else "with --threshold, or in the plan"
+        notice(f"{wording.ASSUMED_THRESHOLD} Give it {where}.")
     say(f"Report: {folder / 'report.html'}")
 
 

@@ -13,6 +13,8 @@ from shiftaudit.stats.standing import Ground
 from shiftaudit.stats.weeks import Detector, Level, Outcome
 
 _MOST_SUPPORT, _LEAST_SUPPORT = 3.0, -2.0
+_GROSS_FALL = 2 / 3
+"""The share of its sensitivity under which a product may have failed grossly."""
 
 
 @dataclass(frozen=True)
@@ -80,4 +82,12 @@ def _does_harm(harm: Harm, support: float, others_estimated: bool) -> bool:
         return True
     if not harm.is_estimated:
         return not (others_estimated and harm.finding.verdict is Verdict.UNDETERMINED)
-    return support <= _LEAST_SUPPORT
+    return support <= _LEAST_SUPPORT or (support <= 0 and _may_hide_misses(harm))
+
+
+def _may_hide_misses(harm: Harm) -> bool:
+    """Whether flags fell unexplained, and so far that doubt about the class mix is no reason to wait."""
+    readings = harm.standing.readings
+    if harm.standing.ground is not Ground.TWO_READINGS or not readings or readings.metric != "sensitivity":
+        return False
+    return readings.metric_now < _GROSS_FALL * readings.metric_before

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from shiftaudit import Cohort, watch
+
+
+def levels(seed, signal, **change):
+    """Of four small weeks without labels. `signal` is how plainly the embeddings show the class."""
+    rng = np.random.default_rng(seed)
+
+    def week(prevalence=0.54, missed=0.0, labelled=True, images=68):
+        ill = rng.random(images) < prevalence
+        features = rng.normal(size=(images, 16))
+        features[:, 0] += signal * ill
+        logits = rng.normal(size=images) + 3 * (ill & (rng.random(images) >= missed)) - 1.5
+        return Cohort(features, 1 / (1 + np.exp(-logits)), ill if labelled else None)
+
+    baseline, later = [week() for _ in range(4)], [week(labelled=False, **change) for _ in range(4)]
+    return [one.level for one in watch(baseline, later, threshold=0.5)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_gross_fall_that_faint_embeddings_cannot_explain_is_an_alarm(seed):
+    assert "alarm" in levels(seed, 0.9, missed=0.65)[:2]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fall_in_prevalence_that_the_embeddings_confirm_is_watched(seed):
+    assert set(levels(seed, 3, prevalence=0.18)) == {"watch"}
