@@ -1,6 +1,8 @@
 """Whether a workspace's store still holds all that its ledger was made from."""
 
+import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -8,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shiftaudit.archive.archive import Archive
-from shiftaudit.archive.ledger import LedgerEntry
+from shiftaudit.archive.ledger import LedgerEntry, scan
 from shiftaudit.durable import lock_file
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.store import Store, Workspace
@@ -16,6 +18,8 @@ from shiftaudit.store.joins import Moment
 from shiftaudit.store.manifest import MANIFEST, Manifest, Segment, lost_files, unlisted
 from shiftaudit.store.schema import Relation
 from shiftaudit.store.store import Commit, read_segments
+
+CHECKED = "runs/checked.json"
 
 
 class _Reach(NamedTuple):
@@ -35,6 +39,8 @@ def store_faults(store: Store, entries: Sequence[LedgerEntry], *, thorough: bool
             raise
         return [f"store/{MANIFEST} is missing or damaged"]
     faults = [f"store/{segment.relation}/{segment.name} is missing or damaged" for segment in damaged]
+    if lost := _reports_lost(store.root.parent):
+        faults.append(f"the ledger is older than the store, and lacks {lost:,} reports that were sealed")
     for name, what, needed in zip(
         _Reach._fields, ("batches of files", "imports and decisions", "acts"), _reach(entries), strict=True
     ):
@@ -66,6 +72,13 @@ def carry_on_without(store: Store, entries: Sequence[LedgerEntry]) -> None:
             setattr(manifest, name, max(getattr(manifest, name), needed))
         manifest.renew()
         manifest.write(store.root)
+    (store.root.parent / CHECKED).unlink(missing_ok=True)
+
+
+def _reports_lost(root: Path) -> int:
+    """The audit notes each report after sealing it, so the notes are read before the ledger is."""
+    noted = json.loads((root / CHECKED).read_bytes()) if (root / CHECKED).exists() else {}
+    return len(noted.keys() - {entry.content.get("hash") for entry in scan(root)[0]}) if noted else 0
 
 
 def _forget_receipts(commit: Commit) -> None:

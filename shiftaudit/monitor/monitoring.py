@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from shiftaudit.archive.archive import Archive, Archived, in_force
+from shiftaudit.archive.losses import CHECKED
 from shiftaudit.audit.jobs import Map, in_turn
 from shiftaudit.calendar import parse_week, this_week, week_name, week_of
 from shiftaudit.durable import lock_file, write_whole
@@ -166,7 +167,8 @@ def _answers(report: Report) -> list[tuple[object, ...]]:
 
 def _outstanding(last: Marks, now: Marks, *, is_last: bool) -> bool:
     returned = any(now.admitted.get(product, 0) > images for product, images in last.admitted.items())
-    return returned or last.inputs != now.inputs or (is_last and last.context != now.context)
+    changed = any(now.data.get(product, mark) != mark for product, mark in last.data.items())
+    return returned or changed or last.inputs != now.inputs or (is_last and last.context != now.context)
 
 
 def _files(earlier: dict[int, Earlier], week: int, until: datetime | None) -> Period:
@@ -182,7 +184,7 @@ class _Checked:
     """A cache: the marks under which each report was last computed again, and came out the same."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._path = workspace.root / "runs" / "checked.json"
+        self._path = workspace.root / CHECKED
         self._marks = json.loads(self._path.read_bytes()) if self._path.exists() else {}
 
     def marks(self, report: Archived, state: State) -> Marks:

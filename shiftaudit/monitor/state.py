@@ -67,7 +67,9 @@ class Marks(Record):
     """What decides whether a week must be audited again."""
 
     inputs: str = ""
-    """Changes with the week's data, or with what it built on."""
+    """Changes with what the week built on."""
+    data: dict[str, str] = Field(default_factory=dict)
+    """By product id. Changes with the week's images and scores, or its baselines'."""
     context: str = ""
     """Changes with the plan or the networks, which bear on the last week alone."""
     recent_labels: str = ""

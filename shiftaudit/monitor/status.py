@@ -5,7 +5,8 @@ from datetime import date, datetime
 from typing import Any
 
 from shiftaudit.archive.archive import Archived, in_force
-from shiftaudit.archive.standing import SWITCHED_OFF, Episode
+from shiftaudit.archive.standing import SWITCHED_OFF
+from shiftaudit.calendar import parse_week
 from shiftaudit.ingest.runs import LastRun, last_run
 from shiftaudit.monitor.notices import plan_mistakes, unaudited_images
 from shiftaudit.monitor.record import open_record
@@ -58,9 +59,9 @@ def status(workspace: Workspace) -> Status:
         }
         latest = {names.get(act.detail["scanner_id"], act.detail["scanner"]): act.detail for act in decisions}
         first = min((date.fromisoformat(act.detail["first_day"]) for act in decisions), default=None)
-        episodes = [
-            e for e in _open_episodes(reports) if not retired.ever([e.topic.subject], e.topic.product)
-        ]
+        week = parse_week(last.week) if last else 0
+        standing = last.standing.episodes if last else []
+        episodes = [e for e in standing if not retired.cover([e.topic.subject], e.topic.product, week)]
         return Status(
             images=sum(days.values()),
             baselines=[
@@ -88,12 +89,8 @@ def status(workspace: Workspace) -> Status:
         )
 
 
-def _open_episodes(reports: list[Archived]) -> list[Episode]:
-    return [episode for last in list(in_force(reports).values())[-1:] for episode in last.standing.episodes]
-
-
 def _stopped_since(last: Archived, snapshot: Snapshot, retired: Retirements) -> list[str]:
-    """What the plan has switched off since the last report, which the next audit will raise."""
+    """What the plan or a withdrawal has switched off, whether or not an audit has run since."""
     planned, stopped = {p.id: p for p in products(snapshot.store.plan, snapshot.journal)}, []
     for key, name in last.standing.products.items():
         if key not in planned and not retired.ever([], key):
@@ -111,6 +108,13 @@ def _stopped_since(last: Archived, snapshot: Snapshot, retired: Retirements) -> 
                 stopped.append(
                     f"The rules of eligibility of {product.name} admit no image from {scanner.name}."
                 )
+    journal = snapshot.journal
+    ever = {act.detail["scanner_id"] for act in journal.acts if act.kind is ActKind.BASELINE}
+    still = {act.detail["scanner_id"] for act in journal.standing(ActKind.BASELINE)}
+    for scanner in snapshot.scanners.values():
+        ids = set(scanner.origins.values())
+        if ids & ever and not ids & still and not retired.ever(ids, None):
+            stopped.append(f"The baseline of {scanner.name} was withdrawn; set another, or retire it.")
     return stopped
 
 

@@ -75,7 +75,7 @@ class FleetWeek:
 
     @cached_property
     def marks(self) -> Marks:
-        """Renaming a scanner, or changing the rules of eligibility, leaves `inputs` as it is."""
+        """Renaming a scanner, or changing the products or their rules, leaves `inputs` as it is."""
         history, coverage = self.history, self.coverage
         sent = [
             Pair(scanner, product)
@@ -83,14 +83,16 @@ class FleetWeek:
             for product in history.products
         ]
         ids = {scanner: baseline.id for scanner, baseline in coverage.baselines.items()}
-        rows = {(ids.get(pair.scanner, ""), coverage.tally(pair).fingerprint) for pair in sent}
+        rows: dict[str, set[tuple[str, int]]] = {product: set() for product in history.products}
+        for pair in sent:
+            rows[pair.product].add((ids.get(pair.scanner, ""), coverage.tally(pair).fingerprint))
         taught = []
         for scanner, baseline in coverage.baselines.items():
             for product, selection in history.selections.items():
                 pair, held = Pair(scanner, product), selection.tally(baseline.slots)
                 pooled = range(self.carried(pair).earliest(self.week), self.week)
                 tallies = [held, *(coverage.tally(pair, week) for week in pooled)]
-                rows |= {(baseline.id, tally.fingerprint) for tally in tallies}
+                rows[product] |= {(baseline.id, tally.fingerprint) for tally in tallies}
                 taught.append(held)
         carried = {
             key: {p: c.model_dump(exclude_defaults=True) for p, c in by.items()}
@@ -114,7 +116,8 @@ class FleetWeek:
         return Marks(
             recent_labels=_labels_mark([tally for tally in tallies if tally.labelled]),
             corrections=len(list(withdrawals)),
-            inputs=sha256_of([sorted(rows), carried, episodes, retired, *pools]),
+            inputs=sha256_of([carried, episodes, retired, *pools]),
+            data={product: sha256_of(sorted(own)) for product, own in rows.items()},
             context=sha256_of(
                 [history.sources.sha256, sorted(taught), sorted(coverage.tally(p)[:4] for p in sent)]
             ),

@@ -87,7 +87,11 @@ def test_a_fault_in_one_product_is_an_alarm_for_that_one_alone(clinic):
 
     clinic.plan(PLAN)
     assert "bone is no longer in the plan" in clinic.run("status", code=1)
-    assert alarms(audit(clinic)) == {("not_assessed", "All scanners", "bone")}
+    output = audit(clinic)
+    assert (output["written"], alarms(output)) == (
+        ["2026-W13-r2"],
+        {("not_assessed", "All scanners", "bone")},
+    )
     clinic.run("retire", "--product", "bone", *WHO)
     assert alarms(audit(clinic)) == set()
     clinic.run("status")
@@ -359,3 +363,20 @@ def test_a_correction_that_is_killed_or_fills_the_disk_happens_whole_or_not_at_a
         assert run("verify", root, "--json")["intact"]
         outcomes.add((code != 0, images))
     assert outcomes >= {(True, 192), (True, left)}
+
+
+def test_a_withdrawn_baseline_fails_status(clinic):
+    clinic.run("withdraw", last_number(clinic), *WHO)
+    audit(clinic)
+    assert "was withdrawn" in clinic.run("status", code=1)
+
+
+def test_an_older_archive_beside_a_newer_store_is_named(clinic, original):
+    week(clinic, 3)
+    audit(clinic)
+    shutil.rmtree(clinic.workspace / "reports")
+    shutil.copytree(original.workspace / "reports", clinic.workspace / "reports")
+    shutil.copy(original.workspace / "ledger.jsonl", clinic.workspace)
+    assert "ledger is older" in run("verify", clinic.workspace, "--json", code=1)["faults"][0]
+    clinic.run("accept-loss", *WHO)
+    assert audit(clinic)["written"] == ["2026-W13"]
