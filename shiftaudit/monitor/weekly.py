@@ -50,14 +50,14 @@ class FleetWeek:
 
     @cached_property
     def before(self) -> Standing:
-        """The previous week's standing, under today's ids. The first week goes by its own last report."""
+        """The previous week's standing, under today's ids. It has the products of this week's report too."""
         last = self.previous.standing if self.previous else Standing()
         ids = {key: self.history.current_id(key, scanner.baseline) for key, scanner in last.scanners.items()}
         topics = (e.topic._replace(subject=ids.get(e.topic.subject, e.topic.subject)) for e in last.episodes)
         own = self.earlier[self.week].standing.products if self.week in self.earlier else {}
         return Standing(
             scanners={ids[key]: scanner for key, scanner in last.scanners.items()},
-            products=(last.products if self.previous else own),
+            products=last.products | own,
             episodes=[e.model_copy(update={"topic": t}) for e, t in zip(last.episodes, topics, strict=True)],
             formerly={old: ids.get(new, new) for old, new in last.formerly.items()}
             | {old: new for old, new in ids.items() if old != new},
