@@ -309,3 +309,9 @@ def test_lists_of_found_findings_alone_need_an_answer():
         check_one_product([read(one, **CHEST) for one in files], sender_named=False, missing_named=False)
     assert read(files[0], **CHEST, missing_finding="negative").rest_negative
     assert read(senders.chest_json({}), **CHEST, missing_finding="negative").status == "negative"
+
+
+@pytest.mark.parametrize("threshold", ["50", '"50%"', "0.5"])
+def test_a_threshold_is_on_the_scale_of_a_score_in_percent(threshold):
+    result = read(f'{{"accession": "A1", "probability": "72.5%", "threshold": {threshold}}}'.encode())
+    assert ([*result.scores.values()], [*result.thresholds.values()]) == ([0.725], [0.5])

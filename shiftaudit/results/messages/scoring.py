@@ -20,7 +20,7 @@ from shiftaudit.results.polarity import grade
 from shiftaudit.results.reports import UNCERTAIN, labels_from_reports
 from shiftaudit.results.result import UNNAMED, Result
 from shiftaudit.results.status import Status, status_of
-from shiftaudit.results.tables.cells import number, percent
+from shiftaudit.results.tables.cells import number, percent, threshold_of_percentages
 from shiftaudit.results.words import is_missing, slug, tidy
 
 MAX_NAME_LENGTH = 60
@@ -210,8 +210,15 @@ def _lists_only_positives(message: Message, mapping: Results) -> bool:
 
 def _thresholds(case: Case, scores: Sequence[_Score]) -> dict[str, float]:
     nearest = companions([score.node for score in scores], case.nodes("threshold"))
-    sent = {score.finding: _number(nearest[score.node]) for score in scores if score.node in nearest}
-    return {finding: value for finding, value in sent.items() if value is not None}
+    return {
+        score.finding: threshold_of_percentages(value) if _in_percent(score.node) else value
+        for score in scores
+        if score.node in nearest and (value := _number(nearest[score.node])) is not None
+    }
+
+
+def _in_percent(node: Node) -> bool:
+    return node.percent or "%" in node.value
 
 
 def _version(case: Case, mapping: Results, status: Status) -> str | None:

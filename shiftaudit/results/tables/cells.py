@@ -35,6 +35,11 @@ def number(text: str) -> float | None:
     return None if not math.isfinite(value) else percent(value) if match[2] else value
 
 
+def threshold_of_percentages(value: float) -> float:
+    """A threshold on the scale of scores that were divided by 100, where none is above 1."""
+    return percent(value) if value > 1 else value
+
+
 def percent(value: float) -> float:
     """Rounded, so that 7% is exactly 0.07."""
     return float(f"{value / 100:.15g}")

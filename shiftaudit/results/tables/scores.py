@@ -9,7 +9,15 @@ from shiftaudit.assumptions import Assumptions, question
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.results import polarity
 from shiftaudit.results.status import Status, status_of
-from shiftaudit.results.tables.cells import BadCell, flag, moments, number, numbers, percent
+from shiftaudit.results.tables.cells import (
+    BadCell,
+    flag,
+    moments,
+    number,
+    numbers,
+    percent,
+    threshold_of_percentages,
+)
 from shiftaudit.results.tables.columns import MAX_CLASSES, Kind, Sheet, finding_columns, value_columns
 from shiftaudit.results.tables.grids import MAX_CELLS, refuse_past
 from shiftaudit.results.tables.labels import findings_of_rows
@@ -31,6 +39,7 @@ class ScoreRows:
         self._names = value_columns(sheet.columns, Kind.SCORES)
         candidates = [*finding_columns(sheet.columns), *{"label"} & sheet.columns.keys()]
         self._long = finding_column(sheet, candidates, keys) if self._names == ["score"] else None
+        self._in_percent: set[str] = set()
         self.notices: list[str] = []
 
     def rows(self) -> list[Cells]:
@@ -99,9 +108,13 @@ class ScoreRows:
     def _thresholds(self, name: str) -> list[float | None]:
         """A threshold is only ever extra, so one that cannot be read refuses nothing."""
         try:
-            return list(map(_as_number, self._scores(name)))
+            sent = list(map(_as_number, self._scores(name)))
         except ShiftAuditError:
             return [None] * len(self._sheet.lines)
+        its_scores = self._names if name == "threshold" else [name.replace("threshold", "score", 1)]
+        if self._in_percent.issuperset(its_scores):
+            return [value and threshold_of_percentages(value) for value in sent]
+        return sent
 
     def _values(self, name: str, texts: Collection[str]) -> dict[str, float | Status]:
         own = {slug(word): float(place) for place, word in enumerate(self._assume.grades, 1)}
@@ -132,7 +145,10 @@ class ScoreRows:
         return ((text, float(polarity.grade(word) or 0)) for text, word in words.items())
 
     def _scaled(self, name: str, values: dict[str, float]) -> dict[str, float]:
-        if name not in self._sheet.in_percent or self._assume.percent == "no":
+        headed = name in self._sheet.in_percent and self._assume.percent != "no"
+        if headed or any(text.endswith("%") for text in values):
+            self._in_percent.add(name)
+        if not headed:
             return values
         bare = {text: value for text, value in values.items() if not text.endswith("%")}
         if not self._assume.percent and len(bare) > FEW_ROWS and max(bare.values()) <= 1:

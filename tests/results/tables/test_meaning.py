@@ -292,3 +292,8 @@ def test_a_note_is_told_from_a_table_with_the_wrong_headings(text, stray):
 def test_a_wrong_answer_names_the_right_ones(answer, message):
     with pytest.raises(ShiftAuditError, match=message):
         Assumptions.parse([answer])
+
+
+@pytest.mark.parametrize("text", ["file,score,threshold\na,72%,50\n", "file,Score (%),threshold\na,72,50\n"])
+def test_a_threshold_is_on_the_scale_of_scores_in_percent(text):
+    assert read(text, "scores").cells == [{"score": 0.72, "threshold": 0.5}]
