@@ -59,6 +59,11 @@ def set_baseline(
             for d in decisions
         ]
         print_table(("Scanner", "Images", "Patients", "Labelled", "Back-test"), rows)
+    for alarm in (alarm for decision in decisions for alarm in decision.hides):
+        notice(
+            f"These weeks are under an alarm: {alarm.rstrip('.')}. The new baseline takes that as normal, "
+            "and will hide it. If the change is not known to be harmless, choose other weeks."
+        )
     if any(decision.alarms for decision in decisions):
         notice("A baseline whose own weeks raise alarms hides real shifts; consider a steadier period.")
     if not any(p.validation for p in opened.plan.monitored.values()) and not all(

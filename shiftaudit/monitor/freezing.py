@@ -1,14 +1,15 @@
 """Set baselines, as recorded decisions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import date
 
 import numpy as np
 
-from shiftaudit.archive.archive import statement
+from shiftaudit.archive.archive import Archived, in_force, statement
+from shiftaudit.archive.standing import SWITCHED_OFF
 from shiftaudit.audit.cohorts import findings_of, require_upright, to_cohort, to_cohorts
-from shiftaudit.calendar import monday, sunday, this_week, week_of
+from shiftaudit.calendar import monday, parse_week, sunday, this_week, week_of
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.ingest import Progress, quietly
 from shiftaudit.monitor.back_testing import back_tests
@@ -32,6 +33,8 @@ class Decision:
     weeks_tested: int = 0
     alarms: int = 0
     refusal: str = ""
+    hides: tuple[str, ...] = ()
+    """The scanner's alarms about the baseline's own weeks."""
 
 
 def set_baselines(
@@ -49,6 +52,7 @@ def set_baselines(
     with deciding(workspace) as archive, History.now(workspace, progress) as history:
         _require_period(history, first_day, last_day)
         known, refused, chosen = history.snapshot.scanners.values(), [], {}
+        reports = in_force(archive.reports())
         named = {scanner.id for scanner in (find_scanner(known, name) for name in scanners)}
         for scanner in known:
             slots = history.snapshot.taken(scanner, first_day, last_day)
@@ -57,6 +61,7 @@ def set_baselines(
                 if (decision := _counted(history, baseline)).refusal:
                     refused.append(decision)
                 else:
+                    decision = replace(decision, hides=_alarms_within(reports, baseline))
                     chosen[replace(baseline, id=baseline.sha256(history.selections.values()))] = decision
         if not chosen:
             raise _nothing_to_freeze(history)
@@ -73,7 +78,8 @@ def set_baselines(
                 detail = asdict(decision) | words | {"first_day": str(first_day), "last_day": str(last_day)}
                 detail |= {"scanner_id": scanner.id, "site": scanner.site, "sha256": baseline.id}
                 detail |= {"members": members_hash(members)}
-                del detail["refusal"]
+                del detail["refusal"], detail["hides"]
+                detail |= {"hides": list(decision.hides)} if decision.hides else {}
                 # Typing the same command twice is one decision.
                 if _is_last_decision(history) and detail.items() <= latest.get(scanner.id, {}).items():
                     continue
@@ -81,6 +87,22 @@ def set_baselines(
                     ActKind.BASELINE, detail | {"stored_by": history.snapshot.moment.files}, members
                 )
     return sorted([*refused, *chosen.values()], key=lambda decision: decision.scanner)
+
+
+def _alarms_within(reports: Mapping[int, Archived], baseline: Baseline) -> tuple[str, ...]:
+    scanner = baseline.scanner
+    alarms = {
+        (episode.topic, episode.raised): f"{episode.raised}, {episode.line}"
+        for week, report in reports.items()
+        if week >= week_of(baseline.first_day)
+        for episode in report.standing.episodes
+        if episode.topic.subject in {scanner.id, *scanner.origins.values()}
+        and episode.baseline
+        # Late labels raise an alarm weeks after the trouble began.
+        and parse_week(episode.onset or episode.raised) <= week_of(baseline.last_day)
+        and episode.topic.kind not in SWITCHED_OFF
+    }
+    return tuple(alarms.values())
 
 
 def _is_last_decision(history: History) -> bool:

@@ -22,7 +22,7 @@ from shiftaudit.stats.review import cases_to_read
 from shiftaudit.stats.shares import NoResult, Share
 from shiftaudit.stats.standards import METRICS, Goal
 from shiftaudit.stats.standing import Ground, Standing, Status
-from shiftaudit.stats.vetoes import contradicts, vetoed
+from shiftaudit.stats.vetoes import contradicts, rules_out, vetoed
 
 FEWEST_TO_HOLD = 50
 """Without labels, fewer patients than this could not show even a gross failure."""
@@ -105,7 +105,11 @@ class Harm:
         if standing.status in (Status.UNKNOWN, Status.AT_RISK) and self.target.scored.any():
             standing = replace(standing, cases_to_read=self._cases_to_read())
         if self._point and (flags := self._flags_to_explain()):
-            standing = replace(standing, readings=self._point.readings(*flags))
+            readings = self._point.readings(*flags)
+            if self._ground is Ground.TWO_READINGS or not self._ruled_out(
+                readings.metric, readings.metric_now
+            ):
+                standing = replace(standing, readings=readings)
         if forecast and self.change is Change.PROCESSING and not self._flags_when_labelled:
             return with_realignment(
                 standing,
@@ -233,7 +237,24 @@ class Harm:
             return False
         if self.labels.memory.onset is not None:
             return True
+        feared = [
+            metric
+            for metric in forecast.impact.metrics[:2]
+            if (metric.reference or 0) - metric.estimate > self.goal.tolerance
+        ]
+        if feared and all(self._ruled_out(metric.name, metric.estimate) for metric in feared):
+            return True
         return self._labelled_prevalence is not None and contradicts(measured, forecast.impact)
+
+    def _ruled_out(self, name: str, feared: float) -> bool:
+        """By labels on nearly all of the very images that were tested, however vague the estimate is."""
+        measured, labelled = self.labels.measured, self.target.labelled.sum()
+        if not (measured and measured.complete and measured.last_week == self.week):
+            return False
+        own = measured.labelled <= labelled and labelled >= _MOSTLY_LABELLED * len(self.target)
+        # After a change of processing, an alarm stays open with or without the estimate.
+        tolerance = self.goal.tolerance * (2 if self.change is Change.PROCESSING else 1)
+        return bool(own) and rules_out(measured, name, feared, tolerance)
 
     @cached_property
     def _labelled(self) -> Cohort:

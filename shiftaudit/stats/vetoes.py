@@ -67,6 +67,14 @@ def contradicts(measured: Measured, impact: Impact) -> bool:
     )
 
 
+def rules_out(measured: Measured, name: str, feared: float, tolerance: float) -> bool:
+    """Whether labels put a metric within the tolerance, and its whole interval above the feared value."""
+    return any(
+        seen.name == name and not seen.of_class and feared < seen.low and seen.loss <= tolerance
+        for seen in measured.metrics
+    )
+
+
 def _apart(seen: Metric, estimate: float, low: float, high: float) -> bool:
     under = seen.estimate < estimate
     margins = (

@@ -108,6 +108,13 @@ def test_a_new_baseline_ends_the_episode_from_then_on(clinic):
     assert verdicts(output, field="level")["B"] == "clear"
 
 
+def test_a_baseline_over_the_weeks_of_an_alarm_records_which_it_hides(clinic):
+    assert clinic.set_baseline(0, 2, "--scanner", "north / b")["baselines"][0]["hides"] == []
+    (alarm,) = clinic.set_baseline(4, 5, "--scanner", "north / b")["baselines"][0]["hides"]
+    assert alarm.startswith("2026-W14, North / B")
+    assert alarm in (clinic.workspace / "ledger.jsonl").read_text()
+
+
 def test_a_renamed_scanner_keeps_its_baseline_and_its_episode(clinic):
     clinic.plan(f'{VALIDATION}\n[aliases]\n"North / B" = "North / Room 2"')
     output = another_week(clinic, upgraded=True)
