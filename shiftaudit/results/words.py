@@ -8,6 +8,7 @@ NO = frozenset({"0", "no", "n", "false", "f", "negative", "neg", "absent", "nein
 MISSING = frozenset(
     {"", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null"}
     | {"\\n", "missing", "unknown", "pending", "uncertain", "error", "failed"}
+    | {"not read", "unread", "not reviewed", "not reported", "unreported", "not assessed", "non-diagnostic"}
     | {"#n/a", "#value!", "#div/0!", "#ref!"}
 )
 

@@ -84,7 +84,8 @@ def test_import_reports_both_sides_and_fails_on_a_bad_table(home, tmp_path):
 
 
 def test_every_view_answers(home):
-    assert all(ask(home, f"FROM {view}") for view in VIEWS)
+    # The table has no report text, so nothing was labelled from it.
+    assert [view for view in VIEWS if not ask(home, f"FROM {view}")] == ["report_labels"]
     joined = """SELECT week, score, labels.value, attributes.value FROM images JOIN scores USING (case_id)
         JOIN labels USING (case_id) JOIN attributes USING (case_id) WHERE attributes.name = 'age'"""
     assert ask(home, joined) == [["2026-W14", 0.25, "no", "1.0"]]

@@ -173,6 +173,8 @@ class LabelRows:
             if len(rows) >= LARGE_TABLE:
                 raise ShiftAuditError(problem, f"labels: {', '.join(sorted(seen)[:20])}")
             self.notices.append(problem)
+        elif not seen <= YES | NO and (unseen := set(map(slug, self._assume.positive)) - seen):
+            self.notices.append(f"No label has {len(unseen)} of the names in `positive`; check the spelling.")
         for cells in rows:
             if any(map(polarity.is_finding, cells["label"].split("|"))):
                 cells["diseases"] = cells["label"]

@@ -297,3 +297,14 @@ def test_a_wrong_answer_names_the_right_ones(answer, message):
 @pytest.mark.parametrize("text", ["file,score,threshold\na,72%,50\n", "file,Score (%),threshold\na,72,50\n"])
 def test_a_threshold_is_on_the_scale_of_scores_in_percent(text):
     assert read(text, "scores").cells == [{"score": 0.72, "threshold": 0.5}]
+
+
+def test_an_image_that_nobody_read_has_no_label():
+    table = read(numbered("label", ["Pneumothorax", "No pneumothorax", "Not read"]), "labels", "positive=any")
+    assert column(table) == ["1", "0"]
+
+
+def test_one_misspelt_name_among_the_positives_is_noticed():
+    text = numbered("label", ["Effusion", "Atelectasis", "Normal"])
+    assert not read(text, "labels", "positive=effusion,atelectasis").notices
+    assert "spelling" in read(text, "labels", "positive=effusion,atelectsis").notices[0]
