@@ -106,7 +106,11 @@ def test_a_query_can_only_read_the_store(home, sql):
 
 
 @pytest.mark.parametrize("known", [True, False])
-def test_locate_finds_a_moved_file_with_or_without_its_workspace(home, tmp_path, monkeypatch, known):
+def test_locate_finds_a_moved_file_with_or_without_its_workspace(
+    home, tmp_path, tmp_path_factory, monkeypatch, known
+):
+    # Other tests store the same pixels, under other UIDs, in the personal workspace that they share.
+    monkeypatch.setenv("SHIFTAUDIT_HOME", str(tmp_path_factory.mktemp("personal")))
     [[case]] = ask(home, "SELECT case_id FROM scores")
     for number in (1, 2):
         (tmp_path / f"moved{number}").write_bytes((home / f"MARKER/MARKER{number}.dcm").read_bytes())
