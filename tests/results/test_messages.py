@@ -315,3 +315,20 @@ def test_lists_of_found_findings_alone_need_an_answer():
 def test_a_threshold_is_on_the_scale_of_a_score_in_percent(threshold):
     result = read(f'{{"accession": "A1", "probability": "72.5%", "threshold": {threshold}}}'.encode())
     assert ([*result.scores.values()], [*result.thresholds.values()]) == ([0.725], [0.5])
+
+
+def test_a_result_that_says_normal_above_its_own_threshold_is_refused():
+    def normal(score):
+        sent = {"accession": "A1", "status": "normal", "probability": score, "threshold": 0.5}
+        return read_results(json.dumps(sent).encode(), Results())
+
+    assert [[*result.scores.values()] for result in normal(0.2)] == [[0.2]]
+    [refusal] = normal(0.9)
+    assert refusal.outcome == "broken"
+    assert "above its threshold" in refusal.reason
+
+
+@pytest.mark.parametrize("unit", ["%", "%^percent^UCUM", "^percent"])
+def test_a_unit_of_percent_is_read_from_its_code_or_its_text(unit):
+    result = read(oru(f"NM|AI01^Pneumothorax score^L||87|{unit}|||||F"), score="AI01")
+    assert [*result.scores.values()] == [0.87]

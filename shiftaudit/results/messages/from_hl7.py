@@ -80,7 +80,7 @@ def _add_observation(message: Message, parent: Node, segment: Any) -> None:
         return
     code, meaning = _part(segment, 3), _part(segment, 3, 2)
     node = message.add(parent, [meaning or code, code])
-    node.percent = _part(segment, 6).casefold() in ("%", "percent")
+    node.percent = (_part(segment, 6) or _part(segment, 6, 2)).casefold() in ("%", "percent")
     _add_fields(message, node, segment)
     if state == _UNOBTAINABLE:
         message.add(node, ["cannot be obtained"], "failed")

@@ -50,13 +50,16 @@ def results_in(message: Message, mapping: Results) -> Iterator[Result]:
             status = Status.SCORED if scores else stated or Status.NEGATIVE
             if status == Status.SCORED:  # One finding may be a number while another is the word "negative".
                 scores = {one.finding: 0.0 for one in found if one.value == Status.NEGATIVE} | scores
+            thresholds = _thresholds(case, part)
+            if stated == Status.NEGATIVE:
+                _require_unflagged(scores, thresholds)
             about = case.about()
             about["images"] = images or about["images"]
             yield Result(
                 **about,
                 status=status,
                 scores=_checked(scores),
-                thresholds=_thresholds(case, part),
+                thresholds=thresholds,
                 rest_negative=_lists_only_positives(message, mapping)
                 and not any(one.value in _WITHOUT_SCORES for one in found),
                 model_version=_version(case, mapping, status),
@@ -215,6 +218,15 @@ def _thresholds(case: Case, scores: Sequence[_Score]) -> dict[str, float]:
         for score in scores
         if score.node in nearest and (value := _number(nearest[score.node])) is not None
     }
+
+
+def _require_unflagged(scores: Mapping[str, float], thresholds: Mapping[str, float]) -> None:
+    """Of several findings, some may not count towards "abnormal". A product's only score does."""
+    if len(scores) == 1 and any(scores[finding] > value for finding, value in thresholds.items()):
+        raise ShiftAuditError(
+            "A message says that nothing was found, but its score is above its threshold; "
+            "ask the vendor which is shown, or check `status` and `score` in the mapping."
+        )
 
 
 def _in_percent(node: Node) -> bool:
