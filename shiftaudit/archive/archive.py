@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from shiftaudit.archive import ledger
 from shiftaudit.archive.ledger import REPORT_ID, REPORTS, Kind, LedgerEntry
 from shiftaudit.archive.seal import SUMS, digest, folder_faults, sealed
-from shiftaudit.archive.standing import Span, Standing, renamed, spans
+from shiftaudit.archive.standing import FleetStanding, Span, renamed, spans
 from shiftaudit.calendar import parse_week
 from shiftaudit.durable import write_whole
 from shiftaudit.errors import ShiftAuditError
@@ -50,14 +50,14 @@ class Archived:
         return content
 
     @cached_property
-    def standing(self) -> Standing:
+    def standing(self) -> FleetStanding:
         return _parsed(self.read("standing"))
 
 
 @lru_cache(maxsize=_STANDINGS_KEPT)
-def _parsed(standing: bytes) -> Standing:
+def _parsed(standing: bytes) -> FleetStanding:
     """Each report that is sealed draws the index again, from the standing of every week."""
-    return Standing.model_validate(json.loads(standing))
+    return FleetStanding.model_validate(json.loads(standing))
 
 
 def state_path(root: Path, report_id: str, part: Part) -> Path:
@@ -145,7 +145,7 @@ class Archive:
     def read(self, report_id: str) -> Report:
         return read_archived(self._find(report_id))
 
-    def add(self, report: Report, as_of: str, standing: Standing, carried: BaseModel) -> str:
+    def add(self, report: Report, as_of: str, standing: FleetStanding, carried: BaseModel) -> str:
         """Seal a weekly report or an addendum, filling in its id and the report that it follows.
 
         One that says what the last report on its week said is not sealed, and that report's id is returned.

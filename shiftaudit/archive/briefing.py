@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from shiftaudit.archive.standing import Episode, Reading, Standing
+from shiftaudit.archive.standing import Episode, FleetStanding, Reading
 from shiftaudit.report import advice, wording
 from shiftaudit.report.model import Alarm, Entry, Event, Report
 from shiftaudit.report.places import measured_together, places_of
 from shiftaudit.report.products import answers_of
 
 
-def brief(report: Report, standing: Standing) -> tuple[Report, Standing]:
+def brief(report: Report, standing: FleetStanding) -> tuple[Report, FleetStanding]:
     """The report gains its open alarms and each product's answer. The standing gains what the index shows."""
     # A product's findings on one scanner share the instruction of the worst, as they share one review.
     worst = {(p.scope, p.name, p.product): p.entries[0] for p in places_of(report) if p.entries}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shiftaudit.archive.standing import Reading, ScannerStanding, Standing, renamed
+from shiftaudit.archive.standing import FleetStanding, Reading, ScannerStanding, renamed
 from shiftaudit.report import charts, wording
 from shiftaudit.report import formats as f
 from shiftaudit.report.document import Badge, Block, Figure, Figures, Grid, GridRow, Heading, Link, Paragraph
@@ -35,7 +35,7 @@ class Page:
     week: str
     address: str
     """From the page that links to it, and empty for that page itself."""
-    standing: Standing
+    standing: FleetStanding
 
     def to(self, scope: str, name: str, product: str) -> str:
         """The address of a place's evidence. A report of the first release has no such anchors."""
@@ -98,7 +98,7 @@ def _row(scanner: ScannerStanding, cells: Mapping[str, charts.Cell], weeks: Sequ
     )
 
 
-def trends(standings: Sequence[Standing]) -> list[Trend]:
+def trends(standings: Sequence[FleetStanding]) -> list[Trend]:
     """From standings in the order written, so that a later one on the same week counts."""
     ids = renamed(standings)
     names = {ids.get(key, key): s.name for standing in standings for key, s in standing.scanners.items()}

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from shiftaudit.archive import fleet
 from shiftaudit.archive.archive import Archived, in_force
 from shiftaudit.archive.ledger import INDEX
-from shiftaudit.archive.standing import Standing
+from shiftaudit.archive.standing import FleetStanding
 from shiftaudit.report.document import Link
 from shiftaudit.report.model import Report
 from shiftaudit.report.pages import Surroundings
@@ -22,7 +22,7 @@ def to_report(report_id: str) -> str:
     return f"../{report_id}/report.html"
 
 
-def surroundings(report: Report, standing: Standing, sealed: Sequence[Archived]) -> Surroundings:
+def surroundings(report: Report, standing: FleetStanding, sealed: Sequence[Archived]) -> Surroundings:
     week, made = str(report.week), report.provenance
     earlier = [one for one in in_force(sealed).values() if one.week < week][1 - fleet.MOST_WEEKS :]
     others = [

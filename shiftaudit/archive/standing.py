@@ -83,7 +83,7 @@ class Reading(Record):
     shares: dict[str, float]
 
 
-class Standing(Record):
+class FleetStanding(Record):
     scanners: dict[str, ScannerStanding] = Field(default_factory=dict)
     products: dict[str, str] = Field(default_factory=dict)
     """Names by id."""
@@ -124,7 +124,7 @@ class Span:
     open: bool = False
 
 
-def renamed(standings: Iterable[Standing]) -> dict[str, str]:
+def renamed(standings: Iterable[FleetStanding]) -> dict[str, str]:
     """Today's id for each earlier one, from standings in the order written."""
     ids: dict[str, str] = {}
     for standing in standings:
@@ -133,7 +133,7 @@ def renamed(standings: Iterable[Standing]) -> dict[str, str]:
     return ids
 
 
-def spans(weeks: Iterable[tuple[str, str, Standing]], ids: Mapping[str, str]) -> list[Span]:
+def spans(weeks: Iterable[tuple[str, str, FleetStanding]], ids: Mapping[str, str]) -> list[Span]:
     """Every episode once, from each week's name, report id and standing, oldest first."""
     found: dict[tuple[Topic, str], Span] = {}
     for week, report, standing in weeks:

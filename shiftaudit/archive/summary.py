@@ -8,7 +8,7 @@ from shiftaudit.archive import fleet
 from shiftaudit.archive.archive import Archive, episodes, in_force, read_archived, reports_in
 from shiftaudit.archive.decisions import describe
 from shiftaudit.archive.ledger import FOLDER_NAMES, LedgerEntry, head
-from shiftaudit.archive.standing import Span, Standing, renamed
+from shiftaudit.archive.standing import FleetStanding, Span, renamed
 from shiftaudit.archive.summary_model import (
     AlarmTotal,
     Decision,
@@ -103,7 +103,7 @@ def _alarm(span: Span, first: str, last: str, newest: str) -> AlarmTotal:
 class _Totals:
     """Takes one report at a time, so that memory stays small. A scanner goes by its newest name."""
 
-    def __init__(self, standings: Sequence[Standing]) -> None:
+    def __init__(self, standings: Sequence[FleetStanding]) -> None:
         self._ids = renamed(standings)
         self._names = {
             key: (s.site, s.name) for standing in standings for key, s in standing.scanners.items()
@@ -117,7 +117,7 @@ class _Totals:
         self.arrivals: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self.measured: dict[tuple[str, str | None, str | None], LatestMeasured] = {}
 
-    def add(self, report: Report, standing: Standing) -> None:
+    def add(self, report: Report, standing: FleetStanding) -> None:
         today = self._today(standing)
         for volume in report.volumes:
             key = today.get(volume.scanner, (volume.site, volume.scanner))
@@ -139,7 +139,7 @@ class _Totals:
             name = today.get(one.scanner, ("", one.scanner))[1]
             self.arrivals[name, one.product].update(one.model_dump(include=_ARRIVAL_COUNTS))
 
-    def add_measured(self, report: Report, standing: Standing) -> None:
+    def add_measured(self, report: Report, standing: FleetStanding) -> None:
         today = self._today(standing)
         for entry in [*measured_together(report), *(e for e in report.findings if e.scope == "scanner")]:
             if entry.performance and (measured := entry.performance.measured):
@@ -170,7 +170,7 @@ class _Totals:
     def population(self) -> dict[str, dict[str, int | None]]:
         return {name: withhold(cells, self.attendance[name]) for name, cells in self.groups.items()}
 
-    def _today(self, standing: Standing) -> dict[str, tuple[str, str]]:
+    def _today(self, standing: FleetStanding) -> dict[str, tuple[str, str]]:
         """Each scanner's newest site and name, by its name at the time."""
         return {s.name: self._names[self._ids.get(key, key)] for key, s in standing.scanners.items()}
 

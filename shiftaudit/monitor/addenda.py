@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from shiftaudit.archive.standing import Standing
+from shiftaudit.archive.standing import FleetStanding
 from shiftaudit.audit.arrivals import pooled
 from shiftaudit.monitor.coverage import Pair
 from shiftaudit.monitor.reporting import Written
@@ -25,7 +25,7 @@ def addendum(fleet: FleetWeek, weekly: Report, results: Mapping[Pair, Audited]) 
         provenance=fleet.provenance().model_copy(update={"addendum_to": weekly.id}),
     )
     state = State(sources=fleet.history.sources, marks=Marks(inputs=fleet.labels_mark))
-    return Written(report, Standing(), state)
+    return Written(report, FleetStanding(), state)
 
 
 def _added(entry: Entry) -> Entry:

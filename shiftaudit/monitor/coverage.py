@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from shiftaudit.archive.standing import Standing
+from shiftaudit.archive.standing import FleetStanding
 from shiftaudit.monitor.baselines import Baseline, in_force
 from shiftaudit.monitor.history import History
 from shiftaudit.monitor.retirements import Retirements
@@ -35,7 +35,7 @@ class Gap(NamedTuple):
 class Coverage:
     history: History
     week: int
-    before: Standing
+    before: FleetStanding
     """What was monitored up to this week, under today's ids."""
 
     @cached_property

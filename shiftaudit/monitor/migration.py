@@ -13,7 +13,7 @@ import numpy as np
 
 from shiftaudit.archive.archive import Archive, Archived, encode, in_force, read_archived, state_path
 from shiftaudit.archive.ledger import LedgerEntry
-from shiftaudit.archive.standing import ScannerStanding, Standing, Topic
+from shiftaudit.archive.standing import FleetStanding, ScannerStanding, Topic
 from shiftaudit.audit.provenance import plan_settings
 from shiftaudit.calendar import monday, parse_week, sunday
 from shiftaudit.durable import lock_file, write_whole
@@ -89,7 +89,7 @@ class _Reports:
                     for week, r in in_force(old[:place], report.kind).items()
                     if week < parse_week(report.week)
                 ]
-                before = converted[earlier[-1].id].standing if earlier else Standing()
+                before = converted[earlier[-1].id].standing if earlier else FleetStanding()
                 converted[report.id] = self._convert(report, sources, before)
         self._mark(old, converted)
         self._rewrite_told()
@@ -125,14 +125,14 @@ class _Reports:
             baselines=[act.number for number, act in self.acts.items() if number < entry],
         )
 
-    def _convert(self, archived: Archived, sources: Sources, before: Standing) -> Earlier:
+    def _convert(self, archived: Archived, sources: Sources, before: FleetStanding) -> Earlier:
         old, aliases = archived.state, sources.plan["aliases"]
         named = {
             origin.names(aliases)[1]: origin.number for origin in sorted(self.snapshot.origins, reverse=True)
         }
         by_origin = {number: s.id for s in self.snapshot.scanners.values() for number in s.origins}
         ids = {name: by_origin[number] for name, number in named.items()}
-        standing, carried, trend = Standing(products={SOLE_PRODUCT: SOLE_PRODUCT}), {}, dict[str, Any]()
+        standing, carried, trend = FleetStanding(products={SOLE_PRODUCT: SOLE_PRODUCT}), {}, dict[str, Any]()
         for key, point in old.get("trend", {}).items():
             name, _, label = key.partition("\n")
             trend.setdefault(ids.get(name, name), {SOLE_PRODUCT: {}})[SOLE_PRODUCT][label] = Week(**point)
@@ -200,7 +200,7 @@ def _track(old: dict[str, Any]) -> Track:
     return Track(Memory(tuple(old["run"]), old["evidence"], old["onset"], tuple(old["questions"])))
 
 
-def standing_in(report: Report, before: Standing, ids: dict[str, str]) -> Standing:
+def standing_in(report: Report, before: FleetStanding, ids: dict[str, str]) -> FleetStanding:
     """The standing that a format 1 report implies. `ids` has each scanner's id, by its name at the time."""
     baselines = {ids.get(name, name): sha256 for name, sha256 in report.provenance.baselines.items()}
     episodes, scanners = Episodes(str(report.week), before.episodes, baselines), {}
@@ -221,7 +221,7 @@ def standing_in(report: Report, before: Standing, ids: dict[str, str]) -> Standi
         episodes.hold(subject, [SOLE_PRODUCT])
         if subject in before.scanners:
             scanners.setdefault(subject, before.scanners[subject])
-    return Standing(scanners=scanners, products={SOLE_PRODUCT: SOLE_PRODUCT}, episodes=episodes.open)
+    return FleetStanding(scanners=scanners, products={SOLE_PRODUCT: SOLE_PRODUCT}, episodes=episodes.open)
 
 
 def _signs(report: Report, ids: dict[str, str]) -> Iterator[tuple[tuple[str, str, str | None], Sign]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shiftaudit.archive.standing import ScannerStanding, Standing, Topic
+from shiftaudit.archive.standing import FleetStanding, ScannerStanding, Topic
 from shiftaudit.audit.arrivals import pooled
 from shiftaudit.audit.performance import unassessed
 from shiftaudit.audit.population import Population, added, population, volume
@@ -34,7 +34,7 @@ from shiftaudit.store.eligibility import EVERYTHING, unknown_terms
 
 class Written(NamedTuple):
     report: Report
-    standing: Standing
+    standing: FleetStanding
     state: State
 
 
@@ -249,7 +249,7 @@ class _Week:
             trend += filter(None, [points.get(entry.label or "")])
         return entry.model_copy(update={"trend": [*trend, *entry.trend]})
 
-    def _standing(self, entries: Mapping[Pair, list[Entry]], people: Population) -> Standing:
+    def _standing(self, entries: Mapping[Pair, list[Entry]], people: Population) -> FleetStanding:
         expected = {*self.results, *(Pair(s, p) for s, p, _ in self.coverage.gaps() if p)}
         levels: dict[str, dict[str, Level]] = {pair.scanner: {} for pair in entries}
         for pair in (pair for pair in entries if pair in expected):
@@ -261,7 +261,7 @@ class _Week:
             if episode.topic.subject in self.places:
                 levels.setdefault(episode.topic.subject, {})
         baselines = {key: baseline.id for key, baseline in self.coverage.baselines.items()}
-        return Standing(
+        return FleetStanding(
             scanners={
                 key: ScannerStanding(
                     name=self.places[key][0],

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from shiftaudit.archive.archive import Archived
-from shiftaudit.archive.standing import Standing
+from shiftaudit.archive.standing import FleetStanding
 from shiftaudit.audit.entries import FEWEST_LABELS
 from shiftaudit.audit.jobs import Map, in_turn
 from shiftaudit.audit.provenance import package_versions, sha256_of
@@ -29,7 +29,7 @@ from shiftaudit.store.selection import Tally
 class Earlier(NamedTuple):
     """What a sealed report hands on."""
 
-    standing: Standing
+    standing: FleetStanding
     state: State
 
     @classmethod
@@ -49,13 +49,13 @@ class FleetWeek:
         return self.earlier.get(max((week for week in self.earlier if week < self.week), default=0))
 
     @cached_property
-    def before(self) -> Standing:
+    def before(self) -> FleetStanding:
         """The previous week's standing, under today's ids. It has the products of this week's report too."""
-        last = self.previous.standing if self.previous else Standing()
+        last = self.previous.standing if self.previous else FleetStanding()
         ids = {key: self.history.current_id(key, scanner.baseline) for key, scanner in last.scanners.items()}
         topics = (e.topic._replace(subject=ids.get(e.topic.subject, e.topic.subject)) for e in last.episodes)
         own = self.earlier[self.week].standing.products if self.week in self.earlier else {}
-        return Standing(
+        return FleetStanding(
             scanners={ids[key]: scanner for key, scanner in last.scanners.items()},
             products=last.products | own,
             episodes=[e.model_copy(update={"topic": t}) for e, t in zip(last.episodes, topics, strict=True)],

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from shiftaudit.archive.archive import Archive
 from shiftaudit.archive.seal import write_report
-from shiftaudit.archive.standing import Standing
+from shiftaudit.archive.standing import FleetStanding
 
 
 def small_report(root):
@@ -18,7 +18,7 @@ def small_report(root):
 
 
 WRITES = {
-    "add": lambda root: Archive(root).add(small_report(root), "f0-t0-r1", Standing(), Standing()),
+    "add": lambda root: Archive(root).add(small_report(root), "f0-t0-r1", FleetStanding(), FleetStanding()),
     "sign": lambda root: Archive(root).sign("2025-W07", "Safety lead", "reviewed", "No action"),
     "report": lambda root: write_report(small_report(root), root / "out"),
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from shiftaudit.archive.archive import Archive, in_force
-from shiftaudit.archive.standing import ScannerStanding, Standing, Topic
+from shiftaudit.archive.standing import FleetStanding, ScannerStanding, Topic
 from shiftaudit.monitor.alarms import inert, untold
 from shiftaudit.monitor.episodes import Episodes, Sign
 from shiftaudit.report.render import read_report
@@ -30,7 +30,7 @@ def seal(workspace, first, *levels, name="DX-01"):
         episodes = Episodes(week, earlier[-1].standing.episodes if earlier else [], {})
         episodes.judge(Sign(Topic("shift", "id"), level, name, verdict="covariate", news=level == "alarm"))
         scanners = {"id": ScannerStanding(name=name, site="North")}
-        seal_again(workspace.root, report, week, Standing(scanners=scanners, episodes=episodes.open))
+        seal_again(workspace.root, report, week, FleetStanding(scanners=scanners, episodes=episodes.open))
 
 
 def tell(workspace, recipient="safety"):

@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from shiftaudit.archive.archive import Archive
-from shiftaudit.archive.standing import Standing
+from shiftaudit.archive.standing import FleetStanding
 from shiftaudit.monitor.state import Marks
 from tests.report.hospital import Hospital, days
 
@@ -63,4 +63,4 @@ def written(hospital):
 def seal_again(root, report, week, standing=None):
     """Seal a report as that of another week. It differs from every earlier one."""
     again = report.model_copy(update={"week": week, "notices": [f"Run {next(_runs)}."]})
-    return Archive(root).add(again, "f0-t0-r1", standing or Standing(), Marks())
+    return Archive(root).add(again, "f0-t0-r1", standing or FleetStanding(), Marks())

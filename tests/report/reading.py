@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from shiftaudit.archive.briefing import brief
-from shiftaudit.archive.standing import Standing
+from shiftaudit.archive.standing import FleetStanding
 from shiftaudit.report import document
 from shiftaudit.report.pages import report_document
 
@@ -33,7 +33,7 @@ def in_pdf(folder):
 
 def drawn(report, standing=None):
     """A changed report, with the answers that the archive would give it."""
-    return report_document(brief(report, standing or Standing())[0] if report.week else report)
+    return report_document(brief(report, standing or FleetStanding())[0] if report.week else report)
 
 
 def page_one(report, standing=None):

@@ -10,7 +10,7 @@ import pytest
 
 from shiftaudit.archive.archive import Archive
 from shiftaudit.archive.briefing import brief
-from shiftaudit.archive.standing import Episode, ScannerStanding, Standing, Topic
+from shiftaudit.archive.standing import Episode, FleetStanding, ScannerStanding, Topic
 from shiftaudit.monitor.sites import site_entries
 from shiftaudit.report import accounts, advice, document, formats, model, wording
 from shiftaudit.report.overview import outcome
@@ -108,7 +108,7 @@ def test_a_week_accounts_for_its_own_files(written):
 def test_too_little_data_never_looks_like_all_clear(written, fields):
     quiet = read_report(written["quiet"])
     report = changed(quiet, **fields) if fields else quiet.model_copy(update={"findings": []})
-    assert outcome(brief(report, Standing())[0])["level"] == "waiting"
+    assert outcome(brief(report, FleetStanding())[0])["level"] == "waiting"
     assert b'class="banner clear"' not in document.html(drawn(report))
 
 
@@ -176,7 +176,7 @@ def test_a_changed_mix_of_scanners_is_one_alarm_of_the_site(written):
     [site] = site_entries("North", lung, counts, dict.fromkeys(counts, np.array([98, 102, 100, 100])), 0.01)
     episode = Episode(topic=Topic("scanner_mix", "North"), raised=quiet.week, level="alarm", where="North")
     report = quiet.model_copy(update={"findings": [site.model_copy(update={"product": "lung"}), *lung]})
-    said = page_one(report, Standing(episodes=[episode]))
+    said = page_one(report, FleetStanding(episodes=[episode]))
     assert "1 open alarm, new this week North whole site Alarm The mix of scanners changed" in said
     assert "North / Room 2 in 90%" in said
     assert "Medical physics" not in said
@@ -219,7 +219,7 @@ def test_three_products_with_124_findings_on_50_scanners_answer_on_one_sheet(sea
             )
             topic = episode.topic._replace(subject=name, product=product, label=label)
             episodes += [episode.model_copy(update={"topic": topic})] * (n < 6)
-    standing = Standing(
+    standing = FleetStanding(
         scanners={name: ScannerStanding(name=name, site="North") for name in names}, episodes=episodes
     )
     sheets = printed(report.model_copy(update={"findings": findings}), standing, tmp_path)
