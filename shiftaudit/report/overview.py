@@ -70,7 +70,8 @@ def _heading(report: Report) -> list[Block]:
     if report.kind == "weekly":
         return [Heading(wording.open_alarms(alarm.level for alarm in report.alarms))]
     note = (
-        f"Labels arrived after the report on {f.week_days(str(report.week))} was sealed. "
+        f"Labels arrived or changed after the report on {f.week_days(str(report.week))} was sealed. "
+        "Only the scanners with enough labels of that week are here. "
         "Any alarm that they raise is counted in the newest weekly report."
     )
     return [Paragraph(note, quiet=True)]

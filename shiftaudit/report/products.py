@@ -46,9 +46,14 @@ def _answer(report: Report, product: str, own: list[Place], places: list[Place])
         product=product,
         status=performance.status,
         level=level,
-        sentence=_sentence(product, judged, level),
-        how_sure=" ".join(filter(None, [sure, _tally(judged)])),
+        sentence=_sentence(product, judged, level, _counted(report)),
+        how_sure=" ".join(filter(None, [sure, _tally(judged, _counted(report))])),
     )
+
+
+def _counted(report: Report) -> str:
+    """An addendum leaves out the scanners that have too few labels."""
+    return "labelled scanners" if report.kind == "addendum" else "scanners"
 
 
 def _which(judged: _Judged) -> str:
@@ -76,8 +81,9 @@ def _worst(judged: _Judged) -> list[Entry]:
     return [entry for entry in alike if entry.level in wording.URGENT and status != "holding"] or alike
 
 
-def _sentence(product: str, judged: _Judged, level: Level) -> str:
-    (entry, performance), subject, where = judged[0], f.capital(wording.subject(product)), _where(judged)
+def _sentence(product: str, judged: _Judged, level: Level, counted: str) -> str:
+    (entry, performance), subject = judged[0], f.capital(wording.subject(product))
+    where = _where(judged, counted)
     if performance.status == "unknown":
         return f"{f.capital(where)}, it is not known whether {wording.subject(product)} is working."
     if performance.status == "holding":
@@ -94,7 +100,7 @@ def _sentence(product: str, judged: _Judged, level: Level) -> str:
     return f"{subject} {_LOSSES.get(failure, 'is doing worse')} {where}."
 
 
-def _where(judged: _Judged) -> str:
+def _where(judged: _Judged, counted: str) -> str:
     worst = _worst(judged)
     scanners = {entry.name for entry, _ in judged if entry.scope == "scanner"}
     names = list(dict.fromkeys(entry.name for entry in worst if entry.scope == "scanner"))
@@ -103,9 +109,9 @@ def _where(judged: _Judged) -> str:
     elif len(names) == 1:
         text = f"on {f.name(names[0])}"
     elif len(names) == len(scanners):
-        text = "on both scanners" if len(names) == 2 else f"on all {len(names):,} scanners"
+        text = f"on both {counted}" if len(names) == 2 else f"on all {len(names):,} {counted}"
     else:
-        text = f"on {len(names):,} of {len(scanners):,} scanners"
+        text = f"on {len(names):,} of {len(scanners):,} {counted}"
     labels = list(dict.fromkeys(f.name(entry.label) for entry in worst if entry.label))
     if len(labels) < len({entry.label for entry, _ in judged if entry.label}) and labels:
         text += f" (for {findings(labels)})"
@@ -129,7 +135,7 @@ def _sure_of_all(report: Report, judged: _Judged) -> str:
     )
 
 
-def _tally(judged: _Judged) -> str:
+def _tally(judged: _Judged, counted: str) -> str:
     """Each scanner counts once, by its worst finding."""
     by_scanner = {entry.name: p.status for entry, p in reversed(judged) if entry.scope == "scanner"}
     counts, named = Counter(by_scanner.values()), {entry.name for entry in _worst(judged)}
@@ -137,7 +143,7 @@ def _tally(judged: _Judged) -> str:
         f"{counts[status]:,} {said.lower()}" for status, said in wording.STATUSES.items() if counts[status]
     ]
     return (
-        f"Of {len(by_scanner):,} scanners: {f.series(parts)}."
+        f"Of {len(by_scanner):,} {counted}: {f.series(parts)}."
         if len(parts) > 1 or len(named) < len(by_scanner)
         else ""
     )
