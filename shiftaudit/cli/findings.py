@@ -87,24 +87,10 @@ def _performance(entry: "Entry") -> str:
     return f"{entry.performance.status}{estimated}" + f": {entry.recommendation}" * bool(entry.recommendation)
 
 
-def _is_measured(entry: "Entry") -> bool:
-    from shiftaudit.report import harm
-    from shiftaudit.report.performance import Measure
-
-    return any(isinstance(metric, Measure) for metric in harm.leading(entry))
-
-
 def _gist(entry: "Entry") -> str:
-    from shiftaudit.report import answers, formats
+    from shiftaudit.report import answers
 
-    parts = ["New scanner."] * entry.new_scanner
-    if (performance := entry.performance) and performance.status != "holding":
-        parts += [f"{name}: {figure}." for name, figure in answers.harm_at_a_glance(entry)]
-        if (measured := performance.measured) and measured.last_week and _is_measured(entry):
-            parts.append(f"The labels are from {formats.week_span(measured.first_week, measured.last_week)}.")
-        # Several findings share one review, and a comparison asks for its cases by site.
-        if performance.cases_to_read and not entry.label and not entry.recommendation:
-            parts.append(f"Have {performance.cases_to_read} cases read.")
+    parts = ["New scanner."] * entry.new_scanner + answers.harm_in_a_line(entry)
     if entry.verdict in ("undetermined", "insufficient_data") and entry.missing:
         parts.append(f"Needs: {entry.missing[-1]}")
     if entry.explanation and entry.explanation.origin and entry.explanation.causes:

@@ -93,6 +93,12 @@ def _on_harm(entry: Entry) -> Instruction | None:
         )
     if ground in ("no_result", "some_no_result"):
         return Instruction(_VENDOR, "Find out why results are missing. Those images must be read without it.")
+    if ground in ("reference_useless", "baseline_under_validation", "baseline_unlike_validation"):
+        return Instruction(
+            _LEAD,
+            "Do not rely on the model here yet. Check that the threshold is the product's and on the scores' "
+            "scale, and that the labels are right. If they are, tell the vendor.",
+        )
     if ground == "reference_under_floor":
         return Instruction(
             _LEAD, "Review the threshold and the floor: the reference does not meet it either."
@@ -132,7 +138,7 @@ def _reading(entry: Entry) -> str:
             "no_reference",
             "no_scores",
         )
-        return "Have cases read before going live." * wanted
+        return f"Have {'more ' * bool(performance.measured)}cases read before going live." * wanted
     return f"Have {f.count(cases, 'case')} read{' before going live' if entry.recommendation else ''}."
 
 

@@ -51,6 +51,21 @@ def harm_at_a_glance(entry: Entry) -> list[tuple[str, str]]:
     return figures[:1]
 
 
+def harm_in_a_line(entry: Entry) -> list[str]:
+    """Where performance is not holding: its figure or its reason, the age of its labels, and what to read."""
+    if not (performance := entry.performance) or performance.status == "holding":
+        return []
+    figures = [f"{name}: {figure}." for name, figure in harm_at_a_glance(entry)]
+    parts = [performance.reason] * bool(performance.reference_flaws) + figures
+    measured, on_labels = performance.measured, any(isinstance(m, Measure) for m in harm.leading(entry))
+    if measured and measured.last_week and on_labels and not performance.reference_flaws:
+        parts.append(f"The labels are from {f.week_span(measured.first_week, measured.last_week)}.")
+    # Several findings share one review, and a comparison asks for its cases by site.
+    if performance.cases_to_read and not entry.label and not entry.recommendation:
+        parts.append(f"Have {performance.cases_to_read} cases read.")
+    return parts
+
+
 def at_a_glance(entry: Entry) -> list[tuple[str, str]]:
     """Up to three figures, each under its name: the harm first, then the workload and the date."""
     figures, performance = harm_at_a_glance(entry), entry.performance

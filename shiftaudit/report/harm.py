@@ -12,6 +12,7 @@ from shiftaudit.report.performance import Measure, Measured, Metric, NoResult, R
 _MOST_NAMED, _MOST_CASES = 2, 20
 _SELF_EVIDENT = ("labels_show_loss", "labels_hold", "estimated_loss", "no_result")
 """The grounds whose figures need no reason beside them."""
+_ON_LABELS = ("labels_show_loss", "not_yet_recovered", "labels_doubt", "labels_hold")
 
 
 def order(entry: Entry) -> tuple[object, ...]:
@@ -37,7 +38,9 @@ def leading(entry: Entry) -> Sequence[Metric]:
     if not (performance := entry.performance):
         return []
     measured = performance.measured
-    if measured and (performance.basis == "measured" or performance.ground == "labels_doubt"):
+    if performance.reference_flaws:
+        return performance.reference_flaws
+    if measured and performance.ground in _ON_LABELS:
         overall = [measure for measure in measured.failures if not measure.attribute]
         return (overall or measured.failures or measured.metrics)[:_MOST_NAMED]
     expected = entry.impact.metrics[:_MOST_NAMED] if entry.impact else []
@@ -68,6 +71,8 @@ def figures(entry: Entry, *, by_reports: bool = False, most: int = _MOST_NAMED) 
         return no_result(performance.no_result)
     shown = leading(entry)[:most]
     stated = "; ".join(map(_stated, shown))
+    if performance.reference_flaws:
+        return f"On its labels, {stated}."
     if shown and performance.measured and isinstance(shown[0], Measure):
         return f"{source(performance.measured, by_reports=by_reports)}: {stated}."
     estimate = f"Estimated without labels: {stated}." * bool(shown)

@@ -19,6 +19,10 @@ Ground = Literal[
     "no_result",
     "estimated_loss",
     "reference_under_floor",
+    "reference_useless",
+    "baseline_under_validation",
+    "baseline_unlike_validation",
+    "scores_astray",
     "some_no_result",
     "labels_doubt",
     "labels_contradict",
@@ -131,6 +135,8 @@ class Performance(Record):
     measured: Measured | None = None
     on_reference: Measured | None = None
     """In a comparison, the same on the reference's labels."""
+    reference_flaws: list[Measure] = []
+    """What the baseline's or the reference's own labels show, where that decides the status."""
     readings: Readings | None = None
     no_result: NoResult | None = None
     cases_to_read: int | None = None

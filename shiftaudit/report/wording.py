@@ -86,6 +86,8 @@ HARMS: dict[Ground, str] = {
     "labels_show_loss": "The model is doing worse, on labelled cases",
     "not_yet_recovered": "The model did worse, and has not been shown to have recovered",
     "no_result": "The model gives no result on too many images",
+    "reference_useless": "The model's flags are little better than chance, even on the reference",
+    "baseline_under_validation": "The model already did worse here than in its validation",
 }
 """The grounds that say more than any verdict does."""
 EVENTS = {

@@ -33,6 +33,8 @@ class Cohort:
         outside it. Only the measuring of performance over weeks uses them.
     diseases: what lies behind the labels, by name: 1 or 0, and None, NaN or -1 where unknown. More of one
         disease is then a new class mix, and not a change of images.
+    thresholds: the threshold that the product applied to each image, and NaN where it did not say.
+        Performance is that of those decisions, whatever `threshold` a function is given.
 
     Arrays may be NumPy's, torch's, pandas' or lists.
     """
@@ -48,6 +50,7 @@ class Cohort:
     patient_ids: NDArray | None
     """`groups` as given, by which a patient is known again in another cohort."""
     diseases: dict[str, NDArray]
+    thresholds: NDArray | None
 
     def __init__(
         self,
@@ -60,6 +63,7 @@ class Cohort:
         classes: Sequence[str] = (),
         weights: ArrayLike | None = None,
         diseases: Mapping[str, ArrayLike] | None = None,
+        thresholds: ArrayLike | None = None,
     ) -> None:
         z = None if features is None else _features(features)
         given = None if scores is None else _scores(scores)
@@ -85,6 +89,7 @@ class Cohort:
             weights=None if weights is None else checked_weights(weights, n),
             patient_ids=ids,
             diseases={name: _present(column) for name, column in _columns(diseases, "disease", n).items()},
+            thresholds=None if thresholds is None else _thresholds(thresholds, n),
         )
 
     def __len__(self) -> int:
@@ -199,6 +204,15 @@ def _present(column: NDArray) -> NDArray:
     if column.dtype.kind != "f" or not np.isin(column[~np.isnan(column)], (UNLABELLED, 0, 1)).all():
         raise ShiftAuditError("Give each disease as 1 or 0 for each image, and -1 or NaN where unknown.")
     return np.where(column == UNLABELLED, np.nan, column)
+
+
+def _thresholds(values: ArrayLike, n: int) -> NDArray:
+    column = _column(values, "thresholds", n)
+    if column.dtype.kind != "f" or np.isinf(column).any():
+        raise ShiftAuditError(
+            "The thresholds must be numbers on the scores' own scale, or NaN where unknown."
+        )
+    return column
 
 
 def _patient_ids(groups: ArrayLike, n: int) -> NDArray:
