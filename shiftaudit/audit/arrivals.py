@@ -17,6 +17,7 @@ _UNANSWERED = {
     Status.OUT_OF_SCOPE: "The product declined {count:,} of {total:,} images as out of scope",
 }
 _MOST_NAMED = 3
+_TELLING = 0.01
 
 
 def arrivals(cases: Cases, scanner: str, product: str) -> Arrivals:
@@ -45,7 +46,33 @@ def unanswered(reference: Cases, latest: Cases) -> tuple[float, str]:
             usual = float((before == status).mean())
             chances.append(share_rose(count, len(now), usual))
             sentences.append(f"{wording.format(count=count, total=len(now))}, from {usual:.0%} before.")
+    (usual_ones, usual_total), (ones, total) = _bare_flags(reference), _bare_flags(latest)
+    # A model that is sure of itself also scores 1, so only a share that has doubled tells.
+    if usual_total and (chance := share_rose(ones, total, 2 * usual_ones / usual_total)) < _TELLING:
+        chances.append(chance)
+        sentences.append(
+            f"{ones:,} of {total:,} scores above 0 are exactly 1, as when a result has a word and no number; "
+            "check the score's field with `shiftaudit preview`."
+        )
     return min(chances) * max(len(sentences), 1), " ".join(sentences)
+
+
+def _bare_flags(cases: Cases) -> tuple[int, int]:
+    """How many images score exactly 1, and how many score anything but 0."""
+    if cases.scores is None:
+        return 0, 0
+    highest = np.nan_to_num(cases.scores[:, 0 if cases.multi_label else 1 :]).max(axis=1)
+    return int((highest == 1).sum()), int((highest != 0).sum())
+
+
+def contradictions(reference: Cases, latest: Cases) -> tuple[float, str]:
+    """The chance of so many results whose word and score disagree, and a sentence."""
+    count = 0 if latest.overruled is None else int(latest.overruled.sum())
+    usual = 0.0 if reference.overruled is None else float(reference.overruled.mean())
+    return share_rose(count, len(latest), usual), (
+        f"The product's word, normal or abnormal, contradicts its score on {count:,} of {len(latest):,} "
+        f"images, from {usual:.0%} before. The word is what was audited."
+    )
 
 
 def sent_threshold(cases: Cases, label: int | None) -> float | None:

@@ -3,13 +3,12 @@
 from shiftaudit.audit.arrivals import sent_threshold
 from shiftaudit.audit.cohorts import scale_of
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.results.scale import DEFAULT_THRESHOLD
 from shiftaudit.results.tables.cells import slug
 from shiftaudit.results.tables.classes import Classes
 from shiftaudit.stats import Cohort
 from shiftaudit.stats.standards import Goal
 from shiftaudit.store import Cases, Product
-
-DEFAULT_THRESHOLD = 0.5
 
 
 def given_threshold(product: Product, cases: Cases, label: int | None) -> float | None:

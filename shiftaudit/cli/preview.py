@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 MOST_SHOWN = 20
 _LONGEST_VALUE = 60
+_FLAGS = {True: "abnormal", False: "normal"}
 _LABELS = {1: "present", 0: "absent", -1: "uncertain"}
 
 
@@ -95,6 +96,7 @@ def _result(result: "Result") -> dict[str, Any]:
         "other_findings": "negative" if result.rest_negative and result.scores else None,
         "scores": {finding or "score": score for finding, score in result.scores.items()},
         "thresholds": {finding or "score": value for finding, value in result.thresholds.items()},
+        "flags": {finding or "score": flag for finding, flag in result.flags.items()},
     }
 
 
@@ -103,11 +105,12 @@ def _print(row: dict[str, Any]) -> None:
         if value and not isinstance(value, dict):
             say(f"{name:20}{', '.join(value) if isinstance(value, list) else value}")
     if row.get("scores"):
-        print_table(("Finding", "Score", "Threshold"), _score_rows(row["scores"], row["thresholds"]))
+        print_table(("Finding", "Score", "Threshold", "Said"), _score_rows(row))
     if "labels" in row:
         print_table(("Finding", "Label"), [(name, _LABELS[mark]) for name, mark in row["labels"].items()])
 
 
-def _score_rows(scores: dict[str, float], thresholds: dict[str, float]) -> Iterator[tuple[object, ...]]:
-    for finding, score in scores.items():
-        yield finding, f"{score:g}", f"{thresholds[finding]:g}" if finding in thresholds else None
+def _score_rows(row: dict[str, Any]) -> Iterator[tuple[object, ...]]:
+    for finding, score in row["scores"].items():
+        threshold, flag = row["thresholds"].get(finding), row["flags"].get(finding)
+        yield finding, f"{score:g}", None if threshold is None else f"{threshold:g}", _FLAGS.get(flag)

@@ -67,10 +67,7 @@ def naming(path: Path) -> Iterator[None]:
 
 def check_labels(selection: Selection, table: Table) -> None:
     if words := misfits(selection, table):
-        classes = selection.classes
-        raise ShiftAuditError(
-            classes.problem, f"labels: {', '.join(words[:8])}; classes: {', '.join(classes.names)}"
-        )
+        raise ShiftAuditError(selection.classes.problem, selection.classes.explain(words))
 
 
 def import_tables(

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from shiftaudit.audit.arrivals import threshold_changes, unanswered
+from shiftaudit.audit.arrivals import contradictions, threshold_changes, unanswered
 from shiftaudit.audit.cohorts import findings_of, new_versions, scored_images
 from shiftaudit.monitor.state import Carried
 from shiftaudit.report.model import Event, EventKind, Level
@@ -91,6 +91,8 @@ class Happenings:
             yield from self._if_rare("missing_scores", *unanswered(self.reference, self.latest))
             if changes := threshold_changes(self.reference, self.latest):
                 yield self._event("new_threshold", "alarm", changes)
+            else:
+                yield from self._if_rare("new_threshold", *contradictions(self.reference, self.latest))
         elif now.any():
             detail = (
                 "The baseline has no scores from this model, so scores are not compared. "

@@ -39,6 +39,8 @@ class Result(About):
     status: Status
     scores: Mapping[str, float] = field(default_factory=dict)
     thresholds: Mapping[str, float] = field(default_factory=dict)
+    flags: Mapping[str, bool] = field(default_factory=dict)
+    """For the findings that a word such as `normal` or `abnormal` covers, whether it is a flag."""
     rest_negative: bool = False
     """Whether the findings that have no score here were looked for and not found."""
     model_version: str | None = None
@@ -47,9 +49,11 @@ class Result(About):
     @property
     def cells(self) -> dict[str, Any]:
         """The result as a row of a scores table."""
+        shared = self.flags.keys() == self.scores.keys() and len(set(self.flags.values())) == 1
+        flags = {UNNAMED: any(self.flags.values())} if shared else self.flags
         cells: dict[str, Any] = {
             f"{word}_{finding}".removesuffix("_"): value
-            for word, values in (("score", self.scores), ("threshold", self.thresholds))
+            for word, values in (("score", self.scores), ("threshold", self.thresholds), ("flag", flags))
             for finding, value in values.items()
         }
         others = {
@@ -86,11 +90,12 @@ def joined(results: Iterable[Result]) -> list[Result]:
         place = places.get((result.study, result.images))
         earlier = None if place is None else whole[place]
         if place is not None and earlier and earlier.scores and result.scores.keys() - earlier.scores.keys():
-            scores, thresholds = (
-                {**earlier.scores, **result.scores},
-                {**earlier.thresholds, **result.thresholds},
+            whole[place] = replace(
+                result,
+                scores={**earlier.scores, **result.scores},
+                thresholds={**earlier.thresholds, **result.thresholds},
+                flags={**earlier.flags, **result.flags},
             )
-            whole[place] = replace(result, scores=scores, thresholds=thresholds)
         else:
             places[result.study, result.images] = len(whole)
             whole.append(result)

@@ -16,8 +16,9 @@ class Status(StrEnum):
     """Nothing has been heard about the image. It is the absence of a row, so it is never stored."""
 
 
+_FLAGGED = ("abnormal", "positive", "flagged", "suspicious", "detected")
 _WORDS = {
-    Status.SCORED: "scored, abnormal, positive, flagged, doubt, doubtful, borderline, suspicious, detected",
+    Status.SCORED: ", ".join((*_FLAGGED, "scored, doubt, doubtful, borderline")),
     Status.NEGATIVE: (
         "negative, normal, no finding, no findings, nothing found, not detected, none detected, unflagged, "
         "below threshold"
@@ -45,4 +46,13 @@ def status_of(word: str) -> Status | None:
     Returns:
         None if the word is not one that is known.
     """
-    return _STATUSES.get(re.sub(r"[\W_]+", "", word.casefold()))
+    return _STATUSES.get(_bare(word))
+
+
+def flag_of(word: str) -> bool | None:
+    """True for a word such as `abnormal`, False for one such as `normal`, and None for any other."""
+    return False if status_of(word) == Status.NEGATIVE else _bare(word) in _FLAGGED or None
+
+
+def _bare(word: str) -> str:
+    return re.sub(r"[\W_]+", "", word.casefold())

@@ -54,10 +54,10 @@ def to_cases(
     embeddings = _vectors(snapshot, Relation.EMBEDDINGS, picked.embeddings) if features else None
     source = np.full(count, "", object)
     if product.model:
-        outputs, delay = Outputs(_vectors(snapshot, Relation.SCORES, picked.model_scores), None, None), None
+        outputs, delay = Outputs(_vectors(snapshot, Relation.SCORES, picked.model_scores)), None
         source[_present(outputs.scores, count)] = product.model
     else:
-        outputs = table_outputs(rows[Kind.SCORES], cells[Kind.SCORES], classes, picked.silent)
+        outputs = table_outputs(rows[Kind.SCORES], cells[Kind.SCORES], classes, product, picked.silent)
         times = snapshot.day[picked.slots], images["second"].to_pylist(), snapshot.store.plan.time_zone
         delay = delays(cells[Kind.SCORES], *times)
         for row, values in cells[Kind.SCORES]:
@@ -82,6 +82,7 @@ def to_cases(
         score_source=source,
         stated=outputs.stated,
         thresholds_sent=outputs.thresholds_sent,
+        overruled=outputs.overruled,
         delay=delay,
         labels=labels.labels,
         label_weights=labels.weights,
@@ -94,6 +95,7 @@ def to_cases(
         else named_diseases(cells[Kind.LABELS], listed["patient"].to_numpy()),
         notices=(
             *_notices(listed, images, picked.doubtful),
+            *outputs.notices,
             *(classes.notices if cells[Kind.LABELS] else ()),
         ),
     )

@@ -43,6 +43,8 @@ class Cases:
     """What the product said in place of a score, else an empty string. None if it never did. See `status`."""
     thresholds_sent: np.ndarray | None = None
     """Shaped as `scores`, with NaN where the product sent no threshold. None if it sent none."""
+    overruled: np.ndarray | None = None
+    """Where a score was moved across the threshold to agree with the product's word, if it gave any."""
     delay: np.ndarray | None = None
     """Minutes from the image to its result, NaN where unknown. None if all are."""
     report_labels: np.ndarray | None = None

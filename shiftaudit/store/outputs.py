@@ -9,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shiftaudit.results.flags import as_flagged
 from shiftaudit.results.status import Status
 from shiftaudit.results.tables.classes import Classes
+from shiftaudit.store.products import Product
 
 Cells = Sequence[tuple[int, Mapping[str, Any]]]
 """The row of Cases that each table row describes, and its cells, oldest import first."""
@@ -24,11 +26,22 @@ class Outputs:
     """See the fields of Cases."""
 
     scores: np.ndarray | None
-    stated: np.ndarray | None
-    thresholds_sent: np.ndarray | None
+    stated: np.ndarray | None = None
+    thresholds_sent: np.ndarray | None = None
+    overruled: np.ndarray | None = None
+
+    @property
+    def notices(self) -> list[str]:
+        count = 0 if self.overruled is None else self.overruled.sum()
+        return [
+            f"{count:,} results say normal with a score at or above the threshold, or abnormal with one "
+            "below it. They count as the product said. Check that the threshold is the product's own."
+        ] * bool(count)
 
 
-def table_outputs(rows: pa.Table, cells: Cells, classes: Classes, silent: np.ndarray) -> Outputs:
+def table_outputs(
+    rows: pa.Table, cells: Cells, classes: Classes, product: Product, silent: np.ndarray
+) -> Outputs:
     """Read rows of scores. A negative, stated or under the mask `silent`, scores the bottom of the scale."""
     count, width = len(silent), len(classes.score_columns)
     stated = np.where(silent, Status.NEGATIVE.value, "").astype(object)
@@ -40,14 +53,20 @@ def table_outputs(rows: pa.Table, cells: Cells, classes: Classes, silent: np.nda
         rest_negative[row] = Status.NEGATIVE in (stated[row], values.get("rest"))
     statuses = stated if any(stated) else None
     if not width or not (len(rows) or silent.any()):
-        return Outputs(None, statuses, None)
+        return Outputs(None, statuses)
 
-    given = _newest_scores(rows, np.array([row for row, _ in cells], int), since, classes)
+    given, origins = _newest_scores(rows, np.array([row for row, _ in cells], int), since, classes)
     given[np.isnan(given) & rest_negative[:, None]] = np.nanmin(given, initial=0)
     if not classes.multi_label:
         given[np.isnan(given).any(axis=1)] = np.nan
     scores = np.hstack([1 - given if classes.unit_scale else -given, given]) if width == 1 else given
-    return Outputs(scores, statuses, _thresholds(cells, classes, scores.shape))
+    sent = _thresholds(cells, classes, scores.shape)
+    if (flags := _flags(cells, classes, origins)) is None:
+        return Outputs(scores, statuses, sent)
+    planned = np.array([product.threshold(name) for name in classes.names], float)
+    thresholds = np.where(np.isnan(planned), np.nan if sent is None else sent, planned)
+    shown = as_flagged(scores, *np.broadcast_arrays(flags, thresholds), classes)
+    return Outputs(shown, statuses, sent, (np.abs(shown - scores) > 0).any(axis=1))
 
 
 def delays(cells: Cells, days: np.ndarray, seconds: Sequence[int | None], zone: tzinfo) -> np.ndarray | None:
@@ -62,8 +81,10 @@ def delays(cells: Cells, days: np.ndarray, seconds: Sequence[int | None], zone: 
     return None if np.isnan(minutes).all() else minutes.clip(0)
 
 
-def _newest_scores(rows: pa.Table, places: np.ndarray, since: np.ndarray, classes: Classes) -> np.ndarray:
-    """For each image and column, the newest row that has the column counts."""
+def _newest_scores(
+    rows: pa.Table, places: np.ndarray, since: np.ndarray, classes: Classes
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each image and column, the score of the newest row that has it, and that row's place or -1."""
     width, lengths = len(classes.score_columns), pc.list_value_length(rows["classes"]).to_numpy()
     names = pa.array(classes.score_columns, pa.string())
     columns = pc.index_in(pc.list_flatten(rows["classes"]), names).fill_null(width).to_numpy()
@@ -72,7 +93,19 @@ def _newest_scores(rows: pa.Table, places: np.ndarray, since: np.ndarray, classe
     cells, newest = np.unique(cells[::-1], return_index=True)
     given = np.full((len(since), width + 1), np.nan)
     given.flat[cells] = pc.list_flatten(rows["scores"]).to_numpy()[current][::-1][newest]
-    return given[:, :width]
+    origins = np.full(given.shape, -1)
+    origins.flat[cells] = np.repeat(np.arange(len(places)), lengths)[current][::-1][newest]
+    return given[:, :width], origins[:, :width]
+
+
+def _flags(cells: Cells, classes: Classes, origins: np.ndarray) -> np.ndarray | None:
+    """The word that came with each score, as 1, 0 or NaN. None if none came."""
+    names = [column.replace("score", "flag", 1) for column in classes.score_columns]
+    said = np.full((len(cells) + 1, len(names)), np.nan)
+    for place, (_, values) in enumerate(cells):
+        if any(name.startswith("flag") for name in values):
+            said[place] = [values.get(name, values.get("flag", np.nan)) for name in names]
+    return None if np.isnan(said).all() else np.take_along_axis(said, origins, axis=0)
 
 
 def _thresholds(cells: Cells, classes: Classes, shape: tuple[int, ...]) -> np.ndarray | None:

@@ -20,6 +20,8 @@ BOXES = [("Nodule", 35), ("Pleural effusion", 81), ("Nodule", 62)]
 CHEST = {"score": "predictionProbability", "threshold": "predictionThreshold"}
 SCORE = "NM|AI01^Pneumothorax score^L||0.87||||||F"
 
+MASS, EDEMA = {"name": "mass", "score": 0.9}, {"name": "edema", "score": 0.2}
+
 
 def read(content, **mapping):
     [result] = read_results(content, Results(**mapping))
@@ -317,15 +319,30 @@ def test_a_threshold_is_on_the_scale_of_a_score_in_percent(threshold):
     assert ([*result.scores.values()], [*result.thresholds.values()]) == ([0.725], [0.5])
 
 
-def test_a_result_that_says_normal_above_its_own_threshold_is_refused():
-    def normal(score):
-        sent = {"accession": "A1", "status": "normal", "probability": score, "threshold": 0.5}
-        return read_results(json.dumps(sent).encode(), Results())
+@pytest.mark.parametrize(
+    ("message", "flags"),
+    [
+        ({"status": "normal", "probability": 0.9}, {"": False}),
+        ({"status": "done", "result": "ABNORMAL", "probability": 0.1}, {"": True}),
+        ({"result": "doubt", "probability": 0.1}, {}),
+        ({"result": "normal", "findings": [MASS, EDEMA]}, {"mass": False, "edema": False}),
+        (
+            {"result": "abnormal", "findings": [MASS | {"status": "negative"}, EDEMA]},
+            {"mass": False, "edema": True},
+        ),
+        ({"findings": [MASS | {"result": "negative"}, EDEMA]}, {"mass": False}),
+        ({"score": 0.9, "left": {"result": "normal"}, "right": {"result": "BI-RADS 4"}}, {}),
+    ],
+)
+def test_the_word_that_comes_with_a_score_is_kept(message, flags):
+    assert read(json.dumps({"accession": "A1"} | message).encode()).flags == flags
 
-    assert [[*result.scores.values()] for result in normal(0.2)] == [[0.2]]
-    [refusal] = normal(0.9)
-    assert refusal.outcome == "broken"
-    assert "above its threshold" in refusal.reason
+
+@pytest.mark.parametrize("word", ["abnormal", "normal"])
+@pytest.mark.parametrize("score", [float("nan"), float("inf"), "NaN"])
+def test_a_score_that_is_no_number_is_a_failure(word, score):
+    result = read(triage_json(word, score))
+    assert (result.status, result.scores) == ("failed", {})
 
 
 @pytest.mark.parametrize("unit", ["%", "%^percent^UCUM", "^percent"])

@@ -50,7 +50,8 @@ def hl7_message(text: str) -> Message:
         raise ShiftAuditError(f"A message is past the limit of {MAX_VALUES:,} values; split it.")
     try:
         parsed = hl7.parse(text)
-        kind = parsed["MSH.9"]
+        if not (kind := parsed["MSH.9"]):
+            raise ValueError
     except (hl7.HL7Exception, AssertionError, LookupError, ValueError):
         raise ShiftAuditError("An HL7 message is cut short or malformed; have it sent again.") from None
     if kind not in ("ORU", "MDM", "OUL"):

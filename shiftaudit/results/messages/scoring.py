@@ -19,7 +19,7 @@ from shiftaudit.results.messages.tree import (
 from shiftaudit.results.polarity import grade
 from shiftaudit.results.reports import UNCERTAIN, labels_from_reports
 from shiftaudit.results.result import UNNAMED, Result
-from shiftaudit.results.status import Status, status_of
+from shiftaudit.results.status import Status, flag_of, status_of
 from shiftaudit.results.tables.cells import number, percent, threshold_of_percentages
 from shiftaudit.results.words import is_missing, slug, tidy
 
@@ -27,6 +27,7 @@ MAX_NAME_LENGTH = 60
 MAX_FINDINGS = 1000
 _UNSURE_SCORE = 0.5
 _LEADING_NUMBER = re.compile(r"([-+]?[\d.,]+ ?%?)\s+\(?[^\W\d]")
+_NO_NUMBERS = ("nan", "inf", "infinity")
 _WITHOUT_SCORES = (Status.FAILED, Status.OUT_OF_SCOPE)
 
 
@@ -50,16 +51,14 @@ def results_in(message: Message, mapping: Results) -> Iterator[Result]:
             status = Status.SCORED if scores else stated or Status.NEGATIVE
             if status == Status.SCORED:  # One finding may be a number while another is the word "negative".
                 scores = {one.finding: 0.0 for one in found if one.value == Status.NEGATIVE} | scores
-            thresholds = _thresholds(case, part)
-            if stated == Status.NEGATIVE:
-                _require_unflagged(scores, thresholds)
             about = case.about()
             about["images"] = images or about["images"]
             yield Result(
                 **about,
                 status=status,
                 scores=_checked(scores),
-                thresholds=thresholds,
+                thresholds=_thresholds(case, part),
+                flags=_flags(case, mapping, part, found),
                 rest_negative=_lists_only_positives(message, mapping)
                 and not any(one.value in _WITHOUT_SCORES for one in found),
                 model_version=_version(case, mapping, status),
@@ -125,6 +124,8 @@ def _value(node: Node, mapping: Results) -> float | Status | None:
         return float(step)
     if word:
         return word
+    if text.casefold().lstrip("+-") in _NO_NUMBERS:
+        return Status.FAILED
     if is_missing(text):
         return None
     raise ShiftAuditError("A score is neither a number nor a known word; add it to `words` in the mapping.")
@@ -220,13 +221,33 @@ def _thresholds(case: Case, scores: Sequence[_Score]) -> dict[str, float]:
     }
 
 
-def _require_unflagged(scores: Mapping[str, float], thresholds: Mapping[str, float]) -> None:
-    """Of several findings, some may not count towards "abnormal". A product's only score does."""
-    if len(scores) == 1 and any(scores[finding] > value for finding, value in thresholds.items()):
-        raise ShiftAuditError(
-            "A message says that nothing was found, but its score is above its threshold; "
-            "ask the vendor which is shown, or check `status` and `score` in the mapping."
-        )
+def _flags(
+    case: Case, mapping: Results, scores: Sequence[_Score], every: Sequence[_Score]
+) -> dict[str, bool]:
+    """What the word beside each finding's highest score says, or else the word for the whole study."""
+    holders = {score.node.parent for score in every}
+    beside: dict[Node | None, bool | None] = {}
+    whole = set()
+    for path in case.paths("status"):
+        nodes = [node for node in case.find(path) if node.value]
+        for node in nodes:
+            if node.parent in holders and beside.get(node.parent) is None:
+                beside[node.parent] = _flag(node, mapping)
+        said = {
+            _flag(n, mapping) for n in outermost(nodes) if n.parent is case.root or n.parent not in holders
+        }
+        whole |= said if len(said) == 1 else said & {True}  # One normal breast does not make a normal study.
+    study = max(filter(lambda flag: flag is not None, whole), default=None, key=bool)
+    highest = {score.finding: score.node for score in sorted(scores, key=lambda score: float(score.value))}
+    own = {finding: beside.get(node.parent) for finding, node in highest.items()}
+    flags = {finding: study if flag is None or study is False else flag for finding, flag in own.items()}
+    return {finding: flag for finding, flag in flags.items() if flag is not None}
+
+
+def _flag(node: Node, mapping: Results) -> bool | None:
+    if (own := _own_word(node, mapping)) is None:
+        return flag_of(node.value)
+    return False if own == Status.NEGATIVE else None
 
 
 def _in_percent(node: Node) -> bool:

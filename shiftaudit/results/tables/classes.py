@@ -46,6 +46,18 @@ class Classes:
             "write each label as the name of a class."
         )
 
+    def explain(self, misfits: Collection[str]) -> str:
+        """For the operator's terminal: the labels behind `problem`."""
+        if len(self.score_columns) != 1:
+            return f"labels: {', '.join(sorted(misfits)[:8])}; classes: {', '.join(self.names)}"
+        words = sorted({part for word in (*self.strangers, *self.meanings) for part in word.split("|")})
+        negative = [word for word in words if sign(word) is False]
+        positive = [word for word in words if word not in negative]
+        return (
+            f"positive=any would count as positive: {', '.join(positive)}; "
+            f"and as negative: {', '.join(negative) or 'none'}"
+        )
+
     def class_in(self, cells: Mapping[str, Any]) -> int:
         """The class that a row of a labels table gives, or -1."""
         if "label" in cells:

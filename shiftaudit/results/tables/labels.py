@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from difflib import SequenceMatcher
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from shiftaudit.assumptions import Assumptions, question
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.results import polarity
+from shiftaudit.results.reports.phrases import built_in_name
 from shiftaudit.results.tables.cells import BadCell, flag, number
 from shiftaudit.results.tables.columns import MAX_CLASSES, Kind, Sheet, finding_columns, value_columns
 from shiftaudit.results.tables.grids import MAX_CELLS, refuse_past
@@ -21,6 +23,7 @@ MAX_NAME_LENGTH = 120
 LARGE_TABLE = 200
 """So many rows with none of the labels that the user calls positive point to a slip in spelling."""
 
+_ALIKE = 0.8
 _TICKS = frozenset({"x", "+", "\N{CHECK MARK}", "\N{HEAVY CHECK MARK}"})
 _QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
 _UNCERTAIN_AS = {"negative": 0, "positive": 1}
@@ -163,22 +166,44 @@ class LabelRows:
 
     def _make_two_sided(self, rows: list[Cells]) -> None:
         seen = {word for cells in rows for word in cells["label"].split("|")}
-        positive = set(map(slug, self._assume.positive))
-        if not any(map(polarity.is_code, positive)):
-            positive |= YES
-        if "any" in positive:
-            positive |= set(filter(_is_positive, seen))
-        elif positive.isdisjoint(seen) and not seen <= NO:
-            problem = "No label is one of those that `positive` names; check its spelling."
-            if len(rows) >= LARGE_TABLE:
-                raise ShiftAuditError(problem, f"labels: {', '.join(sorted(seen)[:20])}")
-            self.notices.append(problem)
-        elif not seen <= YES | NO and (unseen := set(map(slug, self._assume.positive)) - seen):
-            self.notices.append(f"No label has {len(unseen)} of the names in `positive`; check the spelling.")
+        named = set(map(slug, self._assume.positive))
+        positive = named if any(map(polarity.is_code, named)) else named | YES
+        if "any" in named:
+            positive = positive | set(filter(_is_positive, seen))
+        elif not seen <= YES | NO or not (seen <= NO or positive & seen):
+            self._check_spelling(named, seen, large=len(rows) >= LARGE_TABLE)
         for cells in rows:
             if any(map(polarity.is_finding, cells["label"].split("|"))):
                 cells["diseases"] = cells["label"]
             cells["label"] = str(int(not positive.isdisjoint(cells["label"].split("|"))))
+
+    def _check_spelling(self, named: set[str], seen: set[str], *, large: bool) -> None:
+        """A rare finding may be absent from a table. But no label should look like it and count as 0."""
+        unseen, others = sorted(named - seen), sorted(filter(polarity.is_finding, seen - named))
+        if slips := [f"{name} or {word}?" for name in unseen for word in others if _are_alike(name, word)]:
+            raise ShiftAuditError(
+                "A name in `positive` is in no label, and a label much like it would count as negative; "
+                "spell the name as the table does.",
+                " ".join(slips),
+            )
+        if large and named.isdisjoint(seen):
+            raise ShiftAuditError(
+                "No label is one of those that `positive` names; check its spelling.",
+                f"labels: {', '.join(sorted(seen))}",
+            )
+        if unseen:
+            self.notices.append(f"No label has {len(unseen)} of the names in `positive`; check the spelling.")
+
+
+def _are_alike(name: str, word: str) -> bool:
+    """As `atelectsis` and `atelectasis` are, or `effusion` and `pleural_effusion`, but not two grades."""
+    if re.findall(r"\d+", name) != re.findall(r"\d+", word) or polarity.are_grades([name, word]):
+        return False
+    return (
+        set(name.split("_")) <= set(word.split("_"))
+        or (built_in_name(name) or name) == built_in_name(word)
+        or SequenceMatcher(None, name, word).ratio() >= _ALIKE
+    )
 
 
 def findings_of_rows(sheet: Sheet, kind: Kind, column: str, values: Sequence[Any]) -> list[str | None]:

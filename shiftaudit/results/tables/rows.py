@@ -109,7 +109,7 @@ def _settle(kind: Kind, name: str, given: list[Any], assume: Assumptions) -> obj
     if name == "label":
         return _highest_label(values) if assume.repeats == "highest" else _commonest(values)
     numbers = [value for value in values if isinstance(value, int | float)]
-    if not numbers or not name.startswith(("label", "score")):
+    if not numbers or not name.startswith(("label", "score", "flag")):
         return _CONFLICT
     if assume.repeats == "highest":
         return max(numbers)

@@ -8,7 +8,7 @@ from typing import Any
 from shiftaudit.assumptions import Assumptions, question
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.results import polarity
-from shiftaudit.results.status import Status, status_of
+from shiftaudit.results.status import Status, flag_of, status_of
 from shiftaudit.results.tables.cells import (
     BadCell,
     flag,
@@ -39,7 +39,6 @@ class ScoreRows:
         self._names = value_columns(sheet.columns, Kind.SCORES)
         candidates = [*finding_columns(sheet.columns), *{"label"} & sheet.columns.keys()]
         self._long = finding_column(sheet, candidates, keys) if self._names == ["score"] else None
-        self._in_percent: set[str] = set()
         self.notices: list[str] = []
 
     def rows(self) -> list[Cells]:
@@ -53,6 +52,7 @@ class ScoreRows:
                 columns[name] = read(name, reader)
         if "status" in sheet.columns:
             columns["status"] = read("status", _statuses, missing_too=True)
+            columns["flag"] = read("status", lambda texts: {text: flag_of(text) for text in texts})
         rows = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
         if self._long:
             findings = findings_of_rows(sheet, Kind.SCORES, self._long, columns["score"])
@@ -78,6 +78,7 @@ class ScoreRows:
             if cells.get("status") not in _UNSCORED[:2] and any(isinstance(one, float) for one in given):
                 gathered.cells[key] = dict(zip(self._names, map(_as_number, given), strict=True)) | rest
             elif status := next((status for status in _UNSCORED if status in said), None):
+                rest = {name: value for name, value in rest.items() if not name.startswith("flag")}
                 gathered.cells[key] = dict.fromkeys(self._names) | rest | {"status": status.value}
             else:
                 gathered.cells[key] = {}
@@ -112,7 +113,7 @@ class ScoreRows:
         except ShiftAuditError:
             return [None] * len(self._sheet.lines)
         its_scores = self._names if name == "threshold" else [name.replace("threshold", "score", 1)]
-        if self._in_percent.issuperset(its_scores):
+        if all(map(self._is_in_percent, its_scores)):
             return [value and threshold_of_percentages(value) for value in sent]
         return sent
 
@@ -144,11 +145,15 @@ class ScoreRows:
             )
         return ((text, float(polarity.grade(word) or 0)) for text, word in words.items())
 
+    def _is_headed_percent(self, name: str) -> bool:
+        return name in self._sheet.in_percent and self._assume.percent != "no"
+
+    def _is_in_percent(self, name: str) -> bool:
+        cells = self._sheet.columns.get(name, ())
+        return self._is_headed_percent(name) or any(text.endswith("%") for text in cells)
+
     def _scaled(self, name: str, values: dict[str, float]) -> dict[str, float]:
-        headed = name in self._sheet.in_percent and self._assume.percent != "no"
-        if headed or any(text.endswith("%") for text in values):
-            self._in_percent.add(name)
-        if not headed:
+        if not self._is_headed_percent(name):
             return values
         bare = {text: value for text, value in values.items() if not text.endswith("%")}
         if not self._assume.percent and len(bare) > FEW_ROWS and max(bare.values()) <= 1:
@@ -172,11 +177,11 @@ def _as_number(value: float | Status | None) -> float | None:
 
 def _widened(cells: Cells, finding: str | None) -> Cells:
     """A row of a long table, with its finding in the name of each cell that is about it."""
-    score, threshold, status = (cells.pop(name, None) for name in ("score", "threshold", "status"))
+    score, threshold, status, flagged = (cells.pop(n, None) for n in ("score", "threshold", "status", "flag"))
     said = status if score is None or status in _UNSCORED[:2] else score
     if finding is None:
         return cells | {"status": said}
-    return cells | {f"score_{finding}": said, f"threshold_{finding}": threshold}
+    return cells | {f"score_{finding}": said, f"threshold_{finding}": threshold, f"flag_{finding}": flagged}
 
 
 def _statuses(texts: Collection[str]) -> dict[str, Status | None]:

@@ -9,6 +9,7 @@ import pytest
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.results.tables import Assumptions, Kind, NotATable, grids, read_table
+from shiftaudit.results.tables.classes import line_up
 from tests.results.tables.test_table import parquet, rows
 
 
@@ -304,7 +305,29 @@ def test_an_image_that_nobody_read_has_no_label():
     assert column(table) == ["1", "0"]
 
 
-def test_one_misspelt_name_among_the_positives_is_noticed():
-    text = numbered("label", ["Effusion", "Atelectasis", "Normal"])
-    assert not read(text, "labels", "positive=effusion,atelectasis").notices
-    assert "spelling" in read(text, "labels", "positive=effusion,atelectsis").notices[0]
+@pytest.mark.parametrize("name", ["atelectsis", "pulmonary atelectasis", "mass", "ptx"])
+def test_a_positive_name_that_a_label_spells_otherwise_is_refused(name):
+    text = numbered("label", ["Effusion", "Atelectasis", "Lung mass", "Pneumothorax", "Normal"])
+    with pytest.raises(ShiftAuditError, match="much like it would count as negative"):
+        read(text, "labels", f"positive=effusion,{name}")
+
+
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [
+        (["Effusion", "No pneumothorax"], "effusion,pneumothorax"),
+        (["BIRADS 5", "BIRADS 3"], "birads 4,birads 5"),
+    ],
+)
+def test_a_positive_name_may_be_absent_from_a_table(labels, names):
+    table = read(numbered("label", labels), "labels", f"positive={names}")
+    assert column(table) == ["1", "0"]
+    assert "spelling" in table.notices[0]
+
+
+def test_the_refusal_of_named_labels_says_what_each_would_count_as():
+    findings = [f"finding_{letter}" for letter in "abcdefghijkl"]
+    classes = line_up([*findings, "no_effusion", "normal", "see_report|mass"], [], score_columns=["score"])
+    positive, negative = classes.explain(classes.strangers).split(";")
+    assert all(word in positive for word in (*findings, "see_report", "mass"))
+    assert negative.endswith("negative: no_effusion, normal")
