@@ -37,7 +37,15 @@ AFFIRMED = {
     ],
     "Cardiomegaly": ["The heart is mildly enlarged.", "Heart size: enlarged", "Enlarged cardiac silhouette."],
     "Pulmonary oedema": ["Findings are consistent with pulmonary edema.", "MILD INTERSTITIAL OEDEMA"],
-    "Pneumothorax": ["Pneumothorax.", "Status post chest tube removal with a small apical pneumothorax."],
+    "Pneumothorax": [
+        "Pneumothorax.",
+        "Status post chest tube removal with a small apical pneumothorax.",
+        "No pneumothorax on the left; large on the right.",
+        "No left pneumothorax, but there is a small one on the right. Heart normal.",
+        "No pneumothorax is seen on the right but persists at the left apex.",
+        "Left: no pneumothorax\nRight: moderate",
+        "Non-diagnostic study, but a large pneumothorax is seen.",
+    ],
     "Fractures": ["Nondisplaced fracture of the left 5th rib.", "Non-displaced rib fracture."],
 }
 DENIED = {
@@ -79,6 +87,11 @@ DENIED = {
         "Prior pneumothorax. Lungs clear.",
         "No definite pneumothorax.",
         "Pneumothorax was ruled out.",
+        "No pneumothorax on the left; large effusion on the right.",
+        "No pneumothorax on the left; none on the right.",
+        "No pneumothorax on the left and on the right.",
+        "Opacity, not diagnostic of pneumonia. Please repeat in six weeks.",
+        "No images available for comparison. The lungs are clear.",
     ],
 }
 DOUBTED = {
@@ -93,6 +106,13 @@ DOUBTED = {
         "Left base ?effusion",
         "No pneumothorax, possible effusion.",
         "No pneumothorax; effusion is suspected.",
+        "No effusion on the left; possibly small on the right.",
+        "Effusion cannot be assessed.",
+        "Unable to assess for effusion.",
+        "Non-diagnostic study, please repeat.",
+        "The examination is technically inadequate. No large pneumothorax.",
+        "The lungs cannot be assessed because of motion.",
+        "No images were received.",
     ],
     "Nodule": ["Vague nodular opacity.", "Findings are suspicious for a nodule."],
 }

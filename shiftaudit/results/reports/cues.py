@@ -38,7 +38,8 @@ _BEFORE = re.compile(
     r"(?:change[ds]?|increased?|decreased?|improve\w+|worsening|progression)(?= in\b| of\b| to\b|,|$)"
     r"|(?:partial|incomplete|near|almost)[\w -]{0,20} (?:resolution|resolved|clearing)|not only)"
     r"|(?P<doubted>(?:cannot|can ?not|can't|could not|unable to|difficult to|(?:does|do) not)"
-    r"(?: \w+ly)? (?:exclude|rule out)|possibl[ey]|possibility|may|might|could|question(?:able|ed)?|query"
+    r"(?: \w+ly)? (?:exclude|rule out|(?:assess|evaluate)(?: for)?|comment on)"
+    r"|possibl[ey]|possibility|may|might|could|question(?:able|ed)?|query"
     r"|suspect(?:ed)?|suspicio(?:us|n)|concern(?:ing)? for|worrisome|equivocal|indeterminate|uncertain"
     r"|unclear|differential|perhaps|maybe|versus|vs|whether)"
     r"|(?P<denied>no(?! longer \w+(?:ed|en)\b)|not|\w+n't|without|neither|nor|nil|negative for"
@@ -53,7 +54,8 @@ _BEFORE = re.compile(
 )
 _AFTER = re.compile(
     r"\b(?:"
-    r"(?P<doubted>(?:cannot|can ?not|can't|not|difficult to)(?: \w+){0,3}? (?:excluded?|ruled? out)"
+    r"(?P<doubted>(?:cannot|can ?not|can't|not|difficult to)(?: \w+){0,3}? "
+    r"(?:excluded?|ruled? out|assess(?:ed|able)?|evaluated?)"
     r"|(?:is|are|remains?) (?:also )?(?:possible|suspected|questioned|questionable|equivocal|a possibility"
     r"|a consideration)|(?:may|might|could|should) (?:also )?be (?:present|considered)|less likely"
     r"|in the differential)"
@@ -81,6 +83,26 @@ _EARLIER_STUDY = re.compile(
 _EARLIER_SIGHTING = re.compile(rf" (?:previously {_SEEN}|{_SEEN}{_EARLIER_STUDY.pattern})")
 _DENIAL_WITHIN = re.compile(r"\b(?:not|no|without|nor)\b(?! (?:\w+ly )?change)")
 _DOUBT_WITHIN = re.compile(r"\b(?:may|might|possibly|questionabl[ey])\b")
+
+_SIDE = r"(?:left|right|other|opposite)(?: side|[ -]sided| apex| base| lung)?"
+_AMOUNT = (
+    r"(?:small|tiny|trace|mild|minimal|moderate|severe|large|massive|extensive|tension|stable|unchanged|new"
+    rf"|persist\w+|residual|increas\w+|larger|smaller|remains?|one|{_SEEN}|(?P<doubt>possibl[ey]|questionable))"
+)
+_FILLER = r"(?:but|and|however|there|it|is|an?|now|still|very|to|apical|basal|sized)"
+_OF_ONE_SIDE = re.compile(rf"(?: (?:is|are|{_SEEN}|(?:on|at|in) the {_SIDE}))*(?:[,\n] ?| (?=but |and ))")
+_OTHER_SIDE = re.compile(
+    rf"(?=.*\b{_SIDE})(?:(?:(?P<amount>{_AMOUNT})|{_FILLER}|on|at|in|the|{_SIDE})\b[ ,:-]*)+$", re.MULTILINE
+)
+
+
+def on_other_side(lines: str, end: int) -> Stance:
+    """What a clause with no noun of its own says, as in "No pneumothorax on the left; large on the right"."""
+    rest = lines[end : end + _REACH]
+    clause = (before := _OF_ONE_SIDE.match(rest)) and _OTHER_SIDE.match(rest, before.end())
+    if not clause or not clause["amount"]:
+        return Stance.DENIED
+    return Stance.DOUBTED if clause["doubt"] else Stance.AFFIRMED
 
 
 def stance(sentence: str, start: int, end: int) -> Stance:

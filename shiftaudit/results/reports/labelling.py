@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.results.reports.cues import Stance, stance
+from shiftaudit.results.reports.cues import Stance, on_other_side, stance
 from shiftaudit.results.reports.phrases import BUILT_IN, Phrases, built_in_name, literal
 from shiftaudit.results.reports.sentences import sentences
 
@@ -30,6 +30,17 @@ _FOREIGN = re.compile(
 _PLACEHOLDER = re.compile(
     r"\b(?:report (?:is )?(?:pending|to follow)|not (?:yet )?reported|no report|cancell?ed)\b"
 )
+_STUDY = r"(?:stud(?:y|ies)|exam(?:ination)?|images?|films?|radiographs?|x-?rays?|views?|quality|lungs)"
+# What a radiologist could not see is not thereby absent.
+_UNREADABLE = re.compile(
+    r"\b(?:(?:non-? ?|not |un)diagnostic(?! of| for)|un(?:interpret|read|grad|report)able"
+    rf"|(?:inadequate|unsatisfactory|insufficient) (?:{_STUDY}|for (?:interpret|diagnos|report|assess))"
+    rf"|{_STUDY} (?:is |are |was |were )?(?:technically )?(?:inadequate|unsatisfactory|insufficient)"
+    rf"|{_STUDY} (?:cannot|can ?not|could not) be (?:interpret|assess|evaluat|report|read)"
+    r"|technically (?:inadequate|unsatisfactory)|unable to (?:interpret|report)|wrong patient"
+    r"|no images? (?:\w+ )?(?:available|received|submitted|obtained)(?! for compar)|please repeat$)",
+    re.MULTILINE,
+)
 
 
 def labels_from_reports(
@@ -42,7 +53,7 @@ def labels_from_reports(
 
     A finding is 1 if any sentence affirms it, -1 if one doubts it and none affirms it, and otherwise 0:
     it is denied, has resolved, belongs to the history, or is not mentioned. A text that is missing, empty
-    or not English gives -1 throughout.
+    or not English gives -1 throughout. One that calls the study non-diagnostic gives -1 for what it omits.
 
     Args:
         texts: One report for each study.
@@ -86,7 +97,8 @@ def _label(text: object, patterns: Sequence[re.Pattern[str]]) -> list[int]:
         return [UNCERTAIN] * len(patterns)
     if all(one is None for one in stances) and (not english or _PLACEHOLDER.search(described)):
         return [UNCERTAIN] * len(patterns)
-    return [_LABELS[one or Stance.DENIED] for one in stances]
+    unmentioned = UNCERTAIN if _UNREADABLE.search(described) else 0
+    return [unmentioned if one is None else _LABELS[one] for one in stances]
 
 
 def _highest_stance(lines: str, pattern: re.Pattern[str]) -> Stance | None:
@@ -99,6 +111,7 @@ def _highest_stance(lines: str, pattern: re.Pattern[str]) -> Stance | None:
             said = stance(
                 lines[start : end if end >= 0 else None], mention.start() - start, mention.end() - start
             )
+            said = said or on_other_side(lines, mention.end())
             said = min(said, Stance.DOUBTED) if mention["hints"] else said
             if (highest := max(said, highest or Stance.DENIED)) == Stance.AFFIRMED:
                 break
