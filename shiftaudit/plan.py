@@ -282,6 +282,14 @@ class Plan(Settings):
             )
         return monitored
 
+    def lists_scores_of(self, name: str) -> bool:
+        """Whether a product's results are read every night, from its own places or a source's."""
+        fed, monitored = (
+            {feed.product or SOLE_PRODUCT for feed in self.sources if feed.scores},
+            self.monitored,
+        )
+        return bool(monitored[name].scores or name in fed or (fed and len(monitored) == 1))
+
     @property
     def places(self) -> list[Path | DicomWeb]:
         """Wherever it names images: its sources and its validation sets."""

@@ -12,7 +12,13 @@ from shiftaudit.audit.arrivals import arrivals, label_agreement, pooled, thresho
 from shiftaudit.audit.cohorts import labels_of
 from shiftaudit.audit.jobs import Map, in_turn
 from shiftaudit.audit.population import volume
-from shiftaudit.audit.provenance import encoder_names, package_versions, plan_settings, sha256_of
+from shiftaudit.audit.provenance import (
+    aliases_mark,
+    encoder_names,
+    package_versions,
+    plan_settings,
+    sha256_of,
+)
 from shiftaudit.audit.scopes import Options, findings
 from shiftaudit.audit.thresholds import require_usable_threshold, threshold_for
 from shiftaudit.errors import ShiftAuditError
@@ -135,7 +141,7 @@ def assess(
             *_overlap(reference.cases, target.cases),
         ],
         provenance=Provenance(
-            plan=sha256_of([plan_settings(plan), stated]),
+            plan=sha256_of([plan_settings(plan), stated, *filter(None, [aliases_mark(workspace)])]),
             baselines={"Reference": freeze(workspace.root, reference.cases)},
             manifest=freeze(workspace.root, target.cases),
             models=[model.id] if model else [],

@@ -9,6 +9,7 @@ from typing import Any
 
 from shiftaudit.models import Encoder
 from shiftaudit.plan import Plan
+from shiftaudit.store import Workspace
 
 _PACKAGES = ("shiftaudit", "numpy", "scipy", "pydicom", "imagecodecs", "torch", "timm", "monai", "duckdb")
 _BEARS_ON_FINDINGS: dict[str, Any] = {
@@ -25,6 +26,12 @@ def sha256_of(content: object) -> str:
 def plan_settings(plan: Plan) -> dict[str, Any]:
     """The part of the plan that findings depend on. Each product adds its own settings."""
     return plan.model_dump(mode="json", include=_BEARS_ON_FINDINGS)
+
+
+def aliases_mark(workspace: Workspace) -> str:
+    """A secret to hash with the plan, so that nobody can test a guess of an alias's old name against it."""
+    aliases = sorted(workspace.plan.aliases.items())
+    return f"{workspace.key.hash('aliases', *aliases):016x}" if aliases else ""
 
 
 @cache

@@ -21,6 +21,7 @@ from shiftaudit.ingest.runs import note_problems, note_run
 from shiftaudit.ingest.shards import Job, Shard, Waiting, embed_shard, read_shard, score_shard, store_shard
 from shiftaudit.ingest.sources import Listing, list_files
 from shiftaudit.ingest.sources.bookmarks import Bookmark
+from shiftaudit.ingest.stoppages import stoppages
 from shiftaudit.models import TaskModel, describe_encoder
 from shiftaudit.pacs import DicomWeb
 from shiftaudit.plan import Feed
@@ -255,7 +256,7 @@ def ingest_source(
 def import_planned_tables(workspace: Workspace) -> SourcesReport:
     strays: list[Stray] = []
     imported, refused = import_tables(workspace, planned_tables(workspace.plan), strays=strays)
-    return SourcesReport(Accounting(), imported, refused, strays)
+    return SourcesReport(Accounting(), imported, [*refused, *stoppages(workspace)], strays)
 
 
 def close_ingest(

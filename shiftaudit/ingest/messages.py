@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shiftaudit.imaging import Rejection, reasons
 from shiftaudit.mappings import Results
-from shiftaudit.plan import SOLE_PRODUCT, Plan
+from shiftaudit.plan import Plan
 from shiftaudit.results.messages.deliveries import Delivery, labelled_reports
 from shiftaudit.results.messages.reading import load, read_results
 from shiftaudit.results.result import Labelled, Result
@@ -71,15 +71,13 @@ def among_images(workspace: Workspace) -> Takers:
     plan, journal = workspace.plan, workspace.store.journal()
     origin = workspace.key.hash("origin", AMONG_IMAGES)
     scores = [table for table in imports(journal) if table.kind == Kind.SCORES]
-    fed = {feed.product or SOLE_PRODUCT for feed in plan.sources if feed.scores}
     takers = {}
     for product in products(plan, journal):
         settings, origins = (
             product.settings,
             {table.origin for table in scores if table.product == product.id},
         )
-        listed = settings.scores or product.name in fed or (fed and len(plan.monitored) == 1)
-        elsewhere = origin not in origins and (origins or listed)
+        elsewhere = origin not in origins and (origins or plan.lists_scores_of(product.name))
         if settings.results.among_images and not settings.path and (settings.results.sender or not elsewhere):
             takers[product.name] = settings.results
     if len(takers) == 1:

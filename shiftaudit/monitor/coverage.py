@@ -8,10 +8,10 @@ from typing import NamedTuple
 from shiftaudit.archive.standing import FleetStanding
 from shiftaudit.monitor.baselines import Baseline, in_force
 from shiftaudit.monitor.history import History
-from shiftaudit.monitor.retirements import Retirements
 from shiftaudit.stats.finding import MIN_PATIENTS
 from shiftaudit.store import ScannerWeek
 from shiftaudit.store.eligibility import unknown_terms
+from shiftaudit.store.retirements import Retirements
 from shiftaudit.store.selection import Tally
 
 FLEET = ""

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from shiftaudit.audit.cohorts import findings_of, require_upright, to_cohorts
-from shiftaudit.audit.provenance import encoder_names, plan_settings
+from shiftaudit.audit.provenance import aliases_mark, encoder_names, plan_settings
 from shiftaudit.audit.thresholds import require_usable_threshold
 from shiftaudit.calendar import monday, sunday
 from shiftaudit.errors import ShiftAuditError
@@ -45,6 +45,7 @@ class History:
         encoder_id, encoder_name = encoder_names(_encoder_in_use(workspace))
         sources = Sources(
             plan=plan_settings(workspace.plan),
+            aliases_mark=aliases_mark(workspace),
             products=[p.model_copy(update={"settings": p.public_settings}) for p in products],
             encoder=encoder_id,
             encoder_name=encoder_name,

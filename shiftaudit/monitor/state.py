@@ -21,6 +21,7 @@ class Sources(Record):
 
     as_of: str | None = None
     plan: dict[str, Any]
+    aliases_mark: str = ""
     products: list[Product]
     encoder: str
     encoder_name: str
@@ -41,7 +42,7 @@ class Sources(Record):
 
     @property
     def sha256(self) -> str:
-        return sha256_of(self.settings)
+        return sha256_of([self.settings, self.aliases_mark] if self.aliases_mark else self.settings)
 
 
 class Carried(Record):

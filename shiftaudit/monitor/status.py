@@ -10,11 +10,11 @@ from shiftaudit.calendar import parse_week
 from shiftaudit.ingest.runs import LastRun, last_run
 from shiftaudit.monitor.notices import plan_mistakes, unaudited_images
 from shiftaudit.monitor.record import open_record
-from shiftaudit.monitor.retirements import Retirements
 from shiftaudit.store import Snapshot, Workspace
 from shiftaudit.store.eligibility import unknown_terms
 from shiftaudit.store.journal import ActKind
 from shiftaudit.store.products import products
+from shiftaudit.store.retirements import Retirements
 
 
 @dataclass(frozen=True)

@@ -22,15 +22,17 @@ def silent_negatives(
         patient: Each image's patient, as a number.
         day: When each was taken, NaT where that is not known.
     """
-    served = np.unique(scanner[heard])
-    negative = ~heard & np.isin(scanner, served)
+    return ~heard & np.isin(scanner, scanner[heard]) & ~in_outages(heard, scanner, patient, day)
+
+
+def in_outages(heard: np.ndarray, scanner: np.ndarray, patient: np.ndarray, day: np.ndarray) -> np.ndarray:
+    """Which images lie in a run of days with no result that is too long to be chance."""
+    served, out = np.unique(scanner[heard]), np.zeros(len(heard), bool)
     dated = np.isin(scanner, served) & ~np.isnat(day)
     groups = [(dated, RARE), *((dated & (scanner == one), RARE / len(served)) for one in served)]
     for members, rare in groups:
-        negative[members] &= ~_in_outage(
-            heard[members], patient[members], day[members].astype(np.int64), rare
-        )
-    return negative
+        out[members] |= _in_outage(heard[members], patient[members], day[members].astype(np.int64), rare)
+    return out
 
 
 def _in_outage(heard: np.ndarray, patient: np.ndarray, day: np.ndarray, rare: float) -> np.ndarray:
