@@ -22,7 +22,7 @@ _VIEW = re.compile(r"view([ _]?position)?|projection", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Attribute:
+class EncodedAttribute:
     """One attribute over the pool's rows: an indicator per level, or one column of ranks."""
 
     name: str
@@ -46,16 +46,6 @@ class Attribute:
     def is_ranked(self) -> bool:
         return "" in self.columns
 
-    @property
-    def is_population(self) -> bool:
-        """Whether its name says that it describes the patient."""
-        return bool(_POPULATION.search(self.name))
-
-    @property
-    def is_case_mix(self) -> bool:
-        """Whether it is known to show in any image, so that its change counts where there are no pixels."""
-        return self.is_population or bool(_VIEW.fullmatch(self.name))
-
     def familiar(self, pool: Pool) -> dict[str, NDArray]:
         """The columns, with any level that the reference never had counted as missing.
 
@@ -65,6 +55,16 @@ class Attribute:
             return self.columns
         seen = np.isin(self.values, np.unique(self.values[pool.reference]))
         return {level: np.where(seen, column, np.nan) for level, column in self.columns.items()}
+
+
+def is_population(name: str) -> bool:
+    """Whether an attribute's name says that it describes the patient."""
+    return bool(_POPULATION.search(name))
+
+
+def is_case_mix(name: str) -> bool:
+    """Whether an attribute follows who is imaged. The view does: it is AP for those too ill to stand."""
+    return is_population(name) or bool(_VIEW.fullmatch(name))
 
 
 def _as_text(values: NDArray) -> NDArray:
@@ -106,7 +106,9 @@ def shows_in_images(column: NDArray, pool: Pool, basis: NDArray, displacement: N
     moved = (np.nanmean(column[pool.target]) - values.mean()) / values.std()
     followed = np.sign(moved) * (correlations @ displacement) / readable
     error = 1 / np.sqrt(readable * pool.effective_patients)
-    return bool(followed > abs(moved) / 2 or abs(moved) - followed < tuning.FOLLOWED_Z * error)
+    return bool(
+        followed > tuning.FOLLOWED_SHARE * abs(moved) or abs(moved) - followed < tuning.FOLLOWED_Z * error
+    )
 
 
 def combine_attributes(tests: dict[tuple[str, str], MeanTest]) -> float:

@@ -9,7 +9,7 @@ from scipy import special
 
 from shiftaudit.stats import caveats, tuning
 from shiftaudit.stats.causes import explain, layout
-from shiftaudit.stats.drag import Drag, Reading
+from shiftaudit.stats.drag import Drag, Gauge
 from shiftaudit.stats.evidence import Evidence, FindingEvidence
 from shiftaudit.stats.finding import Explanation, Finding, Prevalence, Verdict
 from shiftaudit.stats.mixture import Mixture
@@ -181,9 +181,9 @@ class Judgement:
         assert self.evidence.image_mixture is not None
         return replace(self._plain, mixture=self.evidence.image_mixture)
 
-    def _estimates(self, reading: Reading) -> Estimates:
-        mixture = Mixture.fit(self.evidence.signals.conditions, reading.signal, reading.drag)
-        return Estimates(mixture, self._mixed_level, reading.drag)
+    def _estimates(self, gauge: Gauge) -> Estimates:
+        mixture = Mixture.fit(self.evidence.signals.conditions, gauge.signal, gauge.drag)
+        return Estimates(mixture, self._mixed_level, gauge.drag)
 
     @cached_property
     def _mixed_level(self) -> float:

@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftaudit.stats import tuning
-from shiftaudit.stats.attributes import Attribute
+from shiftaudit.stats.attributes import EncodedAttribute, is_population
 from shiftaudit.stats.cohort import is_missing
 from shiftaudit.stats.components import patient_folds
 from shiftaudit.stats.evidence import Evidence
 from shiftaudit.stats.finding import Cause, Explanation, Proportion, Quartiles
 from shiftaudit.stats.pool import Pool
 from shiftaudit.stats.significance import combine
+
+_TIE_BREAK = 0.01
 
 
 def explain(evidence: Evidence, *, images_changed: bool) -> tuple[Explanation, tuple[str, ...]]:
@@ -26,7 +28,7 @@ def explain(evidence: Evidence, *, images_changed: bool) -> tuple[Explanation, t
             for cause, _ in headers
             if cause.p_value < tuning.NOTICE_LEVEL
         )
-    properties = _changed(evidence, Attribute.all_of(evidence.pool, "properties"), kind="image")
+    properties = _changed(evidence, EncodedAttribute.all_of(evidence.pool, "properties"), kind="image")
     if evidence.components is None or evidence.images is None:
         causes = sorted((cause for cause, _ in headers + properties), key=_rank, reverse=True)
         return Explanation(tuple(causes), _origin(causes)), notices
@@ -85,7 +87,7 @@ def layout(evidence: Evidence) -> tuple[NDArray, NDArray] | None:
 
 
 def _changed(
-    evidence: Evidence, attributes: list[Attribute], kind: Literal["image"] | None = None
+    evidence: Evidence, attributes: list[EncodedAttribute], kind: Literal["image"] | None = None
 ) -> list[tuple[Cause, list[NDArray]]]:
     changed = []
     every = evidence.changes({(a.name, level): c for a in attributes for level, c in a.columns.items()})
@@ -95,13 +97,13 @@ def _changed(
             continue
         columns = list(attribute.columns.values())
         # Of two levels that moved alike, the one that grew is the news.
-        level = max(tests, key=lambda level: abs(tests[level].z) + 0.01 * tests[level].z)
+        level = max(tests, key=lambda level: abs(tests[level].z) + _TIE_BREAK * tests[level].z)
         before, after = (
             _describe(attribute, level, rows) for rows in (evidence.pool.reference, evidence.pool.target)
         )
         cause = Cause(
             attribute.name,
-            kind or ("population" if attribute.is_population else "acquisition"),
+            kind or ("population" if is_population(attribute.name) else "acquisition"),
             before,
             after,
             p_value,
@@ -112,7 +114,7 @@ def _changed(
     return changed
 
 
-def _describe(attribute: Attribute, level: str, rows: slice) -> Proportion | Quartiles:
+def _describe(attribute: EncodedAttribute, level: str, rows: slice) -> Proportion | Quartiles:
     if attribute.is_ranked:
         return Quartiles(*np.nanpercentile(attribute.values[rows], [25, 50, 75]).tolist())
     share = float(np.nanmean(attribute.columns[level][rows]))
@@ -122,7 +124,7 @@ def _describe(attribute: Attribute, level: str, rows: slice) -> Proportion | Qua
     return Proportion(level, share)
 
 
-def _missingness(pool: Pool, attributes: list[Attribute]) -> list[str]:
+def _missingness(pool: Pool, attributes: list[EncodedAttribute]) -> list[str]:
     notices = []
     for attribute in attributes:
         before, after = (is_missing(attribute.values[rows]).mean() for rows in (pool.reference, pool.target))
@@ -143,7 +145,8 @@ def _within(columns: list[NDArray], pool: Pool) -> tuple[NDArray, NDArray]:
 def _varies_within(columns: list[NDArray], pool: Pool) -> bool:
     """Whether the change can be rebuilt from contrasts among images on the same side."""
     centred, moved = _within(columns, pool)
-    return bool(moved @ np.linalg.solve(centred.T @ centred + 1e-6 * np.eye(len(moved)), moved) < 0.5)
+    error = moved @ np.linalg.solve(centred.T @ centred + 1e-6 * np.eye(len(moved)), moved)
+    return bool(error < tuning.CONTRAST_VARIANCE)
 
 
 def _predicted_shift(columns: list[NDArray], values: NDArray, pool: Pool) -> NDArray:

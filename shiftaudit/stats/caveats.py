@@ -86,7 +86,8 @@ def missing(own: FindingEvidence, verdict: Verdict, prevalence: Prevalence | Non
     elif not all(shares):
         absent = [name for name, n in zip(conditions.classes[own.finding], shares, strict=True) if not n]
         lines.append(f"Labelled patients of class {', '.join(absent)}: its arrival reads as changed images.")
-    if verdict in (Verdict.COVARIATE, Verdict.OUTPUTS) and prevalence and not prevalence.resolved:
+    left_open = verdict in (Verdict.COVARIATE, Verdict.OUTPUTS) and prevalence and not prevalence.resolved
+    if left_open and not own.target_labelled:
         lines.append("Labels on the new images. Without them, prevalence may have changed as well, unseen.")
     return tuple(lines)
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftaudit.stats import tuning
-from shiftaudit.stats.tuning import MAX_COMPONENTS as MAX_COMPONENTS
+from shiftaudit.stats.tuning import MAX_COMPONENTS
 
 _OVERSAMPLING = 64
 
@@ -61,10 +61,10 @@ class Components:
         sample = leading[:: max(1, len(leading) // tuning.SUBGROUP_SAMPLE)]
         axes = np.eye(leading.shape[1], dtype=np.float32)[:, : tuning.SUBGROUP_STARTS]
         for _ in range(tuning.SUBGROUP_STEPS):
-            axes = sample.T @ np.tanh(2 * (sample @ axes))
+            axes = sample.T @ np.tanh(tuning.SUBGROUP_SHARPNESS * (sample @ axes))
             axes = np.linalg.qr(axes[:, np.argsort(-np.linalg.norm(axes, axis=0))])[0]
         best = np.argsort(-np.abs(sample @ axes).mean(axis=0))[: tuning.SUBGROUPS]
-        return standardised(np.tanh(2 * (leading @ axes[:, best])))
+        return standardised(np.tanh(tuning.SUBGROUP_SHARPNESS * (leading @ axes[:, best])))
 
     def similarities(self) -> NDArray:
         """Nyström features of an RBF kernel, which also move when only the spread or shape changes."""

@@ -14,7 +14,7 @@ from shiftaudit.stats.mixture import Mixture
 
 
 @dataclass(frozen=True)
-class Reading:
+class Gauge:
     """A class signal, and for each column the variance that changed images may add to its standard mean."""
 
     signal: NDArray
@@ -28,40 +28,40 @@ class Drag:
     """Examples of how embeddings move under harmless processing."""
 
     @cached_property
-    def steadiest(self) -> Reading:
-        """For each condition, the reading that gives its prevalence most precisely despite the drag."""
+    def steadiest(self) -> Gauge:
+        """For each condition, the gauge that gives its prevalence most precisely despite the drag."""
         conditions = self.evidence.signals.conditions
-        readings = [self.of_images] if self.of_images else []
-        if self.nuisance is None or not readings:
-            readings.append(self._of_best)
-        readings.append(self._of_scores)
+        gauges = [self.of_images] if self.of_images else []
+        if self.nuisance is None or not gauges:
+            gauges.append(self._of_best)
+        gauges.append(self._of_scores)
         noise = 1 / conditions.pool.effective_patients
         precision = [
-            np.square(conditions.separation(r.signal)) / np.bincount(conditions.owner, noise + r.drag)
-            for r in readings
+            np.square(conditions.separation(g.signal)) / np.bincount(conditions.owner, noise + g.drag)
+            for g in gauges
         ]
         chosen = np.argmax(precision, axis=0)[conditions.owner]
-        return Reading(
-            np.choose(chosen, [r.signal for r in readings]), np.choose(chosen, [r.drag for r in readings])
+        return Gauge(
+            np.choose(chosen, [g.signal for g in gauges]), np.choose(chosen, [g.drag for g in gauges])
         )
 
     @cached_property
-    def of_images(self) -> Reading | None:
+    def of_images(self) -> Gauge | None:
         """From the embeddings alone, by a probe that disregards harmless processing where that is known."""
         evidence = self.evidence
         probe, signal, conditions = evidence.probe, evidence.signals.embeddings, evidence.signals.conditions
         if probe is None or signal is None:
             return None
-        drag = tuning.DRAG_WEIGHT * self._plain_spill
+        drag = tuning.DRAG_WEIGHT * self._plain_size
         if self.nuisance is not None:
             moves = self.nuisance @ probe.components.loadings[:, : len(probe.ridge)]
             processing = tuning.NUISANCE_WEIGHT * moves.T @ moves / len(moves)
             signal = probe.predict(conditions.centred, conditions.rows, processing)
-            drag = np.dot(tuning.STEADY_DRAG_WEIGHTS, [self._spill(processing), self._plain_spill])
+            drag = np.dot(tuning.STEADY_DRAG_WEIGHTS, [self._typical_size(processing), self._plain_size])
         return self._at_equal_headers(signal, np.full(signal.shape[1], drag))
 
     @cached_property
-    def _of_best(self) -> Reading:
+    def _of_best(self) -> Gauge:
         """From the main signal, whose scores nothing has made steady."""
         evidence = self.evidence
         misfit, p_values = np.zeros((2, len(evidence.conditions.owner)))
@@ -70,15 +70,15 @@ class Drag:
             for column, test in tests.items():
                 misfit[column] += max(test.excess, 0)
                 p_values[column] = min(p_values[column], test.p_value * len(evidence.output_tests))
-        drag = np.maximum(misfit * (p_values < tuning.MISFIT_LEVEL), tuning.DRAG_WEIGHT * self._plain_spill)
+        drag = np.maximum(misfit * (p_values < tuning.MISFIT_LEVEL), tuning.DRAG_WEIGHT * self._plain_size)
         return self._at_equal_headers(evidence.signals.best, drag)
 
     @cached_property
-    def _of_scores(self) -> Reading:
+    def _of_scores(self) -> Gauge:
         """Where the model parts the classes well, its own scores show how far they were dragged.
 
         A drag moves every logit, and a new class mix only changes how many lie in each hump. With a weak
-        model the two look alike, the allowance is large, and another reading is chosen.
+        model the two look alike, the allowance is large, and another gauge is chosen.
         """
         risk, pool = self.evidence.scores.risk.clip(1e-6, 1 - 1e-6), self.evidence.pool
         mixture, logit = Mixture(self.evidence.signals.conditions, risk), special.logit(risk)
@@ -94,13 +94,13 @@ class Drag:
             if on_residual[c] > on_signal[c]:
                 seen = level[c].difference ** 2 + max(spread[c].excess, 0) + level[c].noise
                 drag[c] = tuning.SCORE_DRAG_WEIGHT * seen * (on_signal[c] / on_residual[c]) ** 2
-        return Reading(risk, np.where(self.evidence.conditions.spread > 0, drag, 0))
+        return Gauge(risk, np.where(self.evidence.conditions.spread > 0, drag, 0))
 
     @cached_property
-    def _plain_spill(self) -> float:
-        return self._spill(0.0)
+    def _plain_size(self) -> float:
+        return self._typical_size(0.0)
 
-    def _spill(self, processing: NDArray | float) -> float:
+    def _typical_size(self, processing: NDArray | float) -> float:
         """The shift's squared size in a typical direction that a probe could use.
 
         A shift that moves every other direction moves the signal's too, and by about as much.
@@ -150,7 +150,7 @@ class Drag:
         by_classes = evidence.mixture.weights @ headers[evidence.conditions.rows]
         return (evidence.pool.difference(headers) - by_classes) @ self._regression
 
-    def _at_equal_headers(self, signal: NDArray, drag: NDArray) -> Reading:
+    def _at_equal_headers(self, signal: NDArray, drag: NDArray) -> Gauge:
         """The signal less those headers' effect. The error in that effect adds to the drag."""
         adjusted = signal - self._headers @ (self._regression @ signal[self.evidence.conditions.rows])
-        return Reading(adjusted, drag + self._header_weights @ self._header_weights)
+        return Gauge(adjusted, drag + self._header_weights @ self._header_weights)

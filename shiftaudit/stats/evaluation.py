@@ -81,8 +81,18 @@ def evaluate(
     """Run every method on the same draws of each scenario, at each target size.
 
     A draw depends only on the seed, the scenario, the size and its number. So calls with other methods,
-    or other features of the same rows, are paired with this one. `altered` is as in `Scenario.draw`.
-    Without `use_attributes`, attributes shape the draws but the methods do not see them.
+    or other features of the same rows, are paired with this one.
+
+    cohort: labelled images to draw from.
+    scenarios: the shifts to draw.
+    sizes: the target's, in images.
+    methods: any of `METHODS`.
+    draws: for each scenario and size.
+    alpha, n_resamples: as in `identify`.
+    seed: 0 or more.
+    altered: the same rows as `cohort` after some change to the images, for an `altered_share`.
+    use_attributes: without it, attributes shape the draws but the methods do not see them.
+    progress: is called with the number of draws done, and the number in all.
     """
     check_design(sizes, methods, draws, alpha, seed)
     cells: list[Cell] = []
@@ -98,8 +108,8 @@ def evaluate(
                 reference, target = (
                     side if use_attributes else side.replace(attributes={}) for side in sides
                 )
-                trial = _Trial(reference, target, alpha, n_resamples, int(rng.integers(2**63)))
-                outcomes.append({method: trial.outcome(method) for method in in_order})
+                draw = _Draw(reference, target, alpha, n_resamples, int(rng.integers(2**63)))
+                outcomes.append({method: draw.outcome(method) for method in in_order})
                 progress(done * draws + number + 1, len(grid) * draws)
         except Shortage as error:
             # Keeping the draws that did fit would favour those with a smaller shift.
@@ -124,7 +134,7 @@ def check_design(sizes: Sequence[int], methods: Sequence[str], draws: int, alpha
 
 
 @dataclass
-class _Trial:
+class _Draw:
     """One draw. Each test runs once, however many methods use it."""
 
     reference: Cohort

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftaudit.stats import outputs, tuning
-from shiftaudit.stats.attributes import Attribute, combine_attributes, shows_in_images
+from shiftaudit.stats.attributes import EncodedAttribute, combine_attributes, is_case_mix, shows_in_images
 from shiftaudit.stats.components import Components, standardised
 from shiftaudit.stats.conditions import Conditions
 from shiftaudit.stats.images import ImageEvidence
@@ -40,8 +40,7 @@ class Evidence:
         features = self.pool.stack("features")
         if features is None:
             return None
-        most = sum(cohort.patients for cohort in self.pool.cohorts) // tuning.PATIENTS_A_COMPONENT
-        return Components.fit(features, limit=min(tuning.MAX_COMPONENTS, most)) or None
+        return Components.fit(features, self.pool.most_components) or None
 
     @cached_property
     def probe(self) -> Probe | None:
@@ -92,8 +91,8 @@ class Evidence:
         return outputs.output_tests(self._ranks, self.mixture, self.probe)
 
     @cached_property
-    def attributes(self) -> list[Attribute]:
-        return Attribute.all_of(self.pool)
+    def attributes(self) -> list[EncodedAttribute]:
+        return EncodedAttribute.all_of(self.pool)
 
     @cached_property
     def attribute_tests(self) -> dict[tuple[str, str], MeanTest]:
@@ -110,7 +109,7 @@ class Evidence:
             (attribute.name, level): column
             for attribute in self.attributes
             for level, column in attribute.familiar(self.pool).items()
-            if (self.images is None and attribute.is_case_mix)
+            if (self.images is None and is_case_mix(attribute.name))
             or shows_in_images(column, self.pool, basis, displacement)
         }
         return {
@@ -169,6 +168,8 @@ class FindingEvidence:
     shared: Evidence
     finding: int
     wobble: Mapping[str, float]
+    target_labelled: bool = False
+    """Whether most of the target's images have a label. No test uses them."""
 
     @property
     def columns(self) -> range:

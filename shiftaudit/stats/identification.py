@@ -13,7 +13,7 @@ from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.evidence import Evidence, FindingEvidence
 from shiftaudit.stats.finding import MIN_PATIENTS, Finding, Verdict
 from shiftaudit.stats.paper import Seed, identify_as_published
-from shiftaudit.stats.product import Product, Side
+from shiftaudit.stats.product import JointSample, Side
 
 Method = Literal["auto", "paper"]
 
@@ -76,7 +76,8 @@ def identify_each(
         scores and labels. Findings that were given different images are audited apart.
     alpha: with no shift, the chance that any verdict is other than `none`. Each `p_values["overall"]`
         allows for the number of findings, and is compared with `alpha` itself.
-    labelled, wobble: by finding. These and the other options are as in `identify`.
+    labelled, wobble: as in `identify`, by finding.
+    method, nuisance, rng, n_resamples: as in `identify`.
     """
     if method not in ("auto", "paper"):
         raise ShiftAuditError(f"There is no method {method!r}; choose 'auto' or 'paper'.")
@@ -127,31 +128,34 @@ def _audit(
     wobbles: list[Mapping[str, float]],
     nuisance: NDArray | None,
 ) -> list[Finding]:
-    product = Product.of(references, targets, labelled)
-    if product is None or min(references[0].patients, targets[0].patients) < MIN_PATIENTS:
+    sample = JointSample.of(references, targets, labelled)
+    if sample is None or min(references[0].patients, targets[0].patients) < MIN_PATIENTS:
         return [_insufficient(references[0], targets[0]) for _ in references]
-    product = product.thinned()
+    sample = sample.thinned()
     # Every finding's wobble holds the shared tests too, and these agree.
     shared = {name: value for wobble in wobbles for name, value in wobble.items()}
-    evidence = Evidence(product.conditions(), product.scores(), shared)
-    each = [FindingEvidence(evidence, finding, wobble) for finding, wobble in enumerate(wobbles)]
+    evidence = Evidence(sample.conditions(), sample.scores(), shared)
+    each = [
+        FindingEvidence(evidence, finding, wobble, target_labelled=2 * target.labelled.sum() > len(target))
+        for finding, (wobble, target) in enumerate(zip(wobbles, targets, strict=True))
+    ]
     findings = Judgement(evidence, each, alpha, nuisance).findings()
     explanation = findings[0].explanation
-    typical = tuple(product.rows[1][list(explanation.typical_cases)].tolist())
+    typical = tuple(sample.rows[1][list(explanation.typical_cases)].tolist())
     explanation = replace(explanation, typical_cases=typical)
     return [
-        replace(finding, explanation=explanation, notices=finding.notices + product.notices_of(index))
+        replace(finding, explanation=explanation, notices=finding.notices + sample.notices_of(index))
         for index, finding in enumerate(findings)
     ]
 
 
 def _as_published(references: Side, targets: Side, alpha: float, n_resamples: int, rng: Seed) -> Finding:
-    product = Product.of(references, targets)
-    if product is None or min(references[0].patients, targets[0].patients) < MIN_PATIENTS:
+    sample = JointSample.of(references, targets)
+    if sample is None or min(references[0].patients, targets[0].patients) < MIN_PATIENTS:
         return _insufficient(references[0], targets[0])
-    reference, target = product.cohorts()
+    reference, target = sample.cohorts()
     finding = identify_as_published(reference, target, alpha, n_resamples, rng)
-    return replace(finding, notices=product.notices)
+    return replace(finding, notices=sample.notices)
 
 
 def _insufficient(reference: Cohort, target: Cohort) -> Finding:

@@ -12,6 +12,8 @@ from shiftaudit.stats.components import Components, standardised
 from shiftaudit.stats.mixture import Mixture
 from shiftaudit.stats.significance import LengthTest, combine, length_test
 
+_MOST_LEVERAGE = 0.5
+
 
 @dataclass(frozen=True)
 class Displacement:
@@ -30,7 +32,9 @@ class Displacement:
         terms = np.zeros_like(values)
         # Each term is enlarged for the spread that is lost by centring on the sample's own means.
         terms[pool.reference] = (expected - reference) * (patients / (patients - 1)) ** 0.5 / len(reference)
-        lost = np.minimum(np.bincount(pool.patients[rows], mixture.leverage)[pool.patients[rows]], 0.5)
+        lost = np.minimum(
+            np.bincount(pool.patients[rows], mixture.leverage)[pool.patients[rows]], _MOST_LEVERAGE
+        )
         terms[rows] -= (mixture.weights / np.sqrt(1 - lost, dtype=np.float32))[:, None] * mixture.within(
             values
         )

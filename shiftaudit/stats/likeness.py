@@ -8,22 +8,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from shiftaudit.stats.attributes import Attribute
+from shiftaudit.stats import tuning
+from shiftaudit.stats.attributes import EncodedAttribute, is_case_mix
 from shiftaudit.stats.cohort import Cohort
-from shiftaudit.stats.components import MAX_COMPONENTS, Components, patient_folds, standardised
-from shiftaudit.stats.finding import MIN_PATIENTS, Cause, Explanation, Finding, Verdict
+from shiftaudit.stats.components import Components, patient_folds, standardised
+from shiftaudit.stats.finding import MIN_PATIENTS, Explanation, Finding, Verdict
 from shiftaudit.stats.pool import Pool
 
 MIN_OVERLAP = 0.85
-_FOLDS = 5
-_DAMPED_FROM = 96
-_HEADER_SCALE = 2.0  # A header names a subgroup with less noise than any one component does.
-_SURE_CAUSE = 1e-3
-_SUBSTANTIAL_SHARE, _MOSTLY_UNEXPLAINED = 0.2, 0.5
-_MOST_DIRECTIONS = 128
-_MINOR_PER_MAJOR = 0.5
-"""How much of a shift in case mix may lie in minor directions, for each part in the major ones."""
-_BEYOND_CHANCE = 3.0
 
 
 class Change(StrEnum):
@@ -58,18 +50,19 @@ class ImageChange:
     @cached_property
     def _only_the_patients_changed(self) -> bool:
         """New proportions of the old patients move the embeddings mostly where those already vary most."""
-        headers = [c for c in self.explanation.causes if c.kind != "image" and c.p_value < _SURE_CAUSE]
-        if any(
-            not _is_case_mix(c) and (c.explained is None or c.explained > _SUBSTANTIAL_SHARE) for c in headers
-        ):
+        headers = [
+            c for c in self.explanation.causes if c.kind != "image" and c.p_value < tuning.NOTICE_LEVEL
+        ]
+        others = [c for c in headers if not is_case_mix(c.name)]
+        if any(c.explained is None or c.explained > tuning.SUBSTANTIAL_SHARE for c in others):
             return False
         if self._components is None:
             return bool(headers) or self.explanation.origin == "population"
         major, minor = self._excess_by_direction()
-        if minor.sum() - _MINOR_PER_MAJOR * max(major.sum(), 0) > _BEYOND_CHANCE * np.sqrt(2 * len(minor)):
+        if minor.sum() - tuning.MINOR_PER_MAJOR * max(major.sum(), 0) > _chance(minor):
             unexplained = self.explanation.unexplained
-            return bool(headers) and unexplained is not None and unexplained < _MOSTLY_UNEXPLAINED
-        return any(map(_is_case_mix, headers)) or bool(major.sum() > _BEYOND_CHANCE * np.sqrt(2 * len(major)))
+            return bool(headers) and unexplained is not None and unexplained < tuning.MOSTLY_UNEXPLAINED
+        return len(others) < len(headers) or bool(major.sum() > _chance(major))
 
     def _excess_by_direction(self) -> tuple[NDArray, NDArray]:
         """z squared less one, on the baseline's principal axes of more and of less than the mean variance."""
@@ -77,7 +70,7 @@ class ImageChange:
         values = self._components.values * np.sqrt(self._components.variances)
         before, after = np.split(values.astype(float), [len(self.baseline)])
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(before, rowvar=False)))
-        count = min(_MOST_DIRECTIONS, self.baseline.patients // 4)
+        count = min(tuning.MOST_AXES, self.baseline.patients // tuning.PATIENTS_AN_AXIS)
         variances, axes = variances[::-1][:count], axes[:, ::-1][:, :count]
         before, after = before @ axes, after @ axes
         noise = variances / self.baseline.patients + after.var(axis=0) / self.target.patients
@@ -111,28 +104,28 @@ class ImageChange:
         components = self._components if labelled is None else _components_of(pool)
         changed = {cause.name for cause in self.explanation.causes}
         headers = [
-            _HEADER_SCALE * standardised(np.nan_to_num(column - np.nanmean(column)))
-            for attribute in Attribute.all_of(pool)
+            tuning.HEADER_SCALE * standardised(np.nan_to_num(column - np.nanmean(column)))
+            for attribute in EncodedAttribute.all_of(pool)
             if attribute.name in changed
             for column in attribute.familiar(pool).values()
             if not np.isnan(column).all()
         ]
         if components is None:
             return (pool, np.column_stack(headers).astype(np.float32)) if headers else None
-        damped = components.values * components.damping(_DAMPED_FROM)
+        damped = components.values * components.damping(tuning.FINE_RANK)
         return pool, np.column_stack([damped, components.subgroups, *headers]).astype(np.float32)
 
 
-def _is_case_mix(cause: Cause) -> bool:
-    """The view follows the patient: it is AP for those too ill to stand."""
-    return cause.kind == "population" or "view" in cause.name.casefold()
+def _chance(excess: NDArray) -> float:
+    """The most that these excesses add up to where nothing moved."""
+    return float(tuning.AXES_Z * np.sqrt(2 * len(excess)))
 
 
 def _components_of(pool: Pool) -> Components | None:
     features, patients = pool.stack("features"), [cohort.patients for cohort in pool.cohorts]
     if features is None or min(patients) < MIN_PATIENTS:
         return None
-    return Components.fit(features, min(MAX_COMPONENTS, sum(patients) // 3)) or None
+    return Components.fit(features, pool.most_components) or None
 
 
 @dataclass(frozen=True, repr=False)
@@ -149,16 +142,18 @@ class Likeness:
 
     @classmethod
     def of(cls, pool: Pool, inputs: NDArray, labelled: Cohort, weights: NDArray | None) -> Self:
-        borrowed, embedded = len(pool.cohorts) == 3, all(c.features is not None for c in pool.cohorts)
-        taught = slice(pool.target.stop, None) if borrowed else pool.reference
+        embedded = all(c.features is not None for c in pool.cohorts)
         weights = np.ones(pool.reference.stop) if weights is None else weights
         classes = np.array([]) if labelled.labels is None else np.unique(labelled.labels[labelled.labelled])
         members = np.zeros((2 + len(classes), len(inputs)), np.float32)
         members[0, pool.reference], members[1, pool.target] = weights, 1
         for place, label in enumerate(classes, start=2):
-            members[place, taught] = labelled.labels == label
-        folds, places = patient_folds(pool.patients, np.abs(inputs[:, 0]), _FOLDS), np.empty(len(inputs))
-        for fold in range(_FOLDS):
+            members[place, pool.source] = labelled.labels == label
+        folds, places = (
+            patient_folds(pool.patients, np.abs(inputs[:, 0]), tuning.LIKENESS_FOLDS),
+            np.empty(len(inputs)),
+        )
+        for fold in range(tuning.LIKENESS_FOLDS):
             others = members * (folds != fold)
             means = others @ inputs / (others.sum(axis=1, keepdims=True) + 1e-30)
             direction = means[1] - means[0]
@@ -169,7 +164,7 @@ class Likeness:
         places += 1e-6 * np.random.default_rng(0).random(len(places))  # Bands of place need ties broken.
         shares = weights / weights.sum()
         return cls(
-            places[pool.reference], places[pool.target], places[taught], shares, pool.cohorts[1].patients
+            places[pool.reference], places[pool.target], places[pool.source], shares, pool.cohorts[1].patients
         )
 
     def quantiles(self, shares: ArrayLike) -> NDArray:
@@ -178,7 +173,7 @@ class Likeness:
     @property
     def overlap(self) -> float:
         """One less the target's excess beyond the most target-like hundredth of the baseline."""
-        tail = float(np.clip(5 * self.weights @ self.weights, 0.01, 0.5))
+        tail = float(np.clip(tuning.TAIL_IMAGES * self.weights @ self.weights, tuning.TAIL_SHARE, 0.5))
         return min(float(np.mean(self.target <= self.quantiles(1 - tail))) / (1 - tail), 1.0)
 
     @property
@@ -191,4 +186,4 @@ class Likeness:
         """Whether the two sides plainly differ, whatever a finding on other images said."""
         below = np.searchsorted(np.sort(self.target), self.baseline, "right") / len(self.target)
         error = np.sqrt((self.weights @ self.weights + 1 / self.patients) / 12)
-        return bool(1 - self.weights @ below > 0.5 + max(0.05, 4 * error))
+        return bool(1 - self.weights @ below > 0.5 + max(tuning.DIFFERS_AUC, tuning.DIFFERS_Z * error))

@@ -24,6 +24,7 @@ from shiftaudit.stats.prevalence import Estimates
 
 Seed = int | np.random.Generator | None
 MAX_MMD_IMAGES = 50_000
+_MMD_COMPONENTS, _WIDTH_SAMPLE, _BLOCK = 32, 1000, 512
 
 _RULES = {
     Verdict.NONE: "No p-value was below alpha over the number of tests.",
@@ -40,13 +41,21 @@ class TestResult:
 
 
 def bbsd(reference: Cohort, target: Cohort) -> TestResult:
-    """One two-sample K-S test per class. The p-value is the smallest times the number of classes."""
+    """One two-sample K-S test per class. The p-value is the smallest times the number of classes.
+
+    reference, target: cohorts with scores. Images count as independent, whatever their `groups`.
+    """
     statistic, p_value = _smallest_ks(reference, target)
     return TestResult(statistic, min(1.0, p_value * len(reference.classes)))
 
 
 def mmd(reference: Cohort, target: Cohort, *, n_resamples: int = 1000, rng: Seed = None) -> TestResult:
-    """Unbiased squared MMD on 32 principal components, permuting whole groups."""
+    """Unbiased squared MMD on 32 principal components, permuting whole groups.
+
+    reference, target: cohorts with features, of at most 50,000 images together.
+    n_resamples: the number of permutations.
+    rng: a seed or generator for them.
+    """
     pool = Pool.of(reference, target)
     features = pool.stack("features")
     if features is None:
@@ -54,9 +63,9 @@ def mmd(reference: Cohort, target: Cohort, *, n_resamples: int = 1000, rng: Seed
     if len(features) > MAX_MMD_IMAGES:
         raise ShiftAuditError(f"The MMD test takes at most {MAX_MMD_IMAGES:,} images; use method='auto'.")
     rng = np.random.default_rng(rng)
-    components = Components.fit(features, limit=32)
+    components = Components.fit(features, limit=_MMD_COMPONENTS)
     points = components.values * np.sqrt(components.variances)
-    sample = points[rng.permutation(len(points))[:1000]]
+    sample = points[rng.permutation(len(points))[:_WIDTH_SAMPLE]]
     points *= 2 / (np.median(pdist(sample)) or 1)
 
     # Column 0 is the real assignment to the target. One product with the kernel scores them all.
@@ -67,8 +76,8 @@ def mmd(reference: Cohort, target: Cohort, *, n_resamples: int = 1000, rng: Seed
     x = np.ascontiguousarray(assigned[:, pool.patients].T, dtype=np.float32)
     lengths = np.square(points).sum(axis=1)
     within_target, with_target, total = np.zeros(x.shape[1]), np.zeros(x.shape[1]), 0.0
-    for start in range(0, len(points), 512):  # In blocks, so that memory stays linear.
-        rows = slice(start, start + 512)
+    for start in range(0, len(points), _BLOCK):  # In blocks, so that memory stays linear.
+        rows = slice(start, start + _BLOCK)
         kernel = np.exp(2 * points[rows] @ points.T - lengths[rows, None] - lengths)
         np.fill_diagonal(kernel[:, start:], 0)
         sums = kernel.sum(axis=1, dtype=float)
@@ -84,7 +93,11 @@ def mmd(reference: Cohort, target: Cohort, *, n_resamples: int = 1000, rng: Seed
 
 
 def duo(reference: Cohort, target: Cohort, *, n_resamples: int = 1000, rng: Seed = None) -> TestResult:
-    """The smallest of the K-S and MMD p-values, as the statistic, and with Bonferroni's correction."""
+    """The smallest of the K-S and MMD p-values, as the statistic, and with Bonferroni's correction.
+
+    reference, target: cohorts with features and scores.
+    n_resamples, rng: as in `mmd`.
+    """
     return duo_given(mmd(reference, target, n_resamples=n_resamples, rng=rng).p_value, reference, target)
 
 
@@ -95,7 +108,11 @@ def duo_given(mmd_p_value: float, reference: Cohort, target: Cohort) -> TestResu
 
 
 def cpmcn(calibrated: NDArray, reference_prevalence: NDArray) -> NDArray:
-    """The target's prevalence, by class probability matching (Wen et al., 2024) on its calibrated scores."""
+    """The target's prevalence, by class probability matching (Wen et al., 2024) on its calibrated scores.
+
+    calibrated: (n, classes) probabilities of the target's images, calibrated on the reference.
+    reference_prevalence: each class's share of the reference.
+    """
 
     def mismatch(weights: NDArray) -> NDArray:
         return (calibrated / (calibrated @ weights)[:, None]).mean(axis=0) - reference_prevalence

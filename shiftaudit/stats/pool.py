@@ -10,6 +10,7 @@ from scipy import sparse
 
 from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.significance import MeanTest, TwoSides
+from shiftaudit.stats.tuning import MAX_COMPONENTS, PATIENTS_A_COMPONENT
 from shiftaudit.stats.tuning import MIN_CLASS_PATIENTS as MIN_CLASS_PATIENTS
 
 
@@ -59,6 +60,11 @@ class Pool:
     @property
     def effective_patients(self) -> float:
         return 1 / (1 / self.cohorts[0].patients + 1 / self.cohorts[1].patients)
+
+    @property
+    def most_components(self) -> int:
+        """The principal components that this many patients can support."""
+        return min(MAX_COMPONENTS, sum(cohort.patients for cohort in self.cohorts) // PATIENTS_A_COMPONENT)
 
     def stack(self, field: str) -> NDArray | None:
         parts = [getattr(cohort, field) for cohort in self.cohorts]

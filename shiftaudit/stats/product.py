@@ -18,7 +18,7 @@ Side = Sequence[Cohort]
 
 
 @dataclass(frozen=True)
-class Product:
+class JointSample:
     sides: Sequence[Side]
     """The reference, the target, and any labelled images that are borrowed."""
     rows: Sequence[NDArray]

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats.cohort import Cohort, is_missing
 from shiftaudit.stats.finding import Verdict
-from shiftaudit.stats.pool import MIN_CLASS_PATIENTS, learnable_classes
+from shiftaudit.stats.pool import learnable_classes
+from shiftaudit.stats.tuning import MIN_CLASS_PATIENTS
 
 ODDS = 4
 _RARE = 0.1

@@ -56,6 +56,8 @@ LEADING_WIDTH = 32
 """The components in which subgroups and shape are sought."""
 SUBGROUPS, SUBGROUP_STARTS, SUBGROUP_STEPS, SUBGROUP_SAMPLE = 4, 16, 30, 4000
 """Of projection pursuit: the directions kept and tried, its steps, and the images that it looks at."""
+SUBGROUP_SHARPNESS = 2.0
+"""The slope of the step from one subgroup to the other, per standard deviation."""
 LANDMARKS, LANDMARK_QUANTILE, SHAPE_RANK, IMAGES_A_SHAPE = 48, 0.9, 16, 6
 """The shape view compares each image with landmarks, none of which is an outlier."""
 DEEPEST_RANK = 3 / 8
@@ -90,8 +92,25 @@ HEADER_PATIENTS, HEADER_WIDTH = 20, 64
 """A header is read from this many components, if this many patients have it."""
 READABLE_VARIANCE, READABLE_Z = 0.05, 3.0
 """A header shows in the images if they explain this much of it, by this many standard errors."""
-FOLLOWED_Z = 3.5
-"""The images may lag a header's change by this many standard errors."""
+FOLLOWED_SHARE, FOLLOWED_Z = 0.5, 3.5
+"""The images must show this part of a header's change, or lag it by under this many standard errors."""
+CONTRAST_VARIANCE = 0.5
+"""A header changed on every image if its effect has a larger error than this, in one image's variance."""
+
+# Case mix or processing (simulation)
+
+MOST_AXES, PATIENTS_AN_AXIS, AXES_Z = 128, 4, 3.0
+"""The baseline's principal axes that are looked at, and the standard errors by which they must move."""
+MINOR_PER_MAJOR = 0.5
+"""How much of a shift in case mix may lie along minor axes, for each part along the major ones."""
+MOSTLY_UNEXPLAINED = 0.5
+"""A shift along minor axes is still one of case mix if such headers leave less of it than this."""
+LIKENESS_FOLDS, HEADER_SCALE = 5, 2.0
+"""For each image's place along the shift. A header names a subgroup with less noise than a component."""
+TAIL_SHARE, TAIL_IMAGES = 0.01, 5
+"""Overlap ends at the baseline's most target-like part, of at least this share and this many images."""
+DIFFERS_AUC, DIFFERS_Z = 0.05, 4.0
+"""Two sides plainly differ if that place parts them by this much over chance, and this many errors."""
 
 # What is reported
 

@@ -9,6 +9,7 @@ from shiftaudit.stats.components import Components, cross_fit, patient_folds
 from shiftaudit.stats.paper import Seed, TestResult
 from shiftaudit.stats.pool import Pool
 from shiftaudit.stats.significance import length_test
+from shiftaudit.stats.tuning import PROBE_RANK
 
 
 def classifier_test(
@@ -18,6 +19,10 @@ def classifier_test(
 
     Folds hold whole patients. They train on each other, so a binomial or rank test of the AUC would
     raise too many alarms. The classifier is refitted to each permutation of the patients instead.
+
+    reference, target: cohorts with features, and with `groups` where patients repeat.
+    n_resamples: the number of permutations.
+    rng: a seed or generator for them.
     """
     pool, components = _pooled(reference, target)
     if not len(components):
@@ -28,7 +33,7 @@ def classifier_test(
     in_target = sides[:, pool.patients].T
     predictions = cross_fit(
         components.values,
-        components.ridge(32) / components.variances,
+        components.ridge(PROBE_RANK) / components.variances,
         in_target.astype(np.float32),
         np.arange(len(in_target)),
         patient_folds(pool.patients, components.values[:, 0]),
@@ -40,7 +45,10 @@ def classifier_test(
 
 
 def means_test(reference: Cohort, target: Cohort) -> TestResult:
-    """The squared distance between the mean embeddings, less sampling noise, over the total variance."""
+    """The squared distance between the mean embeddings, less sampling noise, over the total variance.
+
+    reference, target: cohorts with features, and with `groups` where patients repeat.
+    """
     pool, components = _pooled(reference, target)
     if not len(components):
         return TestResult(0.0, 1.0)

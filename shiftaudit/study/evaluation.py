@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from shiftaudit.report import formats
-from shiftaudit.report.document import (
-    Banner,
-)
+from shiftaudit.report.document import Banner
 from shiftaudit.stats.evaluation import IDENTIFIERS, Cell, Rate
 from shiftaudit.stats.scenarios import Scenario
 
@@ -70,11 +68,15 @@ class Evaluation:
         rates = {cell.size: getattr(cell, measure) for cell in cells if not cell.shortage}
         return dict(sorted(rates.items()))
 
+    def title(self, scenario: Scenario) -> tuple[str, ...]:
+        """The kind of shift, and then what changed if anything did."""
+        if not scenario.truth.is_shift:
+            return ("No shift",)
+        return scenario.truth.capitalize(), formats.name(scenario.describe(self.classes))
+
     def name(self, scenario: Scenario) -> str:
         """It never starts with a user's text, which a spreadsheet might run."""
-        if not scenario.truth.is_shift:
-            return "No shift"
-        return f"{scenario.truth.capitalize()}: {formats.name(scenario.describe(self.classes))}"
+        return ": ".join(self.title(scenario))
 
 
 def needed(curve: Mapping[int, Rate]) -> int | None:

@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.report.document import (
-    html,
-)
+from shiftaudit.report.document import html
 from shiftaudit.study.evaluation import Evaluation, answer
 from shiftaudit.study.evaluation_pages import document
 

@@ -25,6 +25,7 @@ from shiftaudit.stats.scenarios import ODDS
 from shiftaudit.study.evaluation import GOAL, NAMES, Evaluation, Measure, answer, needed
 
 _TITLES: dict[Measure, str] = {"identification": "Right verdict", "detection": "Shift found, of any kind"}
+_UNSHIFTED: dict[Measure, str] = {"identification": "", "detection": "false alarms"}
 _UNSUPPLIED = "n/a"
 _KEY = (
     "Default is the method that audits use, and Paper the published one. The others only detect: BBSD "
@@ -111,9 +112,9 @@ def _figures(evaluation: Evaluation, measure: Measure, lines: Mapping[str, tuple
     for scenario in evaluation.scenarios:
         curves = {name: evaluation.curve(e, scenario, m, measure) for name, (e, m, _) in lines.items()}
         if any(curves.values()):
-            kind, _, change = evaluation.name(scenario).partition(": ")
+            kind, *change = evaluation.title(scenario)
             plot = _plot(curves, [pen for *_, pen in lines.values()], evaluation.sizes)
-            figures.append(Figure(kind, plot, change or "false alarms" * (measure == "detection")))
+            figures.append(Figure(kind, plot, change[0] if change else _UNSHIFTED[measure]))
     return Figures(figures)
 
 

@@ -115,9 +115,11 @@ def test_nuisance_shows_the_class_mix_through_processing_that_mimics_disease(rng
 
 def test_under_a_large_image_shift_prevalence_is_left_open(rng):
     target = draw(rng, 300, separation=1, features=lambda z: z + np.r_[0, 0, [1] * 22])
-    finding = identify(draw(rng, 800, separation=1), target)
+    reference = draw(rng, 800, separation=1)
+    finding = identify(reference, target.replace(labels=None))
     assert (finding.verdict, finding.prevalence.resolved) == ("covariate", False)
     assert any("prevalence may have changed" in line for line in finding.missing)
+    assert not identify(reference, target).missing, "The target has the labels that would be asked for."
 
 
 def test_nuisance_of_another_width_is_refused(rng):
