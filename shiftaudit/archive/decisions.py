@@ -28,5 +28,13 @@ def describe(kind: str, said: Mapping[str, Any]) -> str:
         case "erasure":
             what = f"Erased one patient, with {f.count(said['images'], 'image')}"
         case _:
-            what = "Accepted that the store has lost data"
+            return " ".join(
+                [f"Accepted that the store has lost data: {f.sentence(said['reason'])}", *loss(said)]
+            )
     return f"{what}: {f.sentence(said['reason'])}"
+
+
+def loss(said: Mapping[str, Any]) -> list[str]:
+    """What an accepted loss took, and what became of the decisions among it."""
+    titles = {"lost": "Lost", "restored": "Restored from spare copies", "to_repeat": "To be decided again"}
+    return [f"{title}: {'; '.join(said[part])}." for part, title in titles.items() if said.get(part)]

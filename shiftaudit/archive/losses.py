@@ -1,9 +1,9 @@
 """Whether a workspace's store still holds all that its ledger was made from."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,10 +11,12 @@ import pyarrow.parquet as pq
 
 from shiftaudit.archive.archive import Archive
 from shiftaudit.archive.ledger import LedgerEntry, scan
+from shiftaudit.archive.spares import read_spare
 from shiftaudit.durable import lock_file
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.store import Store, Workspace
 from shiftaudit.store.joins import Moment
+from shiftaudit.store.journal import ActKind
 from shiftaudit.store.manifest import MANIFEST, Manifest, Segment, lost_files, unlisted
 from shiftaudit.store.schema import Relation
 from shiftaudit.store.store import Commit, read_segments
@@ -58,8 +60,11 @@ def require_whole(workspace: Workspace) -> None:
         raise lost_files(faults[0], workspace.root)
 
 
-def carry_on_without(store: Store, entries: Sequence[LedgerEntry]) -> None:
-    """Make the store whole again as it is, and never reuse a number that the ledger knows."""
+def carry_on_without(store: Store, entries: Sequence[LedgerEntry], decision: Mapping[str, Any]) -> int:
+    """Make the store whole again as it is, record what it lost, and return that decision's number.
+
+    Lost decisions come back from their spare copies. No number that the ledger knows is used again.
+    """
     with lock_file(store.root / "writer.lock"):
         try:
             manifest = Manifest.read(store.root)
@@ -67,12 +72,37 @@ def carry_on_without(store: Store, entries: Sequence[LedgerEntry]) -> None:
             manifest = _from_files(store)
         damaged = manifest.damaged(store.root, thorough=True)
         manifest.segments = [segment for segment in manifest.segments if segment not in damaged]
-        _forget_receipts(Commit(store.root, manifest))
+        _forget_receipts(commit := Commit(store.root, manifest))
         for name, needed in _reach(entries)._asdict().items():
             setattr(manifest, name, max(getattr(manifest, name), needed))
-        manifest.renew()
+        number = commit.record(ActKind.LOSS, {**decision, **_restore_decisions(store, commit, entries)})
         manifest.write(store.root)
     (store.root.parent / CHECKED).unlink(missing_ok=True)
+    return number
+
+
+def _restore_decisions(store: Store, commit: Commit, entries: Sequence[LedgerEntry]) -> dict[str, list[str]]:
+    """Gives the decisions that were restored, and those that a person must take again."""
+    acts = store.journal(commit.manifest).acts
+    held, adopted = {act.number for act in acts}, {act.detail.get("entry") for act in acts}
+    decisions = {e.content["number"]: e for e in entries if "number" in e.content and e.number not in adopted}
+    restored, to_repeat = [], []
+    for number in sorted(decisions.keys() - held):
+        entry = decisions[number]
+        name = f"{entry.kind} {number} of {entry.time:%Y-%m-%d}"
+        if (spare := read_spare(store.root.parent, number)) is not None:
+            commit.add(Relation.ACTS, spare)
+            commit.manifest.tables = max(commit.manifest.tables, spare["batch"][0].as_py())
+            held.add(number)
+            restored.append(name)
+        elif entry.kind not in ("baseline", "loss"):  # The ledger says enough to rebuild a baseline.
+            to_repeat.append(name)
+    # What was withdrawn is known by its number, so data that are taken in again would count.
+    for entry in decisions.values():
+        said = entry.content
+        if said["number"] in held and said.get("withdraws", said["number"]) not in held:
+            to_repeat.append(f"the withdrawal of {said['what']}, if that is taken in again")
+    return {"restored": restored, "to_repeat": to_repeat}
 
 
 def _reports_lost(root: Path) -> int:

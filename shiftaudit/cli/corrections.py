@@ -107,11 +107,19 @@ def accept_loss(
     by: ByOption, reason: ReasonOption, workspace: WorkspaceOption = Path(), as_json: JsonOption = False
 ) -> None:
     """Carry on with a store that has lost files and has no backup."""
+    from shiftaudit.archive.decisions import loss
     from shiftaudit.monitor import corrections
     from shiftaudit.store import Workspace
 
-    _done(corrections.accept_loss(Workspace.open(workspace), by=by, reason=reason), "Accepted", as_json)
-    notice("Before you audit, ingest and import again what was lost, and repeat any lost correction.")
+    act = corrections.accept_loss(Workspace.open(workspace), by=by, reason=reason)
+    if as_json:
+        print_json(
+            {"number": act.number} | {part: act.detail[part] for part in ("lost", "restored", "to_repeat")}
+        )
+    else:
+        say("\n".join(loss(act.detail)))
+        _done(act.number, "Accepted", as_json)
+    notice("Before you audit, ingest and import again what `shiftaudit history` no longer lists.")
 
 
 def _done(number: int, verb: str, as_json: bool) -> None:

@@ -127,6 +127,10 @@ def status(workspace: WorkspaceOption = Path(), as_json: JsonOption = False) -> 
             print_table(("Scanner", "Baseline", "Set by", "Back-test"), rows)
     for message in found.notices:
         notice(message)
+    if weeks := found.unaudited:
+        which = weeks[0] if len(weeks) == 1 else f"{len(weeks):,} weeks, from {weeks[0]} to {weeks[-1]}"
+        message = f"There are images but no report for {which}; run `shiftaudit audit`."
+        (complain if found.behind else notice)(message)
     for message in found.off:
         complain(message)
     for job, run in runs.items():

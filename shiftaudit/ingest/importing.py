@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,7 @@ import numpy as np
 from shiftaudit.archive.losses import require_whole
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.news import Fresh, News
+from shiftaudit.ingest.overwrites import NOTHING, is_sweeping, overwritten_by
 from shiftaudit.ingest.products import planned_products
 from shiftaudit.ingest.requests import Request, Stray
 from shiftaudit.results.reports.cells import stored_name
@@ -152,9 +153,14 @@ def _store(workspace: Workspace, selections: Mapping[str, Selection], one: Fresh
         notices.append(f"{left_out.sum():,} rows are about erased patients, and were not stored.")
     if not one.request.by_name:
         left_out |= unchanged(snapshot, one.pending)
-    number = append_import(
-        workspace.store, one.pending, ~left_out, whole=one.request.by_name, files=one.files
-    )
+    batch = snapshot.moment.tables + 1 + place
+    changed = NOTHING if table.kind is Kind.ATTRIBUTES else overwritten_by(selection, batch, ~left_out)
+    pending = one.pending._replace(about=replace(one.pending.about, changed=len(changed.slots)))
+    number = append_import(workspace.store, pending, ~left_out, whole=one.request.by_name, files=one.files)
+    if len(changed.slots):
+        notices.append(f"It changes {changed}. If it is the wrong table, run `shiftaudit withdraw {number}`.")
+        if is_sweeping(selection, changed):
+            notices.append("So many changes are an alarm, until you withdraw an import or sign the report.")
     return Imported(
         one.request.path, met, number, Gap.of(selection, table.kind), table.withheld, tuple(notices)
     )

@@ -11,6 +11,7 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import READER_VERSION
 from shiftaudit.imaging.files import File
 from shiftaudit.ingest.accounting import Accounting
+from shiftaudit.ingest.again import changing_site, count_lossy_copies
 from shiftaudit.ingest.found import import_found
 from shiftaudit.ingest.importing import Imported, import_tables
 from shiftaudit.ingest.messages import Takers, among_images
@@ -117,8 +118,13 @@ def plan_ingest(
 
     settled = Accounting([(str(job.folder), Outcome.ALREADY_SEEN, "")] * listing.settled, listing.unreadable)
     settled.doubts, waiting = [listing.doubt] if listing.doubt else [], []
+    if moving := changing_site(job, entries):
+        settled.remarks.append(
+            f"{len(moving):,} files were last ingested under another site, and now count for this one."
+        )
     for path, _, file in entries:
-        last = attempts.get(stamp := stamps[path])
+        stamp = stamps[path]
+        last = None if path in moving else attempts.get(stamp)
         if last and not job.pixels:  # No network is due.
             last = last._replace(complete=True)
         if last and (outcome := _as_before(last, rules, scheduled=scheduled)):
@@ -189,6 +195,8 @@ def carry_out(plan: IngestPlan, progress: Progress, run: Run, step: str = "Readi
                 if plan.job.store == plan.job.workspace.store:  # A comparison keeps its results in memory.
                     import_found(plan.job, accounting)
                 compact(plan.job.store)
+        if plan.job.store == plan.job.workspace.store:
+            count_lossy_copies(plan.job, plan.stamps, accounting)
     return accounting
 
 
@@ -280,15 +288,23 @@ def close_ingest(
 
 
 def _require_files(feed: Feed, work: IngestPlan) -> None:
-    """A share that is not mounted looks like an empty folder."""
-    store = work.job.store
-    folders = (act.detail["folder"] for act in store.journal().standing(ActKind.INGEST))
-    empty = not work.shards and not len(work.settled)
-    if empty and not feed.may_be_empty and store.key.hash("folder", work.job.folder) in folders:
+    """A share that is not mounted, or a mistyped path, looks like an empty folder."""
+    if work.shards or len(work.settled) or feed.may_be_empty:
+        return
+    store, folder = work.job.store, work.job.folder
+    used = store.key.hash("folder", folder) in (
+        act.detail["folder"] for act in store.journal().standing(ActKind.INGEST)
+    )
+    if feed.folder:
+        cause = (
+            "though it has held images; check that its share is mounted"
+            if used
+            else "and no image has ever come from it; check its path"
+        )
         raise ShiftAuditError(
-            "The folder is empty, though it has held images; check that its share is mounted. "
-            "If it is cleared on purpose, set may_be_empty = true."
-            if feed.folder
-            else "The PACS lists no study, though it has held images; check the account's rights.",
-            str(work.job.folder),
+            f"The folder is empty, {cause}. If it may be empty, set may_be_empty = true.", str(folder)
+        )
+    if used:
+        raise ShiftAuditError(
+            "The PACS lists no study, though it has held images; check the account's rights.", str(folder)
         )

@@ -1,7 +1,7 @@
 """Find reported cases again in a folder, a ZIP file or a PACS, wherever they have moved within it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -51,35 +51,47 @@ class _Stored(NamedTuple):
 def locate(workspace: Workspace, cases: Sequence[str], place: Path | DicomWeb | None = None) -> list[Located]:
     """Search one place, or else each of the plan's sources.
 
-    A case id comes from the pixels. Stored UID hashes spare reading the files that cannot be it.
+    A case id comes from the pixels. Files with a stored UID are read first, and the others only for a case
+    that is still missing, since an export may have given it a new UID.
     """
     wanted, plan = set(map(case_id, cases)), workspace.plan
     if not (places := [place] if place else [source.place for source in plan.sources]):
         raise ShiftAuditError("The plan has no sources; name the folder or the PACS to search.")
-    stored, found = _stored(workspace, wanted), []
+    stored, found, passed_over = _stored(workspace, wanted), [], []
     for one in places:
         if isinstance(one, DicomWeb):
-            entries, most = _in_pacs(workspace, one, stored), one.connections
+            entries = _in_pacs(workspace, one, stored)
         elif is_table(one):
-            entries, most = list_rows(one.resolve(), plan.columns, plan.assume).entries, None
+            entries = list_rows(one.resolve(), plan.columns, plan.assume).entries
         else:
-            entries, most = list_files(one).entries, None
+            entries = list_files(one).entries
             if {row.case for row in stored} == wanted:
                 uids = {row.instance for row in stored}
-                entries = [entry for entry in entries if _may_be(workspace, entry, uids)]
-        results = read_listed([entry.file for entry in entries], (), plan, most)
-        start = str(one.resolve()) if isinstance(one, Path) else ""
-        for entry, result in zip(entries, results, strict=True):
-            name = entry.id.removeprefix(start)
-            readings = (
-                counting_headers(result, workspace.key, site, name)
-                for site in {r.site for r in stored} or [None]
-            )
-            cases_here = {r.digest[:CASE_LENGTH]: r.header for r in readings if isinstance(r, Reading)}
-            found += [
-                Located(case, entry.id, header) for case, header in cases_here.items() if case in wanted
-            ]
+                likely = {entry.id for entry in entries if _may_be(workspace, entry, uids)}
+                passed_over.append((one, [entry for entry in entries if entry.id not in likely]))
+                entries = [entry for entry in entries if entry.id in likely]
+        found += _read(workspace, one, entries, wanted, stored)
+    for one, entries in passed_over:
+        if missing := wanted - {located.case for located in found}:
+            found += _read(workspace, one, entries, missing, stored)
     return found
+
+
+def _read(
+    workspace: Workspace,
+    place: Path | DicomWeb,
+    entries: Sequence[Entry],
+    wanted: set[str],
+    stored: Sequence[_Stored],
+) -> Iterator[Located]:
+    most, start = (place.connections, "") if isinstance(place, DicomWeb) else (None, str(place.resolve()))
+    sites = {row.site for row in stored} or {None}
+    results = read_listed([entry.file for entry in entries], (), workspace.plan, most)
+    for entry, result in zip(entries, results, strict=True):
+        name = entry.id.removeprefix(start)
+        readings = (counting_headers(result, workspace.key, site, name) for site in sites)
+        cases = {r.digest[:CASE_LENGTH]: r.header for r in readings if isinstance(r, Reading)}
+        yield from (Located(case, entry.id, header) for case, header in cases.items() if case in wanted)
 
 
 def _stored(workspace: Workspace, cases: set[str]) -> list[_Stored]:

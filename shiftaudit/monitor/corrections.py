@@ -1,9 +1,9 @@
-"""Put a mistake right, on the record. Each function returns the number of its decision."""
+"""Put a mistake right, on the record."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from shiftaudit.report import formats
 from shiftaudit.store import Product, Scanner, Snapshot, Workspace
 from shiftaudit.store.compaction import tidy_up
 from shiftaudit.store.erasure import find_patient
-from shiftaudit.store.journal import Act, ActKind
+from shiftaudit.store.journal import Act, ActKind, Journal
 from shiftaudit.store.products import choose, products
 from shiftaudit.store.scanners import find_scanner
 
@@ -40,13 +40,13 @@ def history(workspace: Workspace) -> list[Step]:
     """Every ingest, import and decision, oldest first."""
     open_record(workspace)
     with Snapshot(workspace.store) as snapshot:
-        journal, stored = snapshot.journal, _stored(snapshot)
+        journal, stored = snapshot.journal, _stored(snapshot) | _matched(snapshot)
     return [
         Step(
             act.number,
             act.time,
             act.kind,
-            _what(act, stored),
+            _what(act, stored, journal),
             act.detail.get("by"),
             journal.withdrawn.get(act.number),
         )
@@ -141,17 +141,17 @@ def erase(workspace: Workspace, patient: str, site: str, *, by: str, reason: str
     return number
 
 
-def accept_loss(workspace: Workspace, *, by: str, reason: str) -> int:
-    """Carry on with what is left of a store that has lost data and has no backup."""
+def accept_loss(workspace: Workspace, *, by: str, reason: str) -> Act:
+    """Carry on with what is left of a store that has lost data. The decision says what was lost."""
     words = statement(by=by, reason=reason)
     with workspace.lock("audit"):
         entries = Archive(workspace.root).entries()
-        if not store_faults(workspace.store, entries, thorough=True):
+        if not (lost := store_faults(workspace.store, entries, thorough=True)):
             raise ShiftAuditError("The store has lost nothing.")
-        carry_on_without(workspace.store, entries)
-        number = _decide(workspace, ActKind.LOSS, words)
+        number = carry_on_without(workspace.store, entries, words | {"lost": lost})
     open_record(workspace)
-    return number
+    tidy_up(workspace.store)
+    return next(act for act in workspace.store.journal().acts if act.number == number)
 
 
 def _decide(
@@ -172,17 +172,35 @@ def _stored(snapshot: Snapshot) -> dict[int, str]:
             FROM stored_images GROUP BY act
         ) USING (act)"""
     return {
-        act: f"{formats.count(files, 'file')}, {formats.count(images, 'image')}"
-        + (f" taken {first} to {last}" if first else "")
+        act: f"{formats.count(files, 'file')}, {_images(images, first, last)}"
         for act, files, images, first, last in snapshot.rows(query)
     }
 
 
-def _what(act: Act, stored: Mapping[int, str]) -> str:
+def _matched(snapshot: Snapshot) -> dict[int, str]:
+    """The images that each import describes, unless it is withdrawn."""
+    query = """
+        SELECT row >> 32, count(DISTINCT slot), min(day), max(day)
+        FROM applied JOIN catalogue USING (slot) GROUP BY ALL"""
+    spans = {batch: _images(*rest) for batch, *rest in snapshot.rows(query)}
+    return {act.number: spans.get(act.batch, "no image") for act in snapshot.journal.standing(ActKind.IMPORT)}
+
+
+def _images(count: int, first: date | None, last: date | None) -> str:
+    return formats.count(count, "image") + (f" taken {first} to {last}" if first else "")
+
+
+def _what(act: Act, stored: Mapping[int, str], journal: Journal) -> str:
     if act.kind.is_decision:
         return describe(act.kind, act.detail)
     site = f", for the site {act.detail['site']}" if act.detail["site"] else ""
     if act.kind is ActKind.INGEST:
         return f"{stored.get(act.number, 'No file')}{site}."
     product = f" of {act.detail['product_name']}" if act.detail["product_name"] else ""
-    return f"{formats.count(act.detail['rows'], 'row')} of {act.detail['kind']}{product}{site}."
+    about = f", about {stored[act.number]}" if act.number in stored else ""
+    said = f"{formats.count(act.detail['rows'], 'row')} of {act.detail['kind']}{product}{site}{about}."
+    if changed := act.detail.get("changed"):
+        said += f" It changed the values of {formats.count(changed, 'image')}."
+    origin = act.detail["origin"]
+    first = next(one.number for one in journal.acts if one.detail.get("origin") == origin)
+    return said + f" From the same place as number {first}." * (first != act.number)

@@ -1,5 +1,6 @@
 """A workspace's monitoring history as it stood at one moment, which a report can name and reopen."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -16,6 +17,7 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.ingest import Progress, quietly
 from shiftaudit.ingest.loading import load_folders
 from shiftaudit.ingest.nuisance import with_nuisance
+from shiftaudit.ingest.overwrites import last_restatement
 from shiftaudit.ingest.products import model_of, planned_models, planned_products
 from shiftaudit.models import Encoder, describe_encoder
 from shiftaudit.monitor.baselines import Baseline
@@ -38,9 +40,10 @@ class History:
         self.products = {product.id: product for product in sources.products}
         self.selections = {p.id: Selection(self.snapshot, p, sources.encoder) for p in sources.products}
         self._validation: dict[str, Cases] = {}
+        self._wider: dict[tuple[str, ...], History] = {}
 
     @classmethod
-    def now(cls, workspace: Workspace, progress: Progress = quietly) -> Self:
+    def now(cls, workspace: Workspace, progress: Progress = quietly, *, signed: int | None = None) -> Self:
         products = planned_products(workspace)
         encoder_id, encoder_name = encoder_names(_encoder_in_use(workspace))
         sources = Sources(
@@ -53,6 +56,7 @@ class History:
                 p.id: _frozen_validation(workspace, p, progress) for p in products if p.settings.validation
             },
             baselines=[act.number for act in workspace.store.journal().standing(ActKind.BASELINE)],
+            signed=signed,
         )
         with ExitStack() as held:
             held.push(history := cls(workspace, sources))
@@ -60,6 +64,29 @@ class History:
                 require_usable_threshold(selection.product, selection.classes)
             held.pop_all()
         return history
+
+    def including(self, earlier: Sources) -> "History":
+        """The same history, with those of an earlier plan's products that have left the plan since."""
+        gone = tuple(product.id for product in earlier.products if product.id not in self.products)
+        if gone and gone not in self._wider:
+            products = [product for product in earlier.products if product.id in gone]
+            validation = {key: earlier.validation[key] for key in gone if key in earlier.validation}
+            self._wider[gone] = wider = copy.copy(self)
+            wider.sources = self.sources.model_copy(
+                update={
+                    "products": [*self.sources.products, *products],
+                    "validation": self.sources.validation | validation,
+                }
+            )
+            wider.products = self.products | {product.id: product for product in products}
+            wider.selections = self.selections | {
+                product.id: Selection(self.snapshot, product, self.sources.encoder) for product in products
+            }
+        return self._wider[gone] if gone else self
+
+    @cached_property
+    def last_restatement(self) -> int:
+        return max(map(last_restatement, self.selections.values()))
 
     def __enter__(self) -> Self:
         return self

@@ -1,7 +1,7 @@
 """The weekly audit: work out which reports are outstanding, make them, and seal them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -23,6 +23,7 @@ from shiftaudit.monitor.weekly import Earlier, FleetWeek
 from shiftaudit.report.model import Report
 from shiftaudit.store import Workspace
 from shiftaudit.store.eligibility import unknown_terms
+from shiftaudit.store.joins import Moment
 from shiftaudit.store.journal import ActKind
 
 # A fleet-wide silence is reported for this long. After that the feed has ended, or the data are historical.
@@ -58,7 +59,7 @@ def audit(
         if not before and not any(workspace.store.journal().standing(ActKind.BASELINE)):
             raise NoBaseline("No scanner has a baseline yet; set one with `shiftaudit baseline set`.")
         try:
-            history = History.now(workspace, progress)
+            history = History.now(workspace, progress, signed=_signed(archive))
         except ShiftAuditError as error:
             note_problems(workspace, "audit", [error])
             raise
@@ -82,6 +83,17 @@ def record_plan(archive: Archive, history: History) -> None:
     settings = history.sources.settings
     public = settings | {"aliases": sorted(set(settings["aliases"].values()))}
     archive.record("plan", {"sha256": history.sources.sha256, "settings": public})
+
+
+def _signed(archive: Archive) -> int:
+    """To sign a report with an alarm for an overwrite is to accept the values as that report had them."""
+    signed = {entry.content["report"] for entry in archive.entries("sign-off")}
+    moments = (
+        Moment.parse(report.state["sources"]["as_of"])
+        for report in archive.reports()
+        if report.id in signed and any(e.topic.kind == "overwritten" for e in report.standing.episodes)
+    )
+    return max((moment.tables for moment in moments), default=0)
 
 
 def _record_amendments(archive: Archive, history: History) -> None:
@@ -125,7 +137,10 @@ def _catch_up(history: History, archive: Archive, due: list[int], progress: Prog
         return sealed
 
     for week in due:
-        fleet, is_last = FleetWeek(history, week, earlier), week == due[-1]
+        fleet, is_last = (
+            FleetWeek(_as_planned(history, earlier, week, due[-1]), week, earlier),
+            week == due[-1],
+        )
         last = checked.marks(weekly[week], earlier[week].state) if week in weekly else Marks()
         stale = _outstanding(last, fleet.marks, is_last=is_last)
         results = None
@@ -138,23 +153,38 @@ def _catch_up(history: History, archive: Archive, due: list[int], progress: Prog
                 earlier[week] = Earlier.of(weekly[week])
             else:
                 checked.note(weekly[week], fleet.marks)
-        known = checked.marks(addenda[week], State.of(addenda[week])).inputs if week in addenda else ""
-        if fleet.labels_mark not in ("", known):
+        known = earlier[week].state.marks.labels
+        if week in addenda:
+            known = checked.marks(addenda[week], State.of(addenda[week])).inputs
+        # An addendum whose labels were withdrawn is replaced by one that has no findings.
+        if fleet.labels_mark != known and (fleet.labels_mark or week in addenda):
             results = results or fleet.audit(progress, map_jobs, labelled_only=True)
-            written = addendum(fleet, archive.read(weekly[week].id), results)
-            if written.report.findings:
+            lacking = weekly[week].id
+            if fleet.labels_mark == earlier[week].state.marks.labels:  # It only replaces an older addendum.
+                lacking = str(archive.read(addenda[week].id).provenance.addendum_to)
+            written = addendum(fleet, archive.read(lacking), results)
+            if written.report.findings or week in addenda:
                 addenda[week] = seal(written)
+
+
+def _as_planned(history: History, earlier: Mapping[int, Earlier], week: int, last: int) -> History:
+    """A past week keeps the products that it was audited with, though they have left the plan since."""
+    reported = [one for one in earlier if one <= week]
+    if not reported or week >= max([last, *earlier]) or week > max(earlier):
+        return history
+    return history.including(earlier[max(reported)].state.sources)
 
 
 def _relabelled(last: Marks, now: Marks, state: State, *, is_last: bool) -> bool:
     """Late labels bear on the last week. Withdrawn ones bear on any whose alarm came from labels."""
     mistaken = state.rests_on_labels and last.corrections != now.corrections
-    return (is_last or mistaken) and last.recent_labels != now.recent_labels
+    restated = is_last and last.restated != now.restated
+    return restated or ((is_last or mistaken) and last.recent_labels != now.recent_labels)
 
 
 def _answers(report: Report) -> list[tuple[object, ...]]:
     """Labels supersede a report only if they change one of these."""
-    return [
+    findings: list[tuple[object, ...]] = [
         (
             e.level,
             e.verdict,
@@ -163,6 +193,7 @@ def _answers(report: Report) -> list[tuple[object, ...]]:
         )
         for e in report.findings
     ]
+    return findings + [(e.product, e.detail) for e in report.events if e.kind == "overwritten"]
 
 
 def _outstanding(last: Marks, now: Marks, *, is_last: bool) -> bool:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from shiftaudit.archive.archive import Archive, state_path
 from shiftaudit.archive.ledger import LedgerEntry
 from shiftaudit.archive.losses import require_whole
+from shiftaudit.archive.spares import keep_spare, spare_path
 from shiftaudit.store import Workspace
 from shiftaudit.store.journal import Act, ActKind, Journal
 
@@ -56,8 +57,13 @@ def _catch_up(workspace: Workspace, archive: Archive) -> None:
         from shiftaudit.monitor.migration import adopt  # It brings the statistics, which are slow to import.
 
         adopt(workspace, archive)
-    for act in _unrecorded(journal, entries):
-        if act.kind is ActKind.ERASURE:
+    unrecorded = _unrecorded(journal, entries)
+    for act in (act for act in journal.acts if act.kind.is_decision):
+        if act in unrecorded or not spare_path(workspace.root, act.number).exists():
+            keep_spare(workspace.root, act)
+    for act in unrecorded:
+        # A store that was restored from a backup may hold a patient who was erased since.
+        if act.kind in (ActKind.ERASURE, ActKind.LOSS) and any(journal.standing(ActKind.ERASURE)):
             from shiftaudit.store.erasure import purge
 
             purge(workspace)

@@ -16,6 +16,7 @@ from shiftaudit.calendar import monday, sunday, week_name
 from shiftaudit.monitor.coverage import FLEET, Pair
 from shiftaudit.monitor.episodes import Episodes, Sign
 from shiftaudit.monitor.notices import unaudited_images
+from shiftaudit.monitor.overwriting import overwrite_events
 from shiftaudit.monitor.parity import parity_events
 from shiftaudit.monitor.pooling import Pools
 from shiftaudit.monitor.scanners import Audited
@@ -61,13 +62,14 @@ class _Week:
             pair: [self._judged(pair, e, r.carried) for e in r.entries] for pair, r in self.results.items()
         }
         entries |= dict(self._unassessed())
-        sites, events = list(self._sites(entries)), self._events()
+        sites, events = list(self._sites(entries)), self._events(self._sightings())
         fleet = list(self.pools.of_fleet(sites))
         for scanner in self.places.keys() - self.history.weeks.get(self.fleet.week, {}).keys():
             if not self.coverage.retired(scanner):
                 self.episodes.hold(
                     scanner, (p for p in self.history.products if not self.coverage.retired(scanner, p))
                 )
+        events += self._events(overwrite_events(self.fleet, self.episodes.open))
         scanners = [self._with_trend(pair, entry) for pair, own in entries.items() for entry in own]
         days = monday(self.fleet.week), sunday(self.fleet.week)
         counts = self.history.snapshot.file_counts(self.files.start, self.files.end, days)
@@ -161,10 +163,10 @@ class _Week:
         slots = self.history.selections[pair.product].admitted(baseline.slots)
         return baseline.weekly_counts(self.history.snapshot.day[slots])
 
-    def _events(self) -> list[Event]:
+    def _events(self, sightings: Iterator[tuple[Topic, Event]]) -> list[Event]:
         """Several products may see the same event on a scanner. The most urgent sighting counts."""
         events: dict[Topic, Event] = {}
-        for topic, event in self._sightings():
+        for topic, event in sightings:
             if topic not in events or wording.rank(event.level) < wording.rank(events[topic].level):
                 events[topic] = event
         levels = (
@@ -286,6 +288,7 @@ class _Week:
             carried[self.coverage.baselines[pair.scanner].id][pair.product] = result.carried
         for pair, own in entries.items():
             trend[pair.scanner][pair.product] = {entry.label or "": entry.trend[-1] for entry in own}
+        overwritten = any(episode.topic.kind == "overwritten" for episode in self.episodes.open)
         return State(
             sources=self.history.sources,
             marks=self.fleet.marks,
@@ -293,4 +296,5 @@ class _Week:
             carried=carried,
             pooled=self.pools.memories,
             trend=trend,
+            accepted=self.fleet.accepted if overwritten else None,
         )

@@ -29,6 +29,8 @@ class Sources(Record):
     """By product id, the hash of its frozen validation set."""
     baselines: list[int] = Field(default_factory=list)
     """The numbers of the decisions that stood."""
+    signed: int | None = None
+    """Up to this count of imports and decisions, a sign-off has accepted what they overwrote."""
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -75,6 +77,10 @@ class Marks(Record):
     """Changes with the plan or the networks, which bear on the last week alone."""
     recent_labels: str = ""
     """Changes with the labels that the week pools. Late ones bear on the last week alone."""
+    labels: str = ""
+    """Changes with the week's own labels. Those that its report did not have are for an addendum."""
+    restated: int = 0
+    """Changes when an import gives any image a second label or score."""
     corrections: int = 0
     """How many withdrawals and erasures stood."""
     admitted: dict[str, int] = Field(default_factory=dict)
@@ -91,6 +97,8 @@ class State(Record):
     """By site, or the empty string for the fleet, and then by product id and finding."""
     trend: dict[str, dict[str, dict[str, Week]]] = Field(default_factory=dict)
     """By scanner id, product id and finding."""
+    accepted: int | None = None
+    """While an overwrite is in alarm, the count of imports and decisions before it."""
 
     @property
     def rests_on_labels(self) -> bool:

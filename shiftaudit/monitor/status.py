@@ -1,18 +1,19 @@
 """A workspace at a glance. Quick: it reads the ledger, the last standing and a little of the store."""
 
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
 from shiftaudit.archive.archive import Archived, in_force
 from shiftaudit.archive.standing import SWITCHED_OFF
-from shiftaudit.calendar import parse_week
-from shiftaudit.ingest.runs import LastRun, last_run
+from shiftaudit.calendar import parse_week, sunday, week_name, week_of
+from shiftaudit.ingest.runs import PATIENCE, LastRun, last_run
 from shiftaudit.monitor.notices import plan_mistakes, unaudited_images
 from shiftaudit.monitor.record import open_record
 from shiftaudit.store import Snapshot, Workspace
 from shiftaudit.store.eligibility import unknown_terms
-from shiftaudit.store.journal import ActKind
+from shiftaudit.store.journal import Act, ActKind
 from shiftaudit.store.products import products
 from shiftaudit.store.retirements import Retirements
 
@@ -29,6 +30,10 @@ class Status:
     """Those that are open."""
     off: list[str]
     """What was being monitored, and no longer is."""
+    unaudited: list[str]
+    """The weeks after a baseline that are over and have images, but no report."""
+    behind: bool
+    """Whether one of them should have had its report by now, so that the last report is old news."""
     notices: list[str]
     ingest: LastRun
     audit: LastRun
@@ -40,7 +45,7 @@ class Status:
     @property
     def healthy(self) -> bool:
         """Whether the monitoring itself works, whatever it has found."""
-        return not (self.stale or self.off or self.ingest.failure or self.audit.failure)
+        return not (self.stale or self.behind or self.off or self.ingest.failure or self.audit.failure)
 
 
 def status(workspace: Workspace) -> Status:
@@ -62,7 +67,11 @@ def status(workspace: Workspace) -> Status:
         week = parse_week(last.week) if last else 0
         standing = last.standing.episodes if last else []
         episodes = [e for e in standing if not retired.cover([e.topic.subject], e.topic.product, week)]
+        today = datetime.now(plan.time_zone).date()
+        unaudited = _unaudited_weeks(days, decisions, in_force(reports), today)
         return Status(
+            unaudited=list(map(week_name, unaudited)),
+            behind=bool(last and unaudited) and today - sunday(unaudited[0]) > PATIENCE["audit"],
             images=sum(days.values()),
             baselines=[
                 d | {"scanner": n} for n, d in latest.items() if not retired.ever([d["scanner_id"]], None)
@@ -79,7 +88,7 @@ def status(workspace: Workspace) -> Status:
                 )
             ),
             notices=[
-                *unaudited_images(days, first, datetime.now(plan.time_zone).date()),
+                *unaudited_images(days, first, today),
                 *dict.fromkeys(notice for rules in plan.rules for notice in unknown_terms(rules)),
                 *plan_mistakes(snapshot),
                 *_unaudited_corrections(snapshot, last_run(workspace, "audit").time if last else None),
@@ -87,6 +96,14 @@ def status(workspace: Workspace) -> Status:
             ingest=last_run(workspace, "ingest"),
             audit=last_run(workspace, "audit", decisions[0].time if decisions else None),
         )
+
+
+def _unaudited_weeks(
+    days: Iterable[date | None], baselines: Sequence[Act], reported: Collection[int], today: date
+) -> list[int]:
+    ends = [week_of(date.fromisoformat(act.detail["last_day"])) for act in baselines]
+    weeks = {week_of(day) for day in days if day} - set(reported)
+    return sorted(week for week in weeks if ends and min(ends) < week < week_of(today))
 
 
 def _stopped_since(last: Archived, snapshot: Snapshot, retired: Retirements) -> list[str]:
@@ -120,9 +137,9 @@ def _stopped_since(last: Archived, snapshot: Snapshot, retired: Retirements) -> 
 
 def _unaudited_corrections(snapshot: Snapshot, audited: datetime | None) -> list[str]:
     kinds = ActKind.WITHDRAWAL, ActKind.RETIREMENT, ActKind.ERASURE, ActKind.LOSS
-    due = audited and any(
-        act.time.replace(microsecond=0) > audited for act in snapshot.journal.standing(*kinds)
-    )
+    overwrites = (act for act in snapshot.journal.standing(ActKind.IMPORT) if act.detail.get("changed"))
+    corrections = (*snapshot.journal.standing(*kinds), *overwrites)
+    due = audited and any(act.time.replace(microsecond=0) > audited for act in corrections)
     return (
         ["The reports predate a correction; `shiftaudit audit` supersedes those that it changes."]
         if due

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from shiftaudit.archive.archive import Archived
-from shiftaudit.archive.standing import FleetStanding
+from shiftaudit.archive.standing import Episode, FleetStanding
 from shiftaudit.audit.entries import FEWEST_LABELS
 from shiftaudit.audit.jobs import Map, in_turn
 from shiftaudit.audit.provenance import package_versions, sha256_of
@@ -22,6 +22,7 @@ from shiftaudit.plan import SOLE_PRODUCT
 from shiftaudit.report.model import Provenance
 from shiftaudit.stats.monitor import first_needed
 from shiftaudit.stats.weeks import LONGEST_POOL, BackTest, Budget, shared_wobble
+from shiftaudit.store.joins import Moment
 from shiftaudit.store.journal import ActKind
 from shiftaudit.store.selection import Tally
 
@@ -51,13 +52,35 @@ class FleetWeek:
     @cached_property
     def before(self) -> FleetStanding:
         """The previous week's standing, under today's ids. It has the products of this week's report too."""
-        last = self.previous.standing if self.previous else FleetStanding()
+        last = self._today(self.previous.standing if self.previous else FleetStanding())
+        own = self.earlier[self.week].standing.products if self.week in self.earlier else {}
+        return last.model_copy(update={"products": last.products | own})
+
+    @cached_property
+    def accepted(self) -> int | None:
+        """The count of imports and decisions up to which no overwrite is news. Only the newest week asks."""
+        signed, newest = self.history.sources.signed, max(self.earlier, default=self.week)
+        if signed is None or self.week < newest:
+            return None
+        if not self.earlier:
+            return signed
+        state = self.earlier[newest].state
+        seen = Moment.parse(str(state.sources.as_of)).tables
+        return max(signed, seen if state.accepted is None else state.accepted)
+
+    @cached_property
+    def newest_episodes(self) -> list[Episode]:
+        """What a reader last saw, without the episodes that a new baseline or a retirement has ended."""
+        standing = self.earlier[max(self.earlier)].standing if self.earlier else FleetStanding()
+        baselines = {scanner: baseline.id for scanner, baseline in self.coverage.baselines.items()}
+        return [e for e in self._today(standing).episodes if e.baseline == baselines.get(e.topic.subject)]
+
+    def _today(self, last: FleetStanding) -> FleetStanding:
         ids = {key: self.history.current_id(key, scanner.baseline) for key, scanner in last.scanners.items()}
         topics = (e.topic._replace(subject=ids.get(e.topic.subject, e.topic.subject)) for e in last.episodes)
-        own = self.earlier[self.week].standing.products if self.week in self.earlier else {}
         return FleetStanding(
             scanners={ids[key]: scanner for key, scanner in last.scanners.items()},
-            products=last.products | own,
+            products=last.products,
             episodes=[e.model_copy(update={"topic": t}) for e, t in zip(last.episodes, topics, strict=True)],
             formerly={old: ids.get(new, new) for old, new in last.formerly.items()}
             | {old: new for old, new in ids.items() if old != new},
@@ -115,6 +138,8 @@ class FleetWeek:
         withdrawals = history.snapshot.journal.standing(ActKind.WITHDRAWAL, ActKind.ERASURE)
         return Marks(
             recent_labels=_labels_mark([tally for tally in tallies if tally.labelled]),
+            labels=self.labels_mark,
+            restated=history.last_restatement,
             corrections=len(list(withdrawals)),
             inputs=sha256_of([carried, episodes, retired, *pools]),
             data={product: sha256_of(sorted(own)) for product, own in rows.items()},

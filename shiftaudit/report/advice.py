@@ -35,6 +35,9 @@ EVENTS = {
     "new_finding": Instruction(
         _LEAD, "Confirm that the update was approved, then set new baselines to monitor the finding."
     ),
+    "overwritten": Instruction(
+        _LEAD, "Withdraw whichever import is wrong. If the new values are right, sign this report."
+    ),
     "parity": Instruction(
         _LEAD,
         "Correct it until \u201cshiftaudit parity\u201d agrees, or remove its path from the plan.",

@@ -26,6 +26,7 @@ EventKind = Literal[
     "missing_scores",
     "new_threshold",
     "new_finding",
+    "overwritten",
     "parity",
     "not_assessed",
 ]

@@ -100,6 +100,7 @@ EVENTS = {
     "missing_scores": "More images than usual have no score",
     "new_threshold": "The product's threshold has changed",
     "new_finding": "The product reports a new finding",
+    "overwritten": "An import overwrote earlier labels or scores",
     "parity": "The monitor's copy of the model does not give the deployed model's scores",
     "not_assessed": "Monitoring has stopped",
 }

@@ -24,7 +24,7 @@ from shiftaudit.store.products import Import
 from shiftaudit.store.schema import CASE_LENGTH, SCHEMAS, Relation, first_id
 from shiftaudit.store.store import SETTLED, Store
 
-RESULTS = ("catalogue", "matches", "origins", "texts")
+RESULTS = ("catalogue", "matches", "origins", "texts", "lossy_copies")
 
 
 class Moment(NamedTuple):
@@ -120,7 +120,7 @@ def join(database: duckdb.DuckDBPyConnection) -> None:
 
 def joined_before(store: Store, manifest: Manifest) -> Path | None:
     """The folder with the join of the store as it is now, made if need be, which may take seconds."""
-    inputs = [store.plan.aliases, _script(), duckdb.__version__]
+    inputs = [store.plan.aliases, RESULTS, _script(), duckdb.__version__]
     digest = xxhash.xxh3_64_hexdigest(json.dumps(inputs).encode())
     folder = store.root / SETTLED / f"{manifest.contents}-{digest}"
     if not folder.exists() and manifest.segments:

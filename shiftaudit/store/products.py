@@ -81,6 +81,8 @@ class Import:
     """For results that came as messages, the hash of their sender's name, if they gave one."""
     independent: bool = False
     """Whether those messages showed their findings to be independent of each other."""
+    changed: int = 0
+    """How many images had another label or score before it."""
 
     def follows(self, other: "Import") -> bool:
         """Whether both were read from one place, for one product."""

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from shiftaudit.imaging import READER_VERSION
 from shiftaudit.store.database import connect, define_view, hashes, reading
@@ -61,6 +63,20 @@ def known_images(store: Store, images: Sequence[int]) -> dict[int, Known]:
         )
         FULL JOIN (SELECT image, list(maker) AS makers FROM made WHERE {asked} GROUP BY ALL) USING (image)"""
     return {image: Known(*rest) for image, *rest in _index(store.root, os.getpid()).ask(store, query, images)}
+
+
+def last_ingests(store: Store, files: Sequence[int]) -> dict[int, int]:
+    """For each of these paths that has given an image, the number of the last ingest that read it."""
+    query = f"""
+        SELECT file, arg_max(act, id) FROM receipts
+        WHERE file IN (FROM asked) AND image NOT NULL AND {_STANDING} GROUP BY file"""
+    return dict(_index(store.root, os.getpid()).ask(store, query, files))
+
+
+def any_lossy(store: Store) -> bool:
+    with store.reading() as manifest, reading():
+        columns = (pq.read_table(s.path(store.root), columns=["lossy"]) for s in manifest.of(Relation.IMAGES))
+        return any(pc.any(rows["lossy"]).as_py() for rows in columns)
 
 
 class _Index:

@@ -1,5 +1,6 @@
 """A snapshot as one product sees it: the images that it admits, with its own scores and labels."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -37,11 +38,14 @@ class ScannerWeek(NamedTuple):
     week: int
 
 
-class _Links(NamedTuple):
+class Links(NamedTuple):
     """Pairs of an image and a table row that describes it, in order of slot."""
 
     slots: np.ndarray
     rows: np.ndarray
+
+    def where(self, mask: np.ndarray) -> "Links":
+        return Links(self.slots[mask], self.rows[mask])
 
     def within(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each link's place among these slots, and its row, oldest import first."""
@@ -71,7 +75,7 @@ class Selection:
             slots,
             self._embeddings[slots],
             self._model_scores[slots],
-            {kind: self._links[kind].within(slots) for kind in Kind},
+            {kind: self.links[kind].within(slots) for kind in Kind},
             doubtful=int(np.isin(slots, self._doubtful).sum()),
             silent=self._silent[slots],
         )
@@ -80,14 +84,20 @@ class Selection:
     def without(self, kind: Kind, slots: np.ndarray | None = None) -> np.ndarray:
         """The admitted images that no table of this kind describes."""
         slots = self.admitted(slots)
-        return slots[~self._covered(kind)[slots]]
+        return slots[~self.covered(kind)[slots]]
 
     def newest(self, kind: Kind, slots: np.ndarray) -> int:
         """The id of the last row of this kind that describes any of these images."""
-        return int(self._links[kind].within(slots)[1].max(initial=0))
+        return int(self.links[kind].within(slots)[1].max(initial=0))
 
     def tally(self, slots: np.ndarray) -> Tally:
         return Tally(*(int(column[slots].sum(dtype=np.uint64)) for column in self._counted))
+
+    def with_links(self, links: Mapping[Kind, Links]) -> "Selection":
+        """As if the tables had held only these rows. The images and the findings stay as they are."""
+        narrowed = Selection(self.snapshot, self.product, self._encoder)
+        narrowed.links, narrowed.classes, narrowed._eligible = dict(links), self.classes, self._eligible
+        return narrowed
 
     @cached_property
     def from_tables(self) -> "Selection":
@@ -140,11 +150,11 @@ class Selection:
         return self._mask(self.snapshot.table(query)["slot"].to_numpy())
 
     @cached_property
-    def _links(self) -> dict[Kind, _Links]:
+    def links(self) -> dict[Kind, Links]:
         query = "SELECT slot, row FROM applied WHERE kind = ? AND coalesce(product = ?, true) ORDER BY ALL"
         found = {kind: self.snapshot.table(query, kind.value, self.product.id) for kind in Kind}
         return {
-            kind: _Links(links["slot"].to_numpy(), links["row"].to_numpy()) for kind, links in found.items()
+            kind: Links(links["slot"].to_numpy(), links["row"].to_numpy()) for kind, links in found.items()
         }
 
     @cached_property
@@ -184,22 +194,22 @@ class Selection:
         images, eligible = self.snapshot.catalogue["image"].to_numpy(), self._eligible
         told = images ^ self.snapshot.catalogue["id"].to_numpy().astype(np.uint64)
         taught = np.zeros_like(images)
-        for kind, (slots, rows) in self._links.items():
+        for kind, (slots, rows) in self.links.items():
             marks = taught if kind in (Kind.LABELS, Kind.REPORTS) else told
             np.add.at(marks, slots, images[slots] ^ rows.astype(np.uint64))
         told += images * self._silent
-        scored = self._model_scores > 0 if self.product.model else self._covered(Kind.SCORES)
-        present = (self._embeddings > 0, scored, self._covered(Kind.LABELS))
+        scored = self._model_scores > 0 if self.product.model else self.covered(Kind.SCORES)
+        present = (self._embeddings > 0, scored, self.covered(Kind.LABELS))
         return np.ones_like(eligible), eligible, *(eligible & one for one in present), told, taught
 
-    def _covered(self, kind: Kind) -> np.ndarray:
+    def covered(self, kind: Kind) -> np.ndarray:
         """Silence may stand in for a row of scores, and a report for a row of labels."""
         if kind is Kind.LABELS:
             return self._described(kind) | self._described(Kind.REPORTS)
         return self._described(kind) | (self._silent if kind is Kind.SCORES else False)
 
     def _described(self, kind: Kind) -> np.ndarray:
-        return self._mask(self._links[kind].slots)
+        return self._mask(self.links[kind].slots)
 
     def _mask(self, slots: np.ndarray) -> np.ndarray:
         mask = np.zeros(len(self.snapshot.catalogue), bool)

@@ -29,13 +29,17 @@ _BULKY = {
     Relation.ROWS: ("classes", "scores", "cells"),
 }
 _MAKERS = {Relation.EMBEDDINGS: "encoder", Relation.SCORES: "model"}
+LOSSY_COPY = "The same image as another file, and one of the two is lossily compressed."
 # A file counts once for each outcome, when that was first stored.
-_OUTCOMES = """
+_OUTCOMES = f"""
     CREATE VIEW outcomes AS
-    SELECT min(time) AS time, renamed(coalesce(site, 'Unknown site')) AS site, outcome, reason,
+    SELECT min(time) AS time, renamed(coalesce(site, 'Unknown site')) AS site,
+        if(copy, 'duplicate', outcome) AS outcome, if(copy, '{LOSSY_COPY}', reason) AS reason,
         min(image) AS image
-    FROM stored_receipts r ANTI JOIN withdrawn_acts USING (act) WHERE outcome <> 'already_seen'
-    GROUP BY stamp, r.site, outcome, reason"""
+    FROM (
+        SELECT *, outcome = 'ingested' AND image IN (SELECT image FROM lossy_copies) AS copy
+        FROM stored_receipts ANTI JOIN withdrawn_acts USING (act) WHERE outcome <> 'already_seen'
+    ) r GROUP BY stamp, r.site, r.outcome, r.reason, copy"""
 
 
 class FileCount(NamedTuple):

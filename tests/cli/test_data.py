@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pyarrow.parquet as pq
+import pydicom
 import pytest
 import typer
 from typer.testing import CliRunner
@@ -121,6 +122,14 @@ def test_locate_finds_a_moved_file_with_or_without_its_workspace(
     assert "moved2" not in printed
     with pytest.raises(ShiftAuditError, match="not in this folder"):
         run("locate", "0" * 12, tmp_path)
+
+
+def test_locate_finds_stored_pixels_under_a_new_uid(home, tmp_path):
+    [[case]] = ask(home, "SELECT case_id FROM scores")
+    image = pydicom.dcmread(home / "MARKER/MARKER1.dcm")
+    image.SOPInstanceUID = "2.25.77"
+    image.save_as(tmp_path / "exported")
+    assert "2.25.77" in run("locate", case, tmp_path, "-w", home / "workspace").stdout
 
 
 def test_query_and_import_load_neither_torch_nor_prefect(home):

@@ -3,6 +3,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pydicom
 import pytest
 
 from shiftaudit.errors import ShiftAuditError
@@ -111,6 +112,21 @@ def test_ingesting_again_under_a_site_corrects_it_but_a_copy_does_not(workspace,
     ingest(workspace, folder, site="North")
     ingest(workspace, shutil.copytree(folder, tmp_path / "copy"), site="South")
     assert stored(workspace).site.tolist() == ["North"]
+
+
+def test_a_lossy_copy_is_counted_as_a_duplicate(workspace, tmp_path):
+    folder = write_export(tmp_path / "export", [1], PatientID="P1", StudyDate="20260302")
+    ingest(workspace, folder)
+    image = pydicom.dcmread(next(folder.iterdir()))
+    pixels = image.pixel_array.copy()
+    pixels[3, 3] ^= 1
+    image.PixelData, image.LossyImageCompression = pixels.tobytes(), "01"
+    image.save_as(folder / "again")
+
+    assert counts(ingest(workspace, folder)) == {"already_seen": 1, "duplicate": 1}
+    with selected(workspace) as selection:
+        files = [(count.outcome, count.files) for count in selection.snapshot.file_counts()]
+        assert (files, len(selection.cases())) == ([("duplicate", 1), ("ingested", 1)], 1)
 
 
 def test_cases_depend_on_neither_file_order_shard_size_nor_key(tmp_path, monkeypatch):

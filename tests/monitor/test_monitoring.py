@@ -211,7 +211,7 @@ def test_a_multi_label_model_is_monitored_for_each_finding(tmp_path):
         clinic.run("import", f"{column}s", table)
     clinic.set_baseline(0, 1)
     output = clinic.run("audit", "--json")
-    assert output["written"] == ["2026-W12", "2026-W12-a1"]
+    assert output["written"] == ["2026-W12"]
     found = [(f["scope"], f["label"], f["verdict"]) for f in output["findings"]]
     assert found == [(scope, label, "prevalence") for scope in ("site", "scanner") for label in "ab"]
 
