@@ -12,7 +12,8 @@ from shiftaudit.report.products import answers_of
 def brief(report: Report, standing: FleetStanding) -> tuple[Report, FleetStanding]:
     """The report gains its open alarms and each product's answer. The standing gains what the index shows."""
     # A product's findings on one scanner share the instruction of the worst, as they share one review.
-    worst = {(p.scope, p.name, p.product): p.entries[0] for p in places_of(report) if p.entries}
+    places = places_of(report)
+    worst = {(p.scope, p.name, p.product): p.entries[0] for p in places if p.entries}
     events: dict[tuple[str, str | None], Event] = {
         (event.kind, event.product): event for event in report.events
     }
@@ -41,16 +42,16 @@ def brief(report: Report, standing: FleetStanding) -> tuple[Report, FleetStandin
         )
     report = report.model_copy(update={"alarms": alarms})
     report = report.model_copy(update={"answers": answers_of(report)})
+    weakest = {(p.name, p.product): p.weakest for p in places if p.scope == "scanner" and p.weakest}
     upgraded = {event.name for event in report.events if event.kind == "software_upgrade"}
     return report, standing.model_copy(
         update={
             "episodes": episodes,
             "answers": report.answers,
             "upgraded": [key for key, scanner in standing.scanners.items() if scanner.name in upgraded],
-            "unproven": [
-                (name, product)
-                for (scope, name, product), entry in worst.items()
-                if scope == "scanner" and entry.performance and entry.performance.status != "holding"
+            "unproven": [pair for pair, one in weakest.items() if one.status != "holding"],
+            "measured": [
+                pair for pair, one in weakest.items() if (one.status, one.basis) == ("holding", "measured")
             ],
             "readings": list(_readings(report)),
         }

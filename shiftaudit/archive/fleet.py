@@ -9,6 +9,7 @@ from shiftaudit.report import charts, wording
 from shiftaudit.report import formats as f
 from shiftaudit.report.document import Badge, Block, Figure, Figures, Grid, GridRow, Heading, Link, Paragraph
 from shiftaudit.report.model import Record
+from shiftaudit.report.performance import Status
 
 MOST_WEEKS = 26
 _MOST_CHARTS = 3
@@ -58,13 +59,12 @@ def grid(pages: Sequence[Page], addenda: Sequence[Page]) -> list[Block]:
         title = f.name(wording.product_name(products.get(product, product)) or "")
         key = [Badge(*mark) for mark in wording.MARKS.items()] if product == list(cells)[-1] else []
         blocks.append(Grid(title, charts.strip_axis(weeks), rows, key))
-    note = "Each mark links to its week. A dark bar is a software upgrade, and a gap a week not monitored."
-    return [*blocks, Paragraph(note, quiet=True)]
+    return blocks
 
 
 def _cells(
     pages: Sequence[Page], addenda: Sequence[Page], ids: Mapping[str, str]
-) -> dict[str, dict[str, dict[str, charts.Cell]]]:
+) -> dict[str, dict[str, dict[str, charts.GridCell]]]:
     """By product id, scanner id and week. No week stays green once late labels show that it was not."""
     by_name = {s.name: ids.get(key, key) for page in pages for key, s in page.standing.scanners.items()}
     failed = {
@@ -73,14 +73,15 @@ def _cells(
         for one in page.standing.readings
         if one.worse and one.scanner
     }
-    cells: dict[str, dict[str, dict[str, charts.Cell]]] = defaultdict(lambda: defaultdict(dict))
+    cells: dict[str, dict[str, dict[str, charts.GridCell]]] = defaultdict(lambda: defaultdict(dict))
     for page in pages:
-        standing, unproven = page.standing, set(page.standing.unproven)
+        standing, unproven, measured = page.standing, set(page.standing.unproven), set(page.standing.measured)
         for key, scanner in standing.scanners.items():
             for product, level in scanner.levels.items():
                 name, today = standing.products.get(product, product), ids.get(key, key)
-                tone = wording.tone(level, "unknown" if (scanner.name, name) in unproven else "holding")
-                cell = charts.Cell(tone, page.to("scanner", scanner.name, name), key in standing.upgraded)
+                status: Status = "unknown" if (scanner.name, name) in unproven else "holding"
+                tone = wording.tone(level, status, "measured" if (scanner.name, name) in measured else None)
+                cell = charts.GridCell(tone, page.to("scanner", scanner.name, name), key in standing.upgraded)
                 # The newest week's report has all the labels itself.
                 late = failed.get((page.week, name, today)) if page is not pages[-1] else None
                 if late and level not in wording.URGENT:
@@ -89,10 +90,10 @@ def _cells(
     return cells
 
 
-def _row(scanner: ScannerStanding, cells: Mapping[str, charts.Cell], weeks: Sequence[str]) -> GridRow:
+def _row(scanner: ScannerStanding, cells: Mapping[str, charts.GridCell], weeks: Sequence[str]) -> GridRow:
     newest = cells[max(cells)]
     link = Link(f.name(scanner.name), newest.to, "" if scanner.site in scanner.name else f.name(scanner.site))
-    said = wording.MARKS["clear" if newest.level == "unproven" else newest.level]
+    said = wording.LEVELS["clear" if newest.level in ("unproven", "estimated") else newest.level]
     return GridRow(
         link, charts.strip(weeks, cells), Badge(newest.level, said) if weeks[-1] in cells else None
     )
@@ -130,9 +131,12 @@ def trend_charts(all_trends: Sequence[Trend], last_week: str) -> list[Block]:
         own = [trend for trend in all_trends if trend.product == product]
         own = [trend for trend in own if len(trend.weeks) > 1] or own
         for trend in sorted(own, key=lambda t: (not t.worse, t.scanner is not None))[:_MOST_CHARTS]:
-            title = f.capital(wording.named(wording.subject(product), f.name(trend.label or "")))
-            where = f"On {f.name(trend.scanner or 'all scanners together')}."
-            figures.append(Figure(title, charts.accuracy(trend.weeks, last_week), where))
+            where = f.name(trend.scanner or "All scanners together")
+            title = wording.named(where, wording.aside("scanner", product, trend.label))
+            week, shares = max(trend.weeks.items(), key=lambda pair: pair[0])
+            latest = f.series([f"{name} was {f.percent(share)}" for name, share in shares.items()])
+            caption = f"In {f.short_week(week)}, {latest}." if shares else ""
+            figures.append(Figure(title, charts.accuracy(trend.weeks, last_week), caption))
     if not figures:
         note = (
             "No week has labels, so nothing is measured. \u201cshiftaudit review\u201d picks cases to read."

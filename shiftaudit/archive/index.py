@@ -22,6 +22,7 @@ from shiftaudit.report.document import (
     Links,
     Paragraph,
     Row,
+    Statement,
     Table,
     html,
 )
@@ -84,7 +85,7 @@ def _open(last: fleet.Page, still_open: Sequence[Episode]) -> list[Block]:
         (
             wording.alarm_badge(first.level),
             _link(last, first, [one.topic.label for one in (first, *rest) if one.topic.label]),
-            f"{first.plain}. {first.action}".strip(),
+            Statement(f"{first.plain}.", first.action),
             first.raised,
         )
         for first, *rest in alike.values()
@@ -151,9 +152,9 @@ def _reports(entries: Sequence[LedgerEntry]) -> list[Block]:
             Link(
                 said["id"],
                 _address(said["id"]),
-                "Late labels" if said["kind"] == "addendum" else f.week_days(said["week"]),
+                "Addendum" if said["kind"] == "addendum" else f.week_days(said["week"]),
             ),
-            wording.badge(said["outcome"]["level"], said["outcome"].get("status", "holding")),
+            wording.badge(*map(said["outcome"].get, ("level", "status", "basis"))),
             " ".join([*notes[said["id"]], f.sentence(said["outcome"]["headline"])]),
             Link("PDF", _address(said["id"], "pdf")),
         )

@@ -10,6 +10,7 @@ from shiftaudit.archive import fleet
 from shiftaudit.archive.archive import Archived, in_force
 from shiftaudit.archive.ledger import INDEX
 from shiftaudit.archive.standing import FleetStanding
+from shiftaudit.report import wording
 from shiftaudit.report.document import Link
 from shiftaudit.report.model import Report
 from shiftaudit.report.pages import Surroundings
@@ -41,4 +42,15 @@ def surroundings(report: Report, standing: FleetStanding, sealed: Sequence[Archi
     pages, addenda = (
         [fleet.Page(r.week, to_report(r.id), r.standing) for r in own] for own in (earlier, late)
     )
-    return Surroundings(links, fleet.grid([*pages, fleet.Page(week, "", standing)], addenda))
+    notices = [_replaces(one) for one in sealed if one.id == made.supersedes]
+    return Surroundings(links, fleet.grid([*pages, fleet.Page(week, "", standing)], addenda), notices)
+
+
+def _replaces(earlier: Archived) -> str:
+    standing = earlier.standing
+    said = [f"{wording.open_alarms(episode.level for episode in standing.episodes)}."]
+    said += [answer.sentence for answer in standing.answers]
+    return (
+        f"This report supersedes {earlier.id}, because its data, labels or settings have changed since. "
+        f"That one said: \u201c{' '.join(said)}\u201d"
+    )

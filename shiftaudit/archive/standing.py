@@ -97,6 +97,8 @@ class FleetStanding(Record):
     """The ids of the scanners with new software."""
     unproven: list[tuple[str, str]] = Field(default_factory=list)
     """The names of each scanner and product whose performance is not holding."""
+    measured: list[tuple[str, str]] = Field(default_factory=list)
+    """The same, where labels show every finding to be holding. The rest are holding by an estimate."""
     readings: list[Reading] = Field(default_factory=list)
 
     def place(self, episode: Episode) -> tuple[Literal["overall", "site", "scanner"], str]:

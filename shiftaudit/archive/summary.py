@@ -149,6 +149,7 @@ class _Totals:
                     label=entry.label,
                     scanner=scanner,
                     status=entry.performance.status,
+                    basis=entry.performance.basis,
                     from_reports=agreement_of(report, entry) is not None,
                     measured=measured.model_copy(
                         update={"disagreements": [], "subgroups": [m for m in measured.subgroups if m.worse]}

@@ -8,7 +8,7 @@ from pydantic import Field
 from shiftaudit.archive.fleet import Trend
 from shiftaudit.report.accounts import Arrivals
 from shiftaudit.report.model import Answer, Level
-from shiftaudit.report.performance import Measured, Status
+from shiftaudit.report.performance import Basis, Measured, Status
 from shiftaudit.report.record import Record
 
 
@@ -37,6 +37,8 @@ class LatestMeasured(Record):
     scanner: str | None = None
     """Absent for all scanners together."""
     status: Status
+    basis: Basis | None = None
+    """What the status rests on. It is `estimated` where these labels are too few to settle it."""
     from_reports: bool
     """Some labels are model-labelled, from report text, so the figures are agreement with reports."""
     measured: Measured

@@ -23,6 +23,7 @@ from shiftaudit.report.document import (
     Links,
     Paragraph,
     Row,
+    Statement,
     Table,
 )
 from shiftaudit.report.model import Level
@@ -31,6 +32,8 @@ from shiftaudit.report.performance import STATUSES
 from shiftaudit.report.render import render
 from shiftaudit.report.sections import pooled_row
 from shiftaudit.report.withholding import SMALLEST_CELL
+
+_RANGES = "Sensitivity and specificity are shown with their likely ranges."
 
 
 def write_summary(summary: Summary, folder: Path) -> None:
@@ -66,7 +69,9 @@ def summary_document(summary: Summary, *, filed: bool = False) -> Document:
         *_alarms(summary),
         *_performance(summary),
         Heading("Gaps"),
-        Bullets(_gaps(summary) or ["None: every week was reported, assessed and signed off."]),
+        Bullets(
+            _gaps(summary) or ["None: every week was reported and signed off, and every scanner measured."]
+        ),
         *coverage(summary.coverage),
         *_events(summary),
         *_volumes(summary),
@@ -89,10 +94,15 @@ def summary_document(summary: Summary, *, filed: bool = False) -> Document:
 
 
 def _alarms(summary: Summary) -> list[Block]:
-    def row(alarm: AlarmTotal) -> tuple[str, ...]:
-        since = f", since about {alarm.onset}" if alarm.onset else ""
+    def row(alarm: AlarmTotal) -> Row:
+        since = f"Since about {f.week_start(alarm.onset)}. " if alarm.onset else ""
         raised = f"Before {alarm.first_week}" if alarm.earlier else alarm.first_week
-        return f.name(alarm.where), f"{alarm.plain}{since}. {alarm.action}".strip(), raised, alarm.last_week
+        return (
+            f.name(alarm.where),
+            Statement(f"{alarm.plain}.", since + alarm.action),
+            raised,
+            alarm.last_week,
+        )
 
     blocks: list[Block] = [Heading(headline(summary))]
     for title, is_open in (("Still open", True), ("Closed", False)):
@@ -112,7 +122,7 @@ def _performance(summary: Summary) -> list[Block]:
     rows: list[Row] = [
         (
             Link(f.name(one.scanner or "All scanners"), "", wording.aside("scanner", one.product, one.label)),
-            wording.STATUSES[one.status],
+            wording.status(one.status, one.basis),
             f.week_span(one.measured.first_week, one.measured.last_week),
             *pooled_row(one.measured),
         )
@@ -121,7 +131,7 @@ def _performance(summary: Summary) -> list[Block]:
     columns = ("Where", "Status", "Weeks", "Labelled", "Missed", "Sensitivity", "Specificity")
     blocks: list[Block] = [
         Heading("Measured performance"),
-        *([Table(columns, rows, "tssnnnn")] if rows else []),
+        *([Table(columns, rows, "tssnnnn"), Paragraph(_RANGES, quiet=True)] if rows else []),
     ]
     if named := sorted({wording.subject(one.product) for one in shown if one.from_reports}):
         note = f"For {f.series(named)}, some labels are model-labelled, from report text, so the figures are "
@@ -153,6 +163,12 @@ def _gaps(summary: Summary) -> list[str]:
         )
     if silent := sum(len(event.weeks) for event in summary.events if event.kind == "silent_scanner"):
         gaps.append(f"No images arrived in {f.count(silent, 'scanner-week')}.")
+    measured = {one.scanner for one in summary.performance}
+    if unmeasured := sum(scanner.scanner not in measured for scanner in summary.scanners):
+        gaps.append(
+            f"No labels, and so no measured performance, on {unmeasured:,} of "
+            f"{f.count(len(summary.scanners), 'scanner')}."
+        )
     if unsigned := [week.week for week in summary.weeks if not week.signed]:
         gaps.append(
             f"No sign-off on the latest report of {f.count(len(unsigned), 'week')}: {_ranges(unsigned)}."

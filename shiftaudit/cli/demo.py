@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from shiftaudit.cli.findings import show
-from shiftaudit.cli.terminal import print_table, progress_bars, say
+from shiftaudit.cli.terminal import print_table, progress_bars, say, say_wrapped
 
 
 def demo(
@@ -14,8 +14,9 @@ def demo(
 ) -> None:
     """Draw DICOM phantoms for five scanners, audit them, and monitor them for three weeks."""
     from shiftaudit.demo.demo import FAILING, SCANNERS, demonstrate
+    from shiftaudit.report import text
 
-    say(
+    say_wrapped(
         "Planted: "
         + ", ".join(f"{verdict} in {scanner.model}" for verdict, scanner in SCANNERS.items())
         + f", and missed cases in {FAILING.model}."
@@ -25,12 +26,8 @@ def demo(
     say("\nThe last three weeks, compared with the first four:")
     show(result.comparison, result.comparison_folder)
 
-    say("\nThe same images, monitored week by week:")
-    cells: dict[str, list[str]] = {}
-    for entry in (e for report in result.weeks for e in report.findings if e.scope == "scanner"):
-        status = entry.performance.status if entry.performance else "unknown"
-        cells.setdefault(entry.name, []).append(f"{entry.verdict}, {status} ({entry.level})")
-    print_table(
-        ("Scanner", *(str(report.week) for report in result.weeks)), ([n, *c] for n, c in cells.items())
-    )
+    say("\nThe same images, monitored week by week. The last week:")
+    print_table(text.COLUMNS, text.rows(last := result.weeks[-1]), last.week or "")
+    for answer in last.answers:
+        say_wrapped(f"{answer.sentence} {answer.how_sure}")
     say(f"Weekly reports: {result.workspace / 'reports' / 'index.html'}")

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,6 +51,14 @@ def _literal(value: object) -> Text:
 
 def say(message: object) -> None:
     _out.print(_literal(message), soft_wrap=True)
+
+
+def say_wrapped(paragraph: str) -> None:
+    """On a terminal, lines end between words and hang under the first. A pipe gets one line."""
+    lines = textwrap.wrap(
+        paragraph, _out.width, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+    )
+    say("\n".join(lines) if _out.is_terminal else paragraph)
 
 
 def notice(message: object) -> None:

@@ -23,7 +23,7 @@ def title(entry: Entry) -> str:
     if entry.negligible:
         return "A difference too small to matter"
     if performance and performance.status == "holding" and performance.change != "none":
-        return f"{said}, and performance is holding"
+        return said
     if entry.verdict != "none":
         return (
             said if entry.recommendation else f"Weak signs of a {verdict.kind.lower()}, which may be chance"
@@ -43,27 +43,22 @@ def harm_at_a_glance(entry: Entry) -> list[tuple[str, str]]:
             ("Images with no result", f.change(performance.no_result.reference, performance.no_result.share))
         )
     for metric in harm.leading(entry)[:1] if performance and performance.status != "unknown" else ():
-        shown = (
-            harm.value(metric.name, one) for one in (metric.reference, metric.estimate) if one is not None
-        )
+        shown = (harm.value(metric, one) for one in (metric.reference, metric.estimate) if one is not None)
         basis = "measured" if isinstance(metric, Measure) else "estimated"
         figures.append((f"{harm.title(metric)}, {basis}", f.ARROW.join(shown)))
     return figures[:1]
 
 
-def harm_in_a_line(entry: Entry) -> list[str]:
-    """Where performance is not holding: its figure or its reason, the age of its labels, and what to read."""
-    if not (performance := entry.performance) or performance.status == "holding":
-        return []
-    figures = [f"{name}: {figure}." for name, figure in harm_at_a_glance(entry)]
-    parts = [performance.reason] * bool(performance.reference_flaws) + figures
-    measured, on_labels = performance.measured, any(isinstance(m, Measure) for m in harm.leading(entry))
-    if measured and measured.last_week and on_labels and not performance.reference_flaws:
-        parts.append(f"The labels are from {f.week_span(measured.first_week, measured.last_week)}.")
-    # Several findings share one review, and a comparison asks for its cases by site.
-    if performance.cases_to_read and not entry.label and not entry.recommendation:
-        parts.append(f"Have {performance.cases_to_read} cases read.")
-    return parts
+def harm_in_a_line(entry: Entry) -> str:
+    """The figure that decides the status, or else the status."""
+    if not (performance := entry.performance):
+        return ""
+    if performance.status != "holding" and (figures := harm_at_a_glance(entry)):
+        return " ".join(f"{name}: {figure}." for name, figure in figures)
+    reason = f" {performance.reason}" * (
+        performance.status == "unknown" and entry.level not in wording.URGENT
+    )
+    return f"Performance is {harm.status(entry).lower()}.{reason}"
 
 
 def at_a_glance(entry: Entry) -> list[tuple[str, str]]:
@@ -115,14 +110,14 @@ def prevalence(entry: Entry) -> str:
     if not (found := entry.prevalence):
         return ""
     if wording.distorted(entry.verdict):
-        return "The estimate cannot be trusted: this kind of shift distorts the scores that it comes from."
+        return "It cannot be estimated from the scores, which this kind of shift distorts."
     if not found.reliable:
         return f"That share cannot be estimated reliably. {f.sentence(found.caveat)}".strip()
     c = most_moved(found)
+    likely = f.between(found.low[c], found.high[c])
     return (
-        f"An estimated {f.percent(found.estimate[c])} (likely {f.percent(found.low[c])} to "
-        f"{f.percent(found.high[c])}) have {condition(entry, found.classes, c)}, "
-        f"against {f.percent(found.reference[c])}."
+        f"An estimated {f.percent(found.estimate[c])}{f' (likely {likely})' * bool(likely)} have "
+        f"{condition(entry, found.classes, c)}, against {f.percent(found.reference[c])}."
     )
 
 

@@ -1,17 +1,19 @@
 """One place's trouble as a card, which answers in full, or as a line of a table."""
 
+from collections.abc import Sequence
+
 from shiftaudit.report import advice, answers, wording
 from shiftaudit.report import formats as f
-from shiftaudit.report.document import Card, Cell, Link
+from shiftaudit.report.document import Badge, Card, Link, Statement
 from shiftaudit.report.model import Entry, Event, Report
 from shiftaudit.report.places import Place, how_sure
 
 
-def card(report: Report, place: Place, also: list[Event]) -> Card:
+def card(report: Report, place: Place, also: Sequence[Event] = ()) -> Card:
     """`also` is what else happened to the scanner."""
     entry = _leading(place)
     events = [*place.events, *also]
-    facts = [("How sure", how_sure(report, entry)), ("Why", answers.why(entry))] if entry else []
+    facts = [("How sure", _how_sure(report, entry)), ("Why", answers.why(entry))] if entry else []
     facts.append(("Also" if entry else "What was seen", " ".join(f.sentence(e.detail) for e in events)))
     if place.mix:
         facts.append(("Share of images", "{1}, against {0} usually.".format(*answers.sides(place.mix))))
@@ -29,17 +31,14 @@ def card(report: Report, place: Place, also: list[Event]) -> Card:
     )
 
 
-def line(place: Place) -> tuple[Cell, Cell, Cell]:
+def line(place: Place, also: Sequence[Event] = ()) -> tuple[Badge, Link, Statement]:
     """Status, where, and what with its instruction."""
-    entry, said = _leading(place), [f"{title(place)}."]
+    said = [answers.harm_in_a_line(entry)] if (entry := _leading(place)) else []
     if entry and entry.onset:
-        said.append(f"Since about {entry.onset}.")
-    if entry and entry.performance and entry.performance.status == "unknown" and place.level == "clear":
-        said.append(entry.performance.reason)
-    if not place.alarms:
-        said += [f.sentence(event.detail) for event in place.events]
+        said.insert(0, f"Since about {f.week_start(entry.onset)}.")
+    said += [f.sentence(event.detail) for event in (*place.events, *also)]
     said += [str(step) for step in instructions(place) if step.who]
-    return place.badge, link(place), " ".join(said)
+    return place.badge, link(place), Statement(f"{title(place)}.", " ".join(said))
 
 
 def link(place: Place) -> Link:
@@ -66,6 +65,11 @@ def instructions(place: Place) -> list[advice.Instruction]:
     steps = [advice.instruction(entry)] if entry else [advice.SCANNER_MIX] * bool(place.mix)
     steps += [advice.EVENTS[e.kind] for e in place.events if e.level in wording.URGENT or not entry]
     return list(dict.fromkeys(steps)) or [advice.EVENTS.get(place.alarms[0].kind, advice.UNSEEN)]
+
+
+def _how_sure(report: Report, entry: Entry) -> str:
+    unknown = entry.performance and entry.performance.status == "unknown"
+    return f"Performance is not known. {how_sure(report, entry)}" if unknown else how_sure(report, entry)
 
 
 def _leading(place: Place) -> Entry | None:

@@ -12,14 +12,14 @@ from shiftaudit.report.document import Tone, templates
 from shiftaudit.report.model import Map
 
 LEFT, RIGHT, TOP, BOTTOM = 36, 228, 24, 116
-STRIP, _WIDEST_CELL = 416, 70
+STRIP, _WIDEST_CELL = 416, 104
 _MOST_POINTS = 300
 Ticks = list[tuple[float, str]]
 Legend = tuple[str, str]
 """What to call the two sides of a comparison."""
 
 
-class Cell(NamedTuple):
+class GridCell(NamedTuple):
     """One week of one row of the grid."""
 
     level: Tone
@@ -167,7 +167,7 @@ def calibration(bins: Sequence[tuple[float, float, int]]) -> Markup:
     return _draw("calibration", dots=dots, xs=x.ticks("{:g}".format), ys=y.ticks(_share))
 
 
-def strip(weeks: Sequence[str], cells: Mapping[str, Cell]) -> Markup:
+def strip(weeks: Sequence[str], cells: Mapping[str, GridCell]) -> Markup:
     """One scanner's row of the grid."""
     width = _cell_width(weeks)
     drawn = [

@@ -12,8 +12,9 @@ from markupsafe import Markup
 
 from shiftaudit.report.model import Level
 
-Tone = Level | Literal["unproven"]
-"""How a level looks. `unproven` is no shift, where it is not known whether the product works."""
+Tone = Level | Literal["unproven", "estimated"]
+"""How a level looks. With no shift, `unproven` is a performance that is not known, `estimated` one that is
+holding by an estimate, and `clear` one that labels show to be holding."""
 Pairs = Sequence[tuple[str, str]]
 
 
@@ -31,7 +32,15 @@ class Link:
     aside: str = ""
 
 
-Cell = str | Badge | Link
+@dataclass(frozen=True)
+class Statement:
+    """A few sentences, of which the first stands out."""
+
+    lead: str
+    text: str = ""
+
+
+Cell = str | Badge | Link | Statement
 Row = Sequence[Cell]
 
 
@@ -116,6 +125,8 @@ class Grid:
     axis: Markup
     rows: Sequence[GridRow]
     key: Sequence[Badge]
+    note: str = "A dark bar is a software upgrade, and a gap is a week that was not monitored."
+    """Shown with the key."""
 
 
 @dataclass(frozen=True)

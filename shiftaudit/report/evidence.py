@@ -8,7 +8,7 @@ from shiftaudit.report.model import Entry, Report
 
 _MOST_CLASSES = 6
 _QUESTIONS = {
-    "overall": "Is there any difference?",
+    "overall": "Is there strong evidence of a shift?",
     "prevalence": "Does the share with the condition differ?",
     "unexplained": "Is there a difference that disease rates do not explain?",
     "covariate": "Do the images differ?",
@@ -67,9 +67,8 @@ def _snapshots(entry: Entry, legend: Legend) -> list[Figure]:
             chart = charts.interval(
                 found.reference[c], found.estimate[c], found.low[c], found.high[c], legend
             )
-            caption = (
-                f"Estimated from the scores. Likely {f.percent(found.low[c])} to {f.percent(found.high[c])}."
-            )
+            likely = f.between(found.low[c], found.high[c])
+            caption = "Estimated from the scores." + f" Likely {likely}." * bool(likely)
             figures.append(Figure(f"Share with {answers.condition(entry, found.classes, c)}", chart, caption))
     if entry.map and entry.verdict != "none":
         caption = "Each mark is an image. The further the two clouds lie apart, the more the images differ."
@@ -117,18 +116,16 @@ def _trends(entry: Entry) -> list[Figure]:
 def _prevalence(entry: Entry, legend: Legend) -> list[Block]:
     found = entry.prevalence
     charted = wording.trusted_prevalence(entry) and found and len(found.classes) <= _MOST_CLASSES
-    if not found or charted or entry.verdict == "none":
+    if not found or charted or entry.verdict == "none" or wording.distorted(entry.verdict):
         return []
     blocks: list[Block] = [Heading("Share with the condition (prevalence)", minor=True)]
-    if wording.distorted(entry.verdict):
-        return [*blocks, Paragraph(answers.prevalence(entry))]
     if not found.reliable:
         blocks.append(Paragraph(f"{answers.prevalence(entry)} Take the range as a rough guide only."))
     rows = [
         (
             f.capital(answers.condition(entry, found.classes, c)),
             f.percent(found.reference[c]),
-            f"{f.percent(found.low[c])} to {f.percent(found.high[c])}",
+            f.between(found.low[c], found.high[c]) or "Not known",
         )
         for c in wording.shown_classes(found.classes)
     ]
@@ -153,8 +150,10 @@ def _causes(entry: Entry, legend: Legend) -> list[Block]:
     if rows:
         blocks.append(Table(("Attribute", *legend, "Explains"), rows, "tttn"))
     notes = []
-    if found.unexplained is not None:
+    if found.unexplained and any(cause.explained for cause in found.causes):
         notes.append(f"That leaves {f.percent(found.unexplained)} of the image shift unexplained.")
+    elif found.unexplained:
+        notes.append("No header accounts for the image shift.")
     if any(cause.on_every_image and cause.explained is not None for cause in found.causes):
         notes.append("A header that changed on every image is given the share that the others leave.")
     if any(cause.kind == "image" for cause in found.causes):
@@ -178,7 +177,7 @@ def _tests(entry: Entry) -> list[Block]:
     if not rows:
         return []
     return [
-        Heading("How the verdict was reached", minor=True),
+        Heading("Tests for a shift", minor=True),
         Table(("Question", "Answer", "By chance", "Limit"), rows, "tsnn"),
         Paragraph(
             "\u201cBy chance\u201d is how often such a difference would appear if nothing had changed (the "

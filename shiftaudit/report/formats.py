@@ -1,7 +1,7 @@
 """Numbers, dates and names as a reader wants them, whatever the machine's locale."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, timedelta
 
 from shiftaudit import calendar
@@ -23,6 +23,13 @@ def percent(share: float | None) -> str:
 
 def number(value: float | None, decimals: int = 0) -> str:
     return ABSENT if value is None or not math.isfinite(value) else f"{value:z,.{decimals}f}"
+
+
+def between(low: float, high: float, show: Callable[[float], str] = percent) -> str:
+    """A range. One of no width comes from resampling cases that are all alike, and claims too much."""
+    if low == high:
+        return ""
+    return f"about {show(low)}" if show(low) == show(high) else f"{show(low)} to {show(high)}"
 
 
 def rate(per_week: float) -> str:
@@ -102,9 +109,14 @@ def short_week(week: str) -> str:
     return f"W{monday(week).isocalendar().week:02}"
 
 
+def week_start(week: str) -> str:
+    return f"{day(monday(week))} ({short_week(week)})"
+
+
 def week_span(first: str | None, last: str | None) -> str:
     return " to ".join(dict.fromkeys(filter(None, (first, last))))
 
 
-def week_days(week: str) -> str:
-    return days(monday(week), monday(week) + timedelta(days=6))
+def week_days(first: str, last: str | None = None) -> str:
+    """The days of a week, or of all from `first` to `last`."""
+    return days(monday(first), monday(last or first) + timedelta(days=6))

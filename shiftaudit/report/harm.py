@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from shiftaudit.report import charts, wording
 from shiftaudit.report import formats as f
 from shiftaudit.report.accounts import LabelAgreement
-from shiftaudit.report.document import Block, Facts, Figure, Figures, Heading, Paragraph, Table
+from shiftaudit.report.document import Block, Figure, Figures, Heading, Paragraph, Table
 from shiftaudit.report.model import Entry
 from shiftaudit.report.performance import Measure, Measured, Metric, NoResult, Readings
 
@@ -27,10 +27,8 @@ def order(entry: Entry) -> tuple[object, ...]:
 
 def status(entry: Entry) -> str:
     """Such as "Holding (estimated)"."""
-    if not (performance := entry.performance):
-        return f.ABSENT
-    said = wording.STATUSES[performance.status]
-    return f"{said} ({performance.basis})" if performance.status == "holding" else said
+    performance = entry.performance
+    return wording.status(performance.status, performance.basis) if performance else f.ABSENT
 
 
 def leading(entry: Entry) -> Sequence[Metric]:
@@ -43,7 +41,8 @@ def leading(entry: Entry) -> Sequence[Metric]:
     if measured and performance.ground in _ON_LABELS:
         overall = [measure for measure in measured.failures if not measure.attribute]
         return (overall or measured.failures or measured.metrics)[:_MOST_NAMED]
-    expected = entry.impact.metrics[:_MOST_NAMED] if entry.impact else []
+    # An estimate that settles nothing is left to the evidence.
+    expected = entry.impact.metrics[:_MOST_NAMED] if entry.impact and performance.status != "unknown" else []
     return sorted(expected, key=lambda metric: metric.estimate - (metric.reference or 0))
 
 
@@ -80,7 +79,7 @@ def figures(entry: Entry, *, by_reports: bool = False, most: int = _MOST_NAMED) 
 
 
 def source(measured: Measured, *, by_reports: bool = False) -> str:
-    weeks = f" of {f.week_span(measured.first_week, measured.last_week)}" if measured.last_week else ""
+    weeks = f" from {f.week_days(measured.first_week, measured.last_week)}" if measured.first_week else ""
     if by_reports:
         return f"Agreement with reports, on {f.count(measured.labelled, 'model-labelled image')}{weeks}"
     return f"Measured on {f.count(measured.labelled, 'labelled image')}{weeks}"
@@ -88,20 +87,19 @@ def source(measured: Measured, *, by_reports: bool = False) -> str:
 
 def title(metric: Metric, *, capital: bool = True) -> str:
     """Such as "Sensitivity where view is PA"."""
-    text = metric.name.upper() if metric.name.lower() in ("auc", "ppv", "npv") else metric.name
+    text = metric.name
     if isinstance(metric, Measure):
         text += f" for {f.name(metric.of_class)}" * bool(metric.of_class)
         text += f" where {_subgroup(metric.attribute, metric.value)}" * bool(metric.attribute)
     return f.capital(text) if capital else text
 
 
-def value(name: str, number: float | None) -> str:
-    """AUC and the Brier score are not shares of patients."""
-    return f.number(number, 2) if name.lower().startswith(("auc", "brier")) else f.percent(number)
+def value(metric: Metric, number: float | None) -> str:
+    return f.percent(number) if metric.is_share else f.number(number, 2)
 
 
 def likely(metric: Metric) -> str:
-    return f"{value(metric.name, metric.low)} to {value(metric.name, metric.high)}"
+    return f.between(metric.low, metric.high, lambda end: value(metric, end))
 
 
 def readings(found: Readings | None) -> str:
@@ -147,25 +145,26 @@ def label_origin(agreement: LabelAgreement) -> str:
 
 
 def _stated(metric: Metric) -> str:
-    bars = [] if metric.reference is None else [value(metric.name, metric.reference)]
-    if isinstance(metric, Measure) and metric.floor is not None:
-        bars.append(f"a floor of {value(metric.name, metric.floor)}")
-    text = (
-        f"{title(metric, capital=False)} is {value(metric.name, metric.estimate)} (likely {likely(metric)})"
-    )
+    measure = metric if isinstance(metric, Measure) else None
+    bars = []
+    if metric.reference is not None:
+        where = f" in the {measure.against}" if measure and measure.against else ""
+        bars.append(f"{value(metric, metric.reference)}{where}")
+    if measure and measure.floor is not None:
+        bars.append(f"a floor of {value(metric, measure.floor)}")
+    text = f"{title(metric, capital=False)} is {'' if measure else 'about '}{value(metric, metric.estimate)}"
+    text += f" (likely {likely(metric)})" * bool(likely(metric))
     return f"{text}, against {f.series(bars)}" if bars else text
+
+
+def _figures(metric: Metric) -> tuple[str, ...]:
+    shown = value(metric, metric.reference), value(metric, metric.estimate)
+    return title(metric), *shown, likely(metric) or "Not known"
 
 
 def _measured(measured: Measured, agreement: LabelAgreement | None) -> list[Block]:
     rows = [
-        (
-            title(m),
-            value(m.name, m.reference),
-            value(m.name, m.estimate),
-            likely(m),
-            f"{m.cases:,}",
-            "Worse" if m.worse else "Under the rest" if m.differs else "",
-        )
+        (*_figures(m), f"{m.cases:,}", "Worse" if m.worse else "Under the rest" if m.differs else "")
         for m in measured.metrics + measured.subgroups
     ]
     note = (
@@ -188,14 +187,15 @@ def _measured(measured: Measured, agreement: LabelAgreement | None) -> list[Bloc
 
 
 def _metrics(metrics: Sequence[Metric], column: str) -> list[Block]:
-    rows = [(title(m), value(m.name, m.reference), value(m.name, m.estimate), likely(m)) for m in metrics]
+    rows = list(map(_figures, metrics))
     return [Table(("Measure", "Reference", column, "Likely range"), rows, "tnnn")] if rows else []
 
 
 def _observed(entry: Entry) -> list[Block]:
     if not (seen := entry.observed):
         return []
-    note = f"{f.count(seen.labelled, 'image')}, or {f.percent(seen.coverage)} of all, have a label. "
+    whose = "the" if entry.recommendation else "this week's"
+    note = f"{seen.labelled:,} of {whose} images, or {f.percent(seen.coverage)}, have a label. "
     if seen.concept_shift:
         note += "A score does not mean what it meant in the reference (concept shift). "
         note += "Ask whether diagnostic criteria or labelling differ."
@@ -204,8 +204,10 @@ def _observed(entry: Entry) -> list[Block]:
     elif not entry.performance or entry.performance.status != "worse":
         note += "They show no change in what a score means."
     blocks: list[Block] = [Heading("Scores against diagnoses", minor=True), Paragraph(note)]
-    if not entry.recommendation:  # A comparison's measured performance is on these very labels.
-        blocks += _metrics(seen.metrics, "This week")
+    measured = entry.performance and entry.performance.measured
+    if not measured or measured.first_week != measured.last_week:  # Else it is on these very labels.
+        shown = [metric for metric in seen.metrics if metric.is_share]
+        blocks += _metrics(shown, "Measured" if entry.recommendation else "This week alone")
     if seen.calibration:
         caption = "The share with the condition at each score. Larger dots hold more cases."
         blocks.append(Figures([Figure("Calibration", charts.calibration(seen.calibration), caption)]))
@@ -213,21 +215,17 @@ def _observed(entry: Entry) -> list[Block]:
 
 
 def _expected(entry: Entry) -> list[Block]:
-    blocks: list[Block] = []
-    if impact := entry.impact:
-        blocks.append(Heading("Performance expected without labels", minor=True))
-        if impact.refusal:
-            blocks.append(Paragraph(f"No figures can be given. {f.sentence(impact.refusal)}"))
-        blocks += _metrics(impact.metrics, "Expected")
-        notes = [f.sentence(impact.assumption)]
-        if impact.overlap is not None and impact.weighting == "importance":
-            notes.append(f"{f.percent(impact.overlap)} of these images resemble some in the reference.")
-        if any(notes):
-            blocks.append(Paragraph(" ".join(notes).strip(), quiet=True))
-    advised = entry.scope == "scanner" and entry.level in wording.URGENT
-    if advised and entry.correction and entry.correction.refusal:
-        blocks.append(Facts([("Why not recalibrate", f.sentence(entry.correction.refusal))]))
-    return blocks
+    if not (impact := entry.impact):
+        return []
+    blocks: list[Block] = [Heading("Performance estimated without labels", minor=True)]
+    if impact.refusal:
+        return [*blocks, Paragraph(f"No figures can be given. {f.sentence(impact.refusal)}")]
+    note = "These figures are not measured."
+    if impact.assumption:
+        note += f" They hold only if this is true: {f.sentence(impact.assumption)}"
+    if impact.overlap is not None and impact.weighting == "importance":
+        note += f" {f.percent(impact.overlap)} of these images resemble some in the reference."
+    return [*blocks, Paragraph(note), *_metrics(impact.metrics, "Estimated")]
 
 
 def _subgroup(attribute: str, name: str) -> str:

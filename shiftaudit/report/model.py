@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from shiftaudit.plan import SOLE_PRODUCT
 from shiftaudit.report.accounts import Arrivals, FileCount, LabelAgreement, Volume
-from shiftaudit.report.performance import Metric, Performance, Recommendation, Status
+from shiftaudit.report.performance import Basis, Metric, Performance, Recommendation, Status
 from shiftaudit.report.record import Record
 
 VerdictName = Literal[
@@ -268,6 +268,8 @@ class Answer(Record):
 
     product: str
     status: Status
+    basis: Basis | None = None
+    """What the status rests on. `holding` is `measured` only if labels show it for every finding."""
     level: Level
     sentence: str
     how_sure: str

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from shiftaudit.report import advice, answers, cards, harm, wording
 from shiftaudit.report import formats as f
-from shiftaudit.report.document import Badge, Banner, Block, Heading, Paragraph, Table
+from shiftaudit.report.document import Badge, Banner, Block, Heading, Paragraph, Statement, Table
 from shiftaudit.report.model import Entry, Report
 from shiftaudit.report.performance import RECOMMENDATIONS
-from shiftaudit.report.places import Place, agreement_of, places_of
+from shiftaudit.report.places import Place, in_short, places_of
 
 _MOST_SITES_NAMED = 2
 
@@ -43,16 +43,17 @@ def overview(report: Report, places: list[Place]) -> list[Block]:
     if _rank(whole[0]) < min(map(_rank, sites)):
         entry = _deciding(whole[0])
         together = f"With all sites' images taken together, performance is {harm.status(entry).lower()}."
-        blocks.append(Paragraph(f"{together} {_reason(report, entry)} One site alone may account for that."))
+        blocks.append(Paragraph(f"{together} {in_short(report, entry)} One site alone may account for that."))
     parts = sorted((p for p in places if p.scope == "scanner"), key=lambda p: _order(_deciding(p)))
     # A loss may show in a site's images together, and in none of its scanners' alone.
     worst = min([parts[0], *sites], key=_rank)
     if _deciding(worst).recommendation != "proceed" or worst.level != "clear":
         deciding = replace(worst, entries=sorted(worst.entries, key=_order))
-        blocks += [Heading("The main reason"), cards.card(report, deciding, [])]
-    rows = [(_badge(place), place.link(), _gist(place)) for place in parts]
+        blocks += [Heading("The main reason"), cards.card(report, deciding)]
+    rows = [(_badge(p), p.link(), _gist(p)) for p in parts]
     if len(rows) > 1:
-        blocks += [Heading("Each scanner"), Table(("Advice", "Scanner", "What was found"), rows, "sst")]
+        columns = ("Advice", "Scanner", "What was found, and what to do")
+        blocks += [Heading("Each scanner"), Table(columns, rows, "sst")]
     return blocks
 
 
@@ -75,12 +76,9 @@ def _scanners(site: Place, places: list[Place]) -> list[Place]:
 def _badge(place: Place) -> Badge:
     """Coloured by the level, and green only for a scanner that may go live."""
     recommendation = _deciding(place).recommendation or "check_first"
-    tone = wording.tone(place.level, "holding" if recommendation == "proceed" else "unknown")
+    weakest = place.weakest if recommendation == "proceed" else None
+    tone = wording.tone(place.level, weakest and weakest.status, weakest and weakest.basis)
     return Badge(tone, wording.RECOMMENDATIONS[recommendation])
-
-
-def _reason(report: Report, entry: Entry) -> str:
-    return harm.in_short(entry, by_reports=agreement_of(report, entry) is not None)
 
 
 def _banner(report: Report, place: Place, places: list[Place]) -> Banner:
@@ -94,20 +92,25 @@ def _banner(report: Report, place: Place, places: list[Place]) -> Banner:
         else f"it is not known whether it works at {name}",
         "proceed": f"it can go live at {name}",
     }[entry.recommendation or "check_first"]
-    own = not performance or entry.recommendation_reason == performance.reason
-    reason = _reason(report, entry) if own else entry.recommendation_reason
-    if entry.label and entry.recommendation != "proceed":
+    # The site's own figures would blend a failing scanner's with the others'.
+    scanners = _scanners(place, places)
+    held = [_deciding(one) for one in scanners if _deciding(one).recommendation == "hold"]
+    cause = min(held, key=_order) if held and len(scanners) > 1 else entry
+    own = not cause.performance or cause.recommendation_reason == cause.performance.reason
+    reason = in_short(report, cause) if own else cause.recommendation_reason
+    if cause is not entry:
+        reason = f"It is held for {wording.named(cause.name, f.name(cause.label or ''))}. {reason}"
+    elif entry.label and entry.recommendation != "proceed":
         reason = f"For {f.name(entry.label)}: {reason}"
     badge = _badge(place)
-    urgent = [one.level for one in _scanners(place, places) if one.level in wording.URGENT]
+    urgent = [one.level for one in scanners if one.level in wording.URGENT]
     level = wording.worst(urgent) if urgent else badge.level
     return Banner(level, f"{badge.text}: {advised}.", reason)
 
 
-def _gist(place: Place) -> str:
+def _gist(place: Place) -> Statement:
     entry = _deciding(place)
     label = f" ({f.name(entry.label)})" if entry.label and entry.recommendation != "proceed" else ""
     step = advice.instruction(entry)
-    return f"{answers.title(entry)}{label}. Performance: {harm.status(entry).lower()}." + f" {step}" * bool(
-        step.who
-    )
+    said = answers.harm_in_a_line(entry) + f" {step}" * bool(step.who)
+    return Statement(f"{answers.title(entry)}{label}.", said)

@@ -1,16 +1,22 @@
 """Page one of a week: is each product working, and if not, where, since when, why, and who should act."""
 
+import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 from shiftaudit.report import cards, products, wording
 from shiftaudit.report import formats as f
-from shiftaudit.report.document import Banner, Block, Heading, Paragraph, Table
-from shiftaudit.report.model import Level, Report
+from shiftaudit.report.document import Badge, Banner, Block, Card, Heading, Link, Paragraph, Statement, Table
+from shiftaudit.report.model import Event, Level, Report
 from shiftaudit.report.places import Place, places_of
 from shiftaudit.report.sections import measured_table
 
-# What one A4 sheet holds, and the most that each part takes of it, in millimetres.
-_SHEET, _BANNER, _CARD, _LINE = 222, 25, 68, 14
+# As page.typ lays them out, in millimetres: the room on the first sheet, a line of text, and what a banner,
+# a card and a row take besides their text.
+_SHEET, _TEXT, _BANNER, _CARD, _ROW = 218, 4.2, 10, 33, 2.5
+# How many characters fit on a line of each.
+_IN_HEADLINE, _IN_BANNER, _IN_CARD, _IN_PLACE, _IN_ROW = 68, 100, 84, 28, 62
+_Line = tuple[Badge, Link, Statement]
 _MOST_UNSETTLED = 10
 """Beyond this, places with no shift are only counted on page one."""
 _COLUMNS = ("Status", "Where", "What, and what to do")
@@ -22,15 +28,14 @@ def outcome(report: Report) -> dict[str, str]:
     level = wording.worst(levels + ["watch" for _ in report.alarms])
     count = [f"{wording.open_alarms(a.level for a in report.alarms)}."] if report.kind == "weekly" else []
     headline = " ".join([*count, *(answer.sentence for answer in report.answers)])
-    return {
-        "level": level,
-        "status": report.answers[0].status if report.answers else "unknown",
-        "headline": headline,
-    }
+    statuses = [(answer.status, answer.basis) for answer in report.answers] or [("unknown", "none")]
+    # Among products that are all holding, one estimate keeps the whole from being measured.
+    status, basis = min(statuses, key=lambda pair: (pair[0] != statuses[0][0], pair[1] == "measured"))
+    return {"level": level, "status": status, "basis": basis or "none", "headline": headline}
 
 
-def overview(report: Report, places: list[Place]) -> tuple[list[Block], list[Block]]:
-    """What goes on the first sheet, and the lists for which it has no room."""
+def overview(report: Report, places: list[Place]) -> list[Block]:
+    """The answers and the worst alarms, which fit on one sheet, and then all else that is of note."""
     banners = list(map(products.banner, report.answers)) or [
         Banner("waiting", "Nothing could be assessed", "This is not an all-clear.")
     ]
@@ -38,32 +43,59 @@ def overview(report: Report, places: list[Place]) -> tuple[list[Block], list[Blo
     troubled = {place.name for place in pressing}
     # What else happened to a scanner in alarm belongs to that alarm, and has no status of its own.
     folded = [p for p in places if p not in pressing and p.product is None and p.name in troubled]
-    room = _SHEET - _BANNER * len(banners)
-    shown = _cards_that_fit(len(pressing), room)
-    lines = max((room - _CARD * shown) // _LINE, 0)
+    also = [[event for p in folded if p.name == place.name for event in p.events] for place in pressing]
+    lines = list(map(cards.line, pressing, also))
+    room = _SHEET - sum(map(_banner_height, banners))
+    shown = _cards(report, pressing, also, lines, room)
+    room -= sum(map(_card_height, shown))
+    lines = lines[len(shown) :]
+    fitting = sum(height <= room for height in accumulate(map(_row_height, lines)))
 
-    first: list[Block] = [*banners, *_heading(report)]
-    for place in pressing[:shown]:
-        also = [event for other in folded if other.name == place.name for event in other.events]
-        first.append(cards.card(report, place, also))
-    first += _table(pressing[shown : shown + lines])
-    rest: list[Block] = []
-    if more := pressing[shown + lines :]:
-        first.append(Paragraph(f"{len(more):,} more follow, under \u201cAlso in alarm\u201d.", quiet=True))
-        rest += [Heading("Also in alarm", new_sheet=True), *_table(more)]
+    blocks: list[Block] = [*banners, *_heading(report), *shown, *_table(lines[:fitting])]
+    if more := lines[fitting:]:
+        blocks.append(Paragraph(f"{len(more):,} more follow, under \u201cAlso in alarm\u201d.", quiet=True))
+        blocks += [Heading("Also in alarm", new_sheet=True), *_table(more)]
     if report.kind == "addendum":
         worst = [place.entries[0] for place in places if place.entries]
-        rest += [Heading("What the labels show"), *measured_table(worst)]
+        blocks += [Heading("What the labels show"), *measured_table(worst)]
     elif noted := [p for p in places if p not in pressing and p not in folded and _is_of_note(p)]:
-        fits = len(pressing) - shown + len(noted) < lines
-        (first if fits else rest).extend(_of_note(noted))
-    return first, rest
+        blocks += _of_note(noted)
+    return blocks
 
 
-def _cards_that_fit(wanted: int, room: int) -> int:
+def _cards(
+    report: Report, places: list[Place], also: list[list[Event]], lines: list[_Line], room: float
+) -> list[Card]:
     """A card gives way to lines for the other places, but the worst always has one."""
-    fitting = (n for n in range(wanted, 1, -1) if _CARD * n + _LINE * (wanted - n) <= room)
-    return next(fitting, min(wanted, 1))
+    shown: list[Card] = []
+    room -= sum(map(_row_height, lines))
+    for place, events, line in zip(places, also, lines, strict=True):
+        card = cards.card(report, place, events)
+        room -= _card_height(card) - _row_height(line)
+        if shown and room < 0:
+            break
+        shown.append(card)
+    return shown
+
+
+def _text_height(text: str, width: int) -> float:
+    return _TEXT * math.ceil(len(text) / width)
+
+
+def _banner_height(banner: Banner) -> float:
+    return _BANNER + _text_height(banner.headline, _IN_HEADLINE) + _text_height(banner.text, _IN_BANNER)
+
+
+def _card_height(card: Card) -> float:
+    return _CARD + sum(_text_height(text, _IN_CARD) for _, text in card.facts)
+
+
+def _row_height(line: _Line) -> float:
+    _, where, what = line
+    return _ROW + max(
+        _text_height(f"{where.text} {where.aside}", _IN_PLACE),
+        _text_height(f"{what.lead} {what.text}", _IN_ROW),
+    )
 
 
 def _heading(report: Report) -> list[Block]:
@@ -80,12 +112,12 @@ def _heading(report: Report) -> list[Block]:
 def _of_note(noted: Sequence[Place]) -> list[Block]:
     listed = [place for place in noted if place.level != "clear" or place.events]
     if (unsettled := len(noted) - len(listed)) <= _MOST_UNSETTLED:
-        return [Heading("Also of note"), *_table(noted)]
+        return [Heading("Also of note"), *_table(list(map(cards.line, noted)))]
     text = (
         f"In {unsettled:,} places no shift was found, but performance is not known. "
         "The evidence says how many cases to read for each."
     )
-    return [Heading("Also of note"), *_table(listed), Paragraph(text)]
+    return [Heading("Also of note"), *_table(list(map(cards.line, listed))), Paragraph(text)]
 
 
 def _is_of_note(place: Place) -> bool:
@@ -93,5 +125,5 @@ def _is_of_note(place: Place) -> bool:
     return place.level != "clear" or bool(place.events) or unsettled
 
 
-def _table(places: Sequence[Place]) -> list[Block]:
-    return [Table(_COLUMNS, list(map(cards.line, places)), "sst")] if places else []
+def _table(lines: Sequence[_Line]) -> list[Block]:
+    return [Table(_COLUMNS, lines, "sst")] if lines else []

@@ -28,23 +28,24 @@ class Surroundings:
 
     links: Sequence[Link] = ()
     weeks: Sequence[Block] = ()
+    notices: Sequence[str] = ()
 
 
 def report_document(report: Report, surroundings: Surroundings | None = None) -> Document:
     surroundings, places, made = surroundings or Surroundings(), places_of(report), report.provenance
     if report.week:
-        title, (first, rest) = f"Week of {f.week_days(report.week)}", overview(report, places)
+        title, first = f"Week of {f.week_days(report.week)}", overview(report, places)
         about = [f"Report {report.id or report.week}"]
         about += [f"supersedes {made.supersedes}"] * bool(made.supersedes)
         about += [f"adds to {made.addendum_to}"] * bool(made.addendum_to)
     else:
-        title, first, rest = onboarding.question(report), onboarding.overview(report, places), []
+        title, first = onboarding.question(report), onboarding.overview(report, places)
         about, places = [_sizes(report)], onboarding.distinct(places)
     assumed = [wording.ASSUMED_THRESHOLD] * any(entry.threshold_assumed for entry in report.findings)
+    notices = [*surroundings.notices, *assumed, *report.notices]
     blocks: list[Block] = [
         *first,
-        *rest,
-        *((Heading("Notices"), Bullets(notices)) if (notices := [*assumed, *report.notices]) else ()),
+        *((Heading("Notices"), Bullets(notices)) if notices else ()),
         *surroundings.weeks,
         *sections(report, places),
         *coverage(report.arrivals),
@@ -127,7 +128,6 @@ def _provenance(report: Report) -> list[Block]:
         ("Encoder", made.encoder_name),
         ("Packages", ", ".join(f"{name} {version}" for name, version in made.packages.items())),
         ("Written", report.created.isoformat(timespec="seconds")),
-        ("Supersedes", made.supersedes or "No earlier report"),
     ]
     hashes = [
         ("Plan", made.plan),

@@ -7,6 +7,7 @@ from typing import Literal
 from shiftaudit.report.record import Record
 
 Status = Literal["worse", "at_risk", "unknown", "holding"]
+Basis = Literal["measured", "estimated", "none"]
 Recommendation = Literal["hold", "check_first", "proceed"]
 STATUSES: tuple[Status, ...] = ("worse", "at_risk", "unknown", "holding")
 """Worst first."""
@@ -46,6 +47,11 @@ class Metric(Record):
     estimate: float
     low: float
     high: float
+
+    @property
+    def is_share(self) -> bool:
+        """Of patients. With more than two classes, a name ends in its class."""
+        return not self.name.startswith(("AUC", "Brier"))
 
 
 class Measure(Metric):
@@ -123,7 +129,7 @@ class Performance(Record):
     """`worse`: labels show it under the reference or a floor. `at_risk`: the estimate without labels is
     beyond the tolerance, or too many images have no result. `unknown`: nothing can say. `holding`: it is
     within the tolerance."""
-    basis: Literal["measured", "estimated", "none"]
+    basis: Basis
     ground: Ground
     reason: str
     """The ground as a sentence, with what an estimate rests on."""
@@ -146,3 +152,8 @@ class Performance(Record):
     def order(self) -> tuple[int, float]:
         """Sorts the worst harm first."""
         return STATUSES.index(self.status), -self.loss
+
+    @property
+    def doubt(self) -> tuple[int, bool]:
+        """Sorts the worst status first, and among equals an estimate before a measurement."""
+        return STATUSES.index(self.status), self.basis == "measured"

@@ -8,6 +8,7 @@ from shiftaudit.report import harm, wording
 from shiftaudit.report.accounts import LabelAgreement
 from shiftaudit.report.document import Badge, Link
 from shiftaudit.report.model import Alarm, Cause, Entry, Event, Level, Report
+from shiftaudit.report.performance import Performance
 
 _MOST_NAMED = 2
 
@@ -35,8 +36,17 @@ class Place:
     def badge(self) -> Badge:
         if self.alarms:
             return wording.alarm_badge(self.level)
-        worst = self.entries[0].performance if self.entries else None
-        return wording.badge(self.level, worst.status if worst else "holding")
+        weakest = self.weakest
+        return wording.badge(self.level, weakest and weakest.status, weakest and weakest.basis)
+
+    @property
+    def performances(self) -> list[Performance]:
+        return [entry.performance for entry in self.entries if entry.performance]
+
+    @property
+    def weakest(self) -> Performance | None:
+        """The most that can be claimed for all of its findings."""
+        return min(self.performances, key=lambda performance: performance.doubt, default=None)
 
     @property
     def anchor(self) -> str:
@@ -130,3 +140,7 @@ def agreement_of(report: Report, entry: Entry) -> LabelAgreement | None:
 
 def how_sure(report: Report, entry: Entry) -> str:
     return harm.how_sure(entry, by_reports=agreement_of(report, entry) is not None)
+
+
+def in_short(report: Report, entry: Entry) -> str:
+    return harm.in_short(entry, by_reports=agreement_of(report, entry) is not None)

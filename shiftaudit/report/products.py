@@ -1,18 +1,16 @@
 """For each product, the first thing that a reader asks: is it working, and how sure is that?"""
 
-from collections import Counter
-
 from shiftaudit.report import formats as f
 from shiftaudit.report import harm, wording
 from shiftaudit.report.document import Banner
 from shiftaudit.report.model import Answer, Entry, Level, Report
 from shiftaudit.report.performance import STATUSES, Performance
-from shiftaudit.report.places import Place, agreement_of, by_product, findings, places_of
+from shiftaudit.report.places import Place, by_product, findings, in_short, places_of
 
 _LOSSES = {
     "sensitivity": "is missing more cases",
     "specificity": "is raising more false flags",
-    "ppv": "is wrong in too many of its flags",
+    "PPV": "is wrong in too many of its flags",
 }
 _Judged = list[tuple[Entry, Performance]]
 
@@ -25,7 +23,7 @@ def answers_of(report: Report) -> list[Answer]:
 
 
 def banner(answer: Answer) -> Banner:
-    return Banner(wording.tone(answer.level, answer.status), answer.sentence, answer.how_sure)
+    return Banner(wording.tone(answer.level, answer.status, answer.basis), answer.sentence, answer.how_sure)
 
 
 def _answer(report: Report, product: str, own: list[Place], places: list[Place]) -> Answer:
@@ -36,18 +34,23 @@ def _answer(report: Report, product: str, own: list[Place], places: list[Place])
     judged = [(entry, entry.performance) for place in own for entry in place.entries if entry.performance]
     if not judged:
         sentence = f"{f.capital(wording.subject(product))} is not being monitored."
-        return Answer(product=product, status="unknown", level=level, sentence=sentence, how_sure="")
+        return Answer(
+            product=product, status="unknown", basis="none", level=level, sentence=sentence, how_sure=""
+        )
     # Among equals, a measurement says more than an estimate, and an alarm more than a quiet week.
     judged.sort(key=lambda pair: (pair[1].order[0], *harm.order(pair[0]), pair[1].basis != "measured"))
     entry, performance = judged[0]
-    sure = _sure_of_all(report, judged) if performance.status == "holding" else _brief(report, entry)
-    sure = f"{_which(judged)}{sure}"
+    if performance.status == "holding":
+        sure, basis = _sure_of_all(report, judged), min((p for _, p in judged), key=lambda p: p.doubt).basis
+    else:
+        sure, basis = f"{_which(judged)}{in_short(report, entry)}", performance.basis
     return Answer(
         product=product,
         status=performance.status,
+        basis=basis,
         level=level,
         sentence=_sentence(product, judged, level, _counted(report)),
-        how_sure=" ".join(filter(None, [sure, _tally(judged, _counted(report))])),
+        how_sure=" ".join(filter(None, [sure, _tally(judged, own, _counted(report))])),
     )
 
 
@@ -60,18 +63,11 @@ def _which(judged: _Judged) -> str:
     """Names the finding that the figures or the reason are about, if they do not hold for all its like."""
     (entry, performance), alike = judged[0], _worst(judged)
     grounds = {one.performance.ground for one in alike if one.performance}
-    if (
-        len(alike) == 1
-        or performance.status == "holding"
-        or (performance.status, len(grounds)) == ("unknown", 1)
-    ):
+    if len(alike) == 1 or (performance.status, len(grounds)) == ("unknown", 1):
         return ""
-    label = f.name(entry.label or "")
-    return f"The worst is {wording.named(entry.name, label) if len({e.name for e in alike}) > 1 else label}. "
-
-
-def _brief(report: Report, entry: Entry) -> str:
-    return harm.in_short(entry, by_reports=agreement_of(report, entry) is not None)
+    label, adjective = f.name(entry.label or ""), "weakest" if performance.status == "holding" else "worst"
+    named = wording.named(entry.name, label) if len({e.name for e in alike}) > 1 else label
+    return f"The {adjective} is {named}. "
 
 
 def _worst(judged: _Judged) -> list[Entry]:
@@ -89,14 +85,14 @@ def _sentence(product: str, judged: _Judged, level: Level, counted: str) -> str:
     if performance.status == "holding":
         measured = all(one.basis == "measured" for _, one in judged)
         but = ", but an alarm is open" * (level in wording.URGENT)
-        return f"{subject} {'is' if measured else 'appears to be'} working {where}{but}."
+        return f"{subject} {'is' if measured else 'is estimated to be'} working {where}{but}."
     if performance.ground == "no_result":
         return f"{subject} gives no result on too many images {where}."
     if performance.status == "at_risk":
         return f"{subject} may be failing {where}."
     if performance.ground == "not_yet_recovered":
         return f"{subject} did worse {where}, and is not known to have recovered."
-    failure = next((metric.name.lower() for metric in harm.leading(entry)), "")
+    failure = next((metric.name for metric in harm.leading(entry)), "")
     return f"{subject} {_LOSSES.get(failure, 'is doing worse')} {where}."
 
 
@@ -119,31 +115,20 @@ def _where(judged: _Judged, counted: str) -> str:
 
 
 def _sure_of_all(report: Report, judged: _Judged) -> str:
-    if len(judged) == 1:
-        return _brief(report, judged[0][0])
     measured = sum(performance.basis == "measured" for _, performance in judged)
-    if measured == len(judged):
-        return "Labels show that its performance is holding."
+    if len(judged) in (1, measured):
+        return f"{_which(judged)}{in_short(report, judged[0][0])}"
+    blind = "A loss that leaves the scores looking the same shows only in labels."
     if measured:
         return (
-            f"Labels show that for {measured:,} of {len(judged):,} results. The rest are estimates, "
-            "and a loss that leaves the scores looking the same shows only in labels."
+            f"Labels show it for {measured:,} of {len(judged):,} results, and the rest are estimates. {blind}"
         )
-    return (
-        "This is an estimate: nothing in the images or the scores points to a loss. "
-        "One that leaves the scores looking the same shows only in labels."
-    )
+    return f"This is not a measurement: nothing in the images or the scores points to a loss. {blind}"
 
 
-def _tally(judged: _Judged, counted: str) -> str:
-    """Each scanner counts once, by its worst finding."""
-    by_scanner = {entry.name: p.status for entry, p in reversed(judged) if entry.scope == "scanner"}
-    counts, named = Counter(by_scanner.values()), {entry.name for entry in _worst(judged)}
-    parts = [
-        f"{counts[status]:,} {said.lower()}" for status, said in wording.STATUSES.items() if counts[status]
-    ]
-    return (
-        f"Of {len(by_scanner):,} {counted}: {f.series(parts)}."
-        if len(parts) > 1 or len(named) < len(by_scanner)
-        else ""
-    )
+def _tally(judged: _Judged, own: list[Place], counted: str) -> str:
+    """Each scanner counts once, by its weakest finding. Nothing, if the sentence is about them all."""
+    scanners = {place.name: place.weakest for place in own if place.scope == "scanner" and place.weakest}
+    if scanners.keys() <= {entry.name for entry in _worst(judged)}:
+        return ""
+    return f"Of {len(scanners):,} {counted}: {wording.tally(scanners.values())}."

@@ -4,7 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from shiftaudit.report import advice, answers, cards, harm, wording
 from shiftaudit.report import formats as f
-from shiftaudit.report.document import Block, Facts, Heading, Link, Paragraph, Row, Section, Table
+from shiftaudit.report.document import (
+    Badge,
+    Block,
+    Cell,
+    Facts,
+    Heading,
+    Link,
+    Paragraph,
+    Row,
+    Section,
+    Table,
+)
 from shiftaudit.report.evidence import evidence
 from shiftaudit.report.model import Entry, Report
 from shiftaudit.report.performance import Measured
@@ -42,13 +53,14 @@ def sections(report: Report, places: list[Place]) -> list[Block]:
     return blocks
 
 
-def pooled_row(measured: Measured) -> list[str]:
-    """Labelled images, missed cases, sensitivity and specificity."""
+def pooled_row(measured: Measured) -> list[Cell]:
+    """Labelled images, missed cases, and sensitivity and specificity with their likely ranges."""
     overall = {m.name: m for m in measured.metrics if not m.of_class}
-    shares = (
-        f.percent(overall[name].estimate if name in overall else None)
+    bound = "" if measured.complete else "at most "
+    shares: list[Cell] = [
+        Link(f"{bound}{f.percent(m.estimate)}", "", harm.likely(m)) if (m := overall.get(name)) else f.ABSENT
         for name in ("sensitivity", "specificity")
-    )
+    ]
     return [f"{measured.labelled:,}", f"{measured.missed:,}", *shares]
 
 
@@ -62,11 +74,7 @@ def _gist(place: Place) -> str:
     to_read = f"; {f.count(cases, 'case')} to read" if cases else ""
     if len(place.entries) == 1:
         return f"Performance: {harm.status(entry).lower()}{to_read}"
-    statuses = [e.performance.status for e in place.entries if e.performance]
-    counts = [
-        f"{statuses.count(s):,} {said.lower()}" for s, said in wording.STATUSES.items() if s in statuses
-    ]
-    return f"Findings: {f.series(counts)}{to_read}"
+    return f"Findings: {wording.tally(place.performances)}{to_read}"
 
 
 def _contents(report: Report, place: Place) -> Iterator[Block]:
@@ -82,7 +90,7 @@ def _contents(report: Report, place: Place) -> Iterator[Block]:
     rows: list[Row] = [
         (
             f.name(e.label or ""),
-            wording.badge(wording.level(e), e.performance.status if e.performance else "unknown"),
+            _badge(e),
             harm.status(e),
             *_flag_rates(e),
         )
@@ -101,28 +109,37 @@ def _contents(report: Report, place: Place) -> Iterator[Block]:
         yield Paragraph(f"Compared with: {f.sentence(place.entries[0].compared_with)}", quiet=True)
 
 
+def _badge(entry: Entry) -> Badge:
+    known = entry.performance
+    return wording.badge(wording.level(entry), known and known.status, known and known.basis)
+
+
 def _flag_rates(entry: Entry) -> Iterator[str]:
     return (f.percent(side.flag_rate if side else None) for side in (entry.reference, entry.target))
 
 
 def _in_full(report: Report, entry: Entry) -> list[Block]:
+    on_labels = harm.evidence(entry, agreement_of(report, entry))
+    status = f"{harm.status(entry)}. {how_sure(report, entry)}" if entry.performance else ""
+    if report.kind == "addendum":  # The evidence of a shift is in the week's report.
+        return [Facts([("Performance", status)]), *on_labels]
+    urgent, quiet = entry.level in wording.URGENT, entry.verdict == "none" and not _is_loud(entry)
+    refusal = entry.correction.refusal if entry.correction and urgent and entry.scope == "scanner" else ""
     facts = [
         ("What was found", f"{answers.title(entry)}."),
-        ("Performance", f"{harm.status(entry)}. {how_sure(report, entry)}" if entry.performance else ""),
+        ("Performance", status),
         ("Why", answers.why(entry)),
-        ("Workload", answers.workload(entry) if entry.level in wording.URGENT else ""),
+        ("Workload", answers.workload(entry) if urgent else ""),
         (
-            "Could have missed",
-            answers.detectable(entry) if entry.verdict == "none" and not _is_loud(entry) else "",
+            "Prevalence",
+            answers.prevalence(entry) if wording.distorted(entry.verdict) and not entry.observed else "",
         ),
+        ("Why not recalibrate", f.sentence(refusal)),
+        ("Could have missed", answers.detectable(entry) if quiet else ""),
         ("Would help", " ".join(map(f.sentence, entry.missing))),
         ("New scanner", "It has no baseline or reference of its own." * entry.new_scanner),
     ]
-    return [
-        Facts([fact for fact in facts if fact[1]]),
-        *harm.evidence(entry, agreement_of(report, entry)),
-        *evidence(report, entry),
-    ]
+    return [Facts([fact for fact in facts if fact[1]]), *on_labels, *evidence(report, entry)]
 
 
 def _pooled(report: Report, product: str) -> list[Block]:

@@ -1,6 +1,7 @@
 """The plain English for levels, verdicts, events and places, shared by every form."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from shiftaudit.plan import SOLE_PRODUCT
 from shiftaudit.report import formats
 from shiftaudit.report.document import Badge, Tone
 from shiftaudit.report.model import Entry, Event, Level, VerdictName, Week
-from shiftaudit.report.performance import Ground, Recommendation, Status
+from shiftaudit.report.performance import Basis, Ground, Performance, Recommendation, Status
 
 LEVELS: dict[Level, str] = {
     "alarm": "Alarm",
@@ -21,9 +22,10 @@ LEVELS: dict[Level, str] = {
 MARKS: dict[Tone, str] = {
     **{level: said for level, said in LEVELS.items() if level != "clear"},
     "unproven": "No shift, performance not known",
-    "clear": LEVELS["clear"],
+    "estimated": "No shift, holding by an estimate",
+    "clear": "No shift, holding on labels",
 }
-"""The key to the grid."""
+"""The key to the grid, worst first."""
 URGENT = ("alarm", "ongoing")
 STATUSES: dict[Status, str] = {
     "worse": "Worse",
@@ -38,7 +40,7 @@ RECOMMENDATIONS: dict[Recommendation, str] = {
 }
 
 
-class Verdict(NamedTuple):
+class Phrases(NamedTuple):
     kind: str
     changed: str
     """As said of a scanner in use."""
@@ -47,40 +49,40 @@ class Verdict(NamedTuple):
     meaning: str
 
 
-VERDICTS: dict[VerdictName, Verdict] = {
-    "none": Verdict("No shift", "No shift found", "No shift found", ""),
-    "prevalence": Verdict(
+VERDICTS: dict[VerdictName, Phrases] = {
+    "none": Phrases("No shift", "No shift found", "No shift found", ""),
+    "prevalence": Phrases(
         "Prevalence shift",
         "The share of patients with the condition has changed",
         "The share of patients with the condition differs",
         "Patients with and without the condition look the same, in other proportions (prevalence shift).",
     ),
-    "covariate": Verdict(
+    "covariate": Phrases(
         "Covariate shift",
         "The images have changed",
         "The images differ",
         "The images differ in a way that disease rates do not explain (covariate shift).",
     ),
-    "mixed": Verdict(
+    "mixed": Phrases(
         "Mixed shift",
         "Both the images and the share with the condition have changed",
         "Both the images and the share with the condition differ",
         "The images differ, and so does the share of patients with the condition (mixed shift).",
     ),
-    "outputs": Verdict(
+    "outputs": Phrases(
         "Output shift",
         "The model's scores have changed",
         "The model's scores differ",
         "The images look the same, but the scores differ in a way that disease rates do not explain "
         "(output shift).",
     ),
-    "undetermined": Verdict(
+    "undetermined": Phrases(
         "Undetermined shift",
         "Something has changed, of a kind not yet known",
         "Something differs, of a kind not yet known",
         "The data cannot tell whether the difference lies in the images or in disease rates.",
     ),
-    "insufficient_data": Verdict("Too little data", "Too little data to tell", "Too little data to tell", ""),
+    "insufficient_data": Phrases("Too little data", "Too little data to tell", "Too little data to tell", ""),
 }
 HARMS: dict[Ground, str] = {
     "labels_show_loss": "The model is doing worse, on labelled cases",
@@ -126,7 +128,8 @@ GLOSSARY = (
     ("PPV", "Of the flagged images, the share with the condition (positive predictive value)."),
     ("AUC", "How well the scores tell the two apart, at any threshold: 1 is perfect, and 0.5 is a guess."),
     ("Likely range", "The 95% interval: where the true value lies, given this many patients."),
-    ("Holding", "Within the tolerance: no loss that matters was measured or estimated."),
+    ("Holding", "No loss beyond the tolerance, either measured on labels or estimated without them."),
+    ("Baseline", "A scanner's own steady weeks, with which its later weeks are compared."),
 )
 LIMITATIONS = (
     "A shift is a change in the data, not proof that the model is wrong. Only labels measure accuracy.",
@@ -146,8 +149,8 @@ def level(entry: Entry | Week) -> Level:
     return "waiting" if (entry.verdict, entry.level) == ("insufficient_data", "clear") else entry.level
 
 
-def badge(of: Level, status: str = "holding") -> Badge:
-    return Badge(tone(of, status), LEVELS[of])
+def badge(of: Level, status: Status | None = None, basis: Basis | None = None) -> Badge:
+    return Badge(tone(of, status, basis), LEVELS[of])
 
 
 def alarm_badge(of: Level) -> Badge:
@@ -155,9 +158,27 @@ def alarm_badge(of: Level) -> Badge:
     return badge(of) if of in URGENT else Badge("watch", "Still open")
 
 
-def tone(of: Level, status: str) -> Tone:
-    """The colour of a level. Green is a claim, which needs a performance that is holding."""
-    return "unproven" if of == "clear" and status != "holding" else of
+def tone(of: Level, status: Status | None, basis: Basis | None) -> Tone:
+    """How a level looks. Green needs a performance that is holding, and a tick needs labels that show it."""
+    if of != "clear":
+        return of
+    if status != "holding":
+        return "unproven"
+    return "clear" if basis == "measured" else "estimated"
+
+
+def status(of: Status, basis: Basis | None) -> str:
+    """An estimate is always called one."""
+    if basis == "estimated" or of == "holding":
+        return f"{STATUSES[of]} ({basis or 'estimated'})"
+    return STATUSES[of]
+
+
+def tally(performances: Iterable[Performance]) -> str:
+    """Such as "1 worse and 2 holding (estimated)"."""
+    in_order = sorted(performances, key=lambda performance: performance.doubt)
+    counts = Counter(status(performance.status, performance.basis).lower() for performance in in_order)
+    return formats.series([f"{count:,} {said}" for said, count in counts.items()])
 
 
 def rank(of: Level) -> int:

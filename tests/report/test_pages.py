@@ -109,31 +109,25 @@ def test_too_little_data_never_looks_like_all_clear(written, fields):
     quiet = read_report(written["quiet"])
     report = changed(quiet, **fields) if fields else quiet.model_copy(update={"findings": []})
     assert outcome(brief(report, FleetStanding())[0])["level"] == "waiting"
-    assert b'class="banner clear"' not in document.html(drawn(report))
+    assert not re.search(rb'class="banner (clear|estimated)"', document.html(drawn(report)))
 
 
 @pytest.mark.parametrize(
-    ("status", "ground", "basis", "said", "green"),
+    ("status", "ground", "basis", "said", "tone"),
     [
-        ("holding", "labels_hold", "measured", "The lung product is working on both scanners.", True),
-        (
-            "holding",
-            "nothing_changed",
-            "estimated",
-            "appears to be working on both scanners. This is an",
-            True,
-        ),
-        ("unknown", "no_reference", "none", "it is not known whether the lung product is working.", False),
+        ("holding", "labels_hold", "measured", "The lung product is working on both scanners.", "clear"),
+        ("holding", "nothing_changed", "estimated", "estimated to be working on both scanners.", "estimated"),
+        ("unknown", "no_reference", "none", "not known whether the lung product is working.", "unproven"),
     ],
 )
-def test_only_a_performance_that_is_holding_is_green(written, status, ground, basis, said, green):
+def test_only_holding_is_green_and_only_labels_earn_a_tick(written, status, ground, basis, said, tone):
     quiet = read_report(written["quiet"])
     fields = {"status": status, "ground": ground, "basis": basis}
     report = changed(
         quiet, level="clear", performance=quiet.findings[0].performance.model_copy(update=fields)
     )
     assert said in page_one(report)
-    assert (b'class="banner clear"' in document.html(drawn(report))) == green
+    assert set(re.findall(r'class="(?:banner|badge) (\w+)"', document.html(drawn(report)).decode())) == {tone}
 
 
 def test_a_new_threshold_comes_with_its_cost_in_patients(written):
@@ -153,7 +147,10 @@ def test_a_site_says_nothing_of_recalibration_that_could_contradict_its_scanner(
 def test_an_unreliable_prevalence_is_never_a_confident_number(written):
     report = read_report(written["comparison"])
     rough = report.findings[0].prevalence.model_copy(update={"reliable": False, "estimate": [0.013, 0.987]})
-    for verdict, warning in (("prevalence", "rough guide only"), ("mixed", "cannot be trusted")):
+    for verdict, warning in (
+        ("prevalence", "rough guide only"),
+        ("mixed", "cannot be estimated from the scores"),
+    ):
         said = words(document.html(drawn(changed(report, verdict=verdict, prevalence=rough))).decode())
         assert warning in said
         assert "An estimated 99%" not in said

@@ -3,8 +3,8 @@
 #let icons = json(bytes(sys.inputs.icons))
 
 #let (ink, quiet, rule, blue) = ("#1c2530", "#5a6572", "#dfe3e8", "#1f5f9e").map(rgb)
-#let tones = (alarm: "#a3221b", ongoing: "#a3221b", watch: "#7a5200", waiting: "#4a5561", unproven: "#4a5561", clear: "#2b6a48")
-#let washes = (alarm: "#fcefed", ongoing: "#fcefed", watch: "#fdf5e0", waiting: "#f0f2f5", unproven: "#f0f2f5", clear: "#f0f7f3")
+#let tones = (alarm: "#a3221b", ongoing: "#a3221b", watch: "#7a5200", waiting: "#4a5561", unproven: "#4a5561", estimated: "#2b6a48", clear: "#2b6a48")
+#let washes = (alarm: "#fcefed", ongoing: "#fcefed", watch: "#fdf5e0", waiting: "#f0f2f5", unproven: "#f0f2f5", estimated: "#f0f7f3", clear: "#f0f7f3")
 #let small = text.with(size: 8.5pt, fill: quiet, weight: "regular")
 
 #set document(title: doc.kind + ": " + doc.title, author: "shiftaudit")
@@ -31,7 +31,9 @@
 #let aside(it) = if it != "" [ #small(words(it))]
 
 #let anchors = doc.blocks.filter(it => it.type == "Section").map(it => "#" + it.anchor)
-#let cell(it) = if type(it) == str { words(it) } else if it.type == "Badge" { badge(it) } else {
+#let cell(it) = if type(it) == str { words(it) } else if it.type == "Badge" { badge(it) } else if it.type == "Statement" {
+  [#strong(words(it.lead)) #words(it.text)]
+} else {
   if it.to in anchors { link(label(it.to.slice(1)), words(it.text)) } else { words(it.text) }
   aside(it.aside)
 }
@@ -116,12 +118,13 @@
     ..it.rows.map(row => (
       pad(y: 1.5pt, cell(row.place)),
       svg(row.strip, width: 100%),
-      if row.badge == none { small[Ended] } else if row.badge.level in ("clear", "unproven") { small(row.badge.text) } else { status(row.badge) },
+      if row.badge == none { small[Ended] } else if row.badge.level in ("clear", "estimated", "unproven") { small(row.badge.text) } else { status(row.badge) },
     )).flatten(),
   )
-  if it.key != () { block(above: 8pt, below: 5pt, it.key.map(item => {
-    box(baseline: 1.5pt, icon(item.level, 8.5pt)) + h(3pt) + small(item.text)
-  }).join(h(12pt))) }
+  if it.key != () {
+    let key = it.key.map(item => box(box(baseline: 1.5pt, icon(item.level, 8.5pt)) + h(3pt) + small(item.text)))
+    block(above: 8pt, breakable: false, [#key.join([#h(9pt) ]) #h(9pt) #small(it.note)])
+  }
 } else if it.type == "Section" {
   let line(title) = grid(
     columns: (1fr, auto, 24mm), column-gutter: 4mm, align: horizon,
