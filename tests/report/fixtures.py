@@ -1,6 +1,7 @@
 """Reports and an archive for the tests of both, all made by the commands that users run."""
 
 import shutil
+from functools import cache
 from itertools import count
 
 import pytest
@@ -17,6 +18,11 @@ _runs = count()
 
 @pytest.fixture(scope="session")
 def hospital(tmp_path_factory):
+    return _hospital(tmp_path_factory)
+
+
+@cache  # Each conftest that imports a fixture has a copy of its own.
+def _hospital(tmp_path_factory):
     """After its baseline, a quiet 2025-W06. Room 2 is upgraded in 2025-W07, whose images come in two lots."""
     hospital = Hospital(tmp_path_factory.mktemp("hospital"))
     for room in ("Room 1", "Room 2"):
