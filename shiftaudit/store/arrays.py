@@ -169,6 +169,6 @@ def _notices(listed: pa.Table, images: pa.Table, doubtful: int) -> Iterator[str]
     if count := listed["reused_uid"].to_numpy().sum():
         yield f"{count:,} images share a SOP Instance UID with an image of other pixels. All were kept."
     for flag, count in sorted(Counter(pc.list_flatten(images["flags"]).to_pylist()).items()):
-        yield f"{count:,} of {len(listed):,} images are flagged: {flag}."
+        yield f"{count:,} of {len(listed):,} images are marked \u201c{flag}\u201d."
     if doubtful:
         yield f"{doubtful:,} images have table rows that conflict or fit other images too, and were not used."
