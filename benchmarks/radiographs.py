@@ -1,9 +1,8 @@
 """Full-size radiographs for benchmarks, in each transfer syntax that hospitals send."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -20,6 +19,7 @@ SYNTAXES = {
     "RLE": uid.RLELossless,
     "JPEG 2000": uid.JPEG2000Lossless,
 }
+_CROPS = 100
 
 
 def radiograph(shape: tuple[int, int] = FULL_SIZE, *, rng: int = 0) -> np.ndarray:
@@ -35,31 +35,28 @@ def radiograph(shape: tuple[int, int] = FULL_SIZE, *, rng: int = 0) -> np.ndarra
     return (image + 0.004 * np.sqrt(image) * generator.standard_normal(shape, np.float32)).clip(0, 1)
 
 
+def distinct(count: int, shape: tuple[int, int], bits: int) -> Iterator[np.ndarray]:
+    """Stored values of radiographs that all differ. Drawing one is slow, so each gives many crops."""
+    for first in range(0, count, _CROPS):
+        drawn = radiograph((shape[0] + _CROPS, shape[1]), rng=first)
+        stored = np.rint((2**bits - 1) * drawn).astype(np.uint8 if bits == 8 else np.uint16)
+        yield from (stored[top : top + shape[0]] for top in range(min(_CROPS, count - first)))
+
+
 def write_radiographs(
-    folder: Path,
-    transfer_syntax: str,
-    count: int,
-    *,
-    shape: tuple[int, int] = FULL_SIZE,
-    **dicom_keywords: Any,
+    folder: Path, transfer_syntax: str, count: int, *, shape: tuple[int, int] = FULL_SIZE
 ) -> list[Path]:
     """Write distinct 12-bit radiographs of distinct patients; 8-bit for baseline JPEG."""
     scanner = {"Manufacturer": "Phantom", "ManufacturerModelName": "DR 1", "ViewPosition": "PA"}
-
-    def write(index: int) -> Path:
-        keywords = scanner | {"PatientID": f"P{index:05}"} | dicom_keywords
-        pixels = radiograph(shape, rng=index)
-        return write_dicom(folder / f"{index:05}.dcm", pixels, transfer_syntax=transfer_syntax, **keywords)
-
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
-        return list(threads.map(write, range(count)))
+    write = partial(write_dicom, transfer_syntax=transfer_syntax, **scanner)
+    images = distinct(count, shape, 8 if transfer_syntax == uid.JPEGBaseline8Bit else 12)
+    return [write(folder / f"{i:05}.dcm", pixels, PatientID=f"P{i:05}") for i, pixels in enumerate(images)]
 
 
 def write_jpegs(folder: Path, count: int, *, shape: tuple[int, int] = (1024, 1024)) -> list[Path]:
     """Write distinct 8-bit JPEG files, as public data sets come."""
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"{index:05}.jpg" for index in range(count)]
-    for index, path in enumerate(paths):
-        pixels = np.rint(255 * radiograph(shape, rng=index)).astype(np.uint8)
+    for path, pixels in zip(paths, distinct(count, shape, 8), strict=True):
         path.write_bytes(imagecodecs.jpeg8_encode(pixels, level=95))
     return paths
