@@ -71,7 +71,8 @@ class Encoder:
         from shiftaudit.models.scoring import run_task_model
 
         if isinstance(self.source, TaskModel):
-            return run_task_model(self.source.blueprint, arrays, device, logits=False, features=True)
+            blueprint, plain = self.source.blueprint, self.source.preprocessing.plain
+            return run_task_model(blueprint, arrays, device, plain=plain, logits=False, features=True)
         with LOADING:
             network = load_encoder(self.source, self.block, choose_device(device))
         return run(network, arrays)

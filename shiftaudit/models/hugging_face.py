@@ -85,6 +85,8 @@ def _describe_timm(folder: Path, config: dict[str, Any]) -> Shipped:
 
 
 def _activation(config: dict[str, Any], classes: tuple[str, ...]) -> Activation:
+    if config.get("problem_type") == "regression":
+        raise ShiftAuditError("The folder holds a regression model, and only a classifier can be monitored.")
     independent = config.get("problem_type") == "multi_label_classification"
     return "sigmoid" if independent or len(classes) == 1 else "softmax"
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import zipfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
 
 # The protobuf entry by which an ONNX graph names a file of weights: key, then length and value.
 _EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
+_LFS_POINTER, _ZIP_START = b"version https://git-lfs", b"PK\x03\x04"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +56,10 @@ class Preprocessing:
     def prepare(self, image: np.ndarray) -> Prepared:
         """The network's input for an image that is already at `size`."""
         return Prepared(standardised(self.planes(image), self.mean, self.std))
+
+    def plain(self) -> np.ndarray:
+        """The network's input for a mid-grey image."""
+        return standardised(self.planes(np.full(self.size, 0.5, np.float32)), self.mean, self.std)
 
     def planes(self, image: np.ndarray) -> np.ndarray:
         """(channels, H, W) in [0, 1]."""
@@ -100,6 +106,7 @@ class Weights:
     @classmethod
     def from_file(cls, path: Path) -> Self:
         try:
+            _check_whole(path)
             return cls(path.absolute(), digest_of([path, *_further_parts(path)]))
         except OSError as error:
             raise ShiftAuditError(
@@ -116,7 +123,10 @@ class Weights:
 
 @dataclass(frozen=True)
 class Blueprint:
-    """All that a back end needs to load a network. An exported graph has no `architecture`."""
+    """All that a back end needs to load a network. An exported graph has no `architecture`.
+
+    `state` says where in a checkpoint the network lies, and `output` which output holds the scores.
+    """
 
     kind: Kind
     weights: Weights
@@ -124,6 +134,8 @@ class Blueprint:
     channels: int
     size: tuple[int, int]
     outputs: int
+    state: str | None = None
+    output: str | int | None = None
 
 
 def digest_of(files: Iterable[Path]) -> str:
@@ -143,6 +155,15 @@ def fingerprint(**parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=fields).encode()).hexdigest()
 
 
+def _check_whole(path: Path) -> None:
+    with path.open("rb") as file:
+        start = file.read(len(_LFS_POINTER))
+    if start == _LFS_POINTER:
+        raise ShiftAuditError("The weights file is only a Git LFS pointer; run `git lfs pull`.", str(path))
+    if start.startswith(_ZIP_START) and not zipfile.is_zipfile(path):
+        raise ShiftAuditError("The weights file is cut short; copy it again.", str(path))
+
+
 def _further_parts(path: Path) -> list[Path]:
     """The files of an ONNX graph's external data, or of a sharded checkpoint's index."""
     names: set[str] = set()
@@ -152,4 +173,10 @@ def _further_parts(path: Path) -> list[Path]:
         graph = path.read_bytes()
         entries = _EXTERNAL_DATA.finditer(graph)
         names = {graph[entry.end() : entry.end() + ord(entry[1])].decode() for entry in entries}
-    return [path.parent / name for name in sorted(names)]
+    parts = [path.parent / name for name in sorted(names)]
+    if absent := [part for part in parts if not part.exists()]:
+        raise ShiftAuditError(
+            "The weights file keeps its tensors in further files, and one is not beside it; copy that too.",
+            str(absent[0]),
+        )
+    return parts

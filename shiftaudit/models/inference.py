@@ -35,7 +35,7 @@ def run(network: Network, images: Sequence[np.ndarray]) -> np.ndarray:
 
     each = _cores().map if network.device.type == "cpu" else map
     with (
-        explained("The network failed on its input; check its size and channels"),
+        explained(f"The network failed on an input of shape {images[0].shape}; check its size and channels"),
         exclusive(network.device),
         network.ready() as forward,
     ):

@@ -6,7 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, cast
 
-from pydantic import BeforeValidator, Field, FiniteFloat, JsonValue, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    JsonValue,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.models.bundles import describe_bundle, is_bundle
@@ -40,6 +48,8 @@ class ModelFile(Settings):
     architecture: str | None = None
     arguments: dict[str, JsonValue] = Field(default_factory=dict)
     network: dict[str, JsonValue] | None = None
+    state: str | None = None
+    output: str | NonNegativeInt | None = None
     classes: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     multi_label: bool | None = None
     activation: Activation | None = None
@@ -92,7 +102,8 @@ def describe_model(path: Path | str) -> TaskModel:
         return _from_folder(ModelFile(weights=path.resolve()), path.resolve())
     path = path / MODEL_FILE if path.is_dir() else path
     file, root = ModelFile.from_toml(path), path.resolve().parent
-    return _from_folder(file, root) if file.weights.is_dir() else _from_weights(file, root)
+    model = _from_folder(file, root) if file.weights.is_dir() else _from_weights(file, root)
+    return replace(model, blueprint=replace(model.blueprint, state=file.state, output=file.output))
 
 
 def _from_weights(file: ModelFile, root: Path) -> TaskModel:
@@ -104,7 +115,7 @@ def _from_weights(file: ModelFile, root: Path) -> TaskModel:
         architecture = Architecture(name, library or "timm", json.dumps(file.arguments, sort_keys=True))
     assert file.classes
     assert file.activation
-    outputs = Outputs(file.classes, bool(file.multi_label), file.activation)
+    outputs = _negative_first(Outputs(file.classes, bool(file.multi_label), file.activation))
     channels = file.channels or 3
     if file.preprocessing is not None:
         return _assembled(file.weights, architecture, _own_transforms(file, root, channels), outputs)
@@ -146,14 +157,38 @@ def _outputs(file: ModelFile, shipped: Shipped) -> Outputs:
             'add a model.toml to it, with weights = "." and `classes` in output order.'
         )
     activation = file.activation or ("sigmoid" if file.multi_label else shipped.activation)
+    if not activation:
+        raise ShiftAuditError(
+            "The bundle's postprocessing has a step that may change its scores, and that is not run; export "
+            "the two as one model. If it changes none, state `activation` in a model.toml."
+        )
     one_output = len(shipped.classes or classes) == 1
     independent = shipped.activation == "sigmoid" and activation != "softmax" and not one_output
     if independent if file.multi_label is None else file.multi_label:
-        return Outputs(classes, True, activation)
+        return _as_shipped(Outputs(classes, True, activation), shipped.classes)
     if len(classes) == 1:
         return Outputs((f"no {classes[0]}", classes[0]), False, activation)
-    swapped = len(classes) == 2 and positive_of([slug(name) for name in classes]) == 0
-    return Outputs(classes[::-1] if swapped else classes, False, activation, swapped)
+    return _negative_first(_as_shipped(Outputs(classes, False, activation), shipped.classes))
+
+
+def _as_shipped(outputs: Outputs, shipped: tuple[str, ...]) -> Outputs:
+    """A model.toml may rename a folder's classes. It does not move their scores."""
+    ours, theirs = ([slug(name) for name in names] for names in (outputs.classes, shipped))
+    moved = any(name in theirs and theirs.index(name) != place for place, name in enumerate(ours))
+    if len(ours) == len(theirs) == 2 and not outputs.multi_label:
+        opposed = {positive_of(ours), positive_of(theirs)} == {0, 1}
+        return replace(outputs, swapped=moved or opposed)
+    if moved and len(ours) == len(theirs):
+        raise ShiftAuditError(
+            f"`classes` are in another order than the model's own outputs; write {json.dumps(shipped)}."
+        )
+    return outputs
+
+
+def _negative_first(outputs: Outputs) -> Outputs:
+    if outputs.multi_label or positive_of([slug(name) for name in outputs.classes]) != 0:
+        return outputs
+    return replace(outputs, classes=outputs.classes[::-1], swapped=not outputs.swapped)
 
 
 def _own_transforms(file: ModelFile, root: Path, channels: int) -> Transforms:

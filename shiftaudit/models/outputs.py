@@ -65,7 +65,10 @@ class Outputs:
         if positive_only and self.activation == "softmax":
             raise ShiftAuditError('The model gives one output per image; set activation = "sigmoid".')
         if width != count and not positive_only:
-            raise ShiftAuditError(f"The model gives {width} outputs for {count} classes; correct `classes`.")
+            raise ShiftAuditError(
+                f"The model gives {width} outputs for {count} classes; correct `classes`, or set `output` "
+                "if it returns several tensors."
+            )
         if binary and width == 2 and self.activation == "sigmoid":
             raise ShiftAuditError(
                 'The model gives two outputs; set activation = "softmax" or multi_label = true.'

@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
@@ -28,6 +29,8 @@ _GEOMETRIC = {
     *("Resize", "ResizeShortest", "ResizeWithPadOrCrop", "SpatialPad", "Flip", "FlipByLaterality"),
     *("CenterCrop", "CenterSpatialCrop", "CenterSquareCrop", "EnsureChannelFirst", "EnsureType"),
 }
+# A step that acts on half of its images passes for a fixed one once in 2,000 times.
+_PROBES, _PROBE_SHAPE = 12, (288, 256)
 
 
 class Pipeline:
@@ -49,20 +52,48 @@ class Pipeline:
         return not self._as_picture if self._loader else self._pixels in ("stored", "rescaled")
 
     def __call__(self, source: Source) -> np.ndarray:
+        *_, image = self._stages(source)
+        return np.asarray(image, np.float32)
+
+    def random_step(self) -> str | None:
+        """The first step that is made for training, or that gives one image two results."""
+        for step in self._steps:
+            if isinstance(step, RandomizableTrait) or _name(step).startswith("Rand"):
+                return _name(step)
+        probe = Source.plain(_PROBE_SHAPE)
+        runs = [list(self._digests(probe)) for _ in range(_PROBES)]
+        stages = zip(self._steps, list(zip(*runs, strict=False))[1:], strict=False)
+        return next((_name(step) for step, digests in stages if len(set(digests)) > 1), None)
+
+    def _digests(self, source: Source) -> Iterator[int]:
+        with suppress(Exception):  # A step that fails is explained when an image meets it.
+            for image in self._stages(source):
+                yield hash(np.asarray(image).tobytes())
+
+    def _stages(self, source: Source) -> Iterator[Any]:
+        """The image at the start, and after each step."""
         with warnings.catch_warnings(action="ignore"):
             data = self._start(source)
+            yield data[self._key]
             for step in self._steps:
-                if isinstance(step, MapTransform):
-                    data = step(data)
-                elif isinstance(step, transforms.FlipByLaterality):
-                    data[self._key] = step(data[self._key], source.laterality)
-                else:
-                    data[self._key] = step(data[self._key])
-        return np.asarray(data[self._key], np.float32)
+                try:
+                    if isinstance(step, MapTransform):
+                        data = step(data)
+                    elif isinstance(step, transforms.FlipByLaterality):
+                        data[self._key] = step(data[self._key], source.laterality)
+                    else:
+                        data[self._key] = step(data[self._key])
+                except Exception as error:
+                    error.add_note(f", where {_name(step)} is given {_kind(data[self._key])}")
+                    raise
+                yield data.get(self._key)
 
     def _start(self, source: Source) -> dict[str, Any]:
         if self._loader:
-            if not self._as_picture and not (self._grey and source.picture.stored.ndim == 3):
+            # A PNG or JPEG file is the exported picture already, and keeps its 16 bits.
+            converted = self._as_colour or self._pixels == "pillow"
+            exported = self._as_picture if source.dataset is not None else converted
+            if not exported and not (self._grey and source.picture.stored.ndim == 3):
                 return self._loader.load_file(source)
             picture = source.pillow(grey=self._grey)
             return self._loader.load_picture(picture.convert("RGB") if self._as_colour else picture)
@@ -103,14 +134,15 @@ def build_pipeline(recipe: Recipe, pixels: Pixels | None, channels: int | None) 
             raise ShiftAuditError(
                 'Each step of `preprocessing` needs a _target_, such as _target_ = "Resize".'
             )
-        if isinstance(step, RandomizableTrait) or _name(step).startswith("Rand"):
-            raise ShiftAuditError(
-                f"The model's preprocessing has the random step {type(step).__name__}, which is for "
-                "training; give the transforms that it is deployed with."
-            )
         if isinstance(step, MapTransform) and "label" in step.keys:
             step.allow_missing_keys = True
-    return Pipeline(steps, pixels, channels)
+    pipeline = Pipeline(steps, pixels, channels)
+    if random := pipeline.random_step():
+        raise ShiftAuditError(
+            f"The model's preprocessing has the random step {random}, which is for training; "
+            "give the transforms that it is deployed with."
+        )
+    return pipeline
 
 
 def _flattened(step: Any) -> Iterator[Any]:
@@ -128,6 +160,10 @@ def _flattened(step: Any) -> Iterator[Any]:
 def _name(step: Any) -> str:
     name = type(step).__name__
     return name.removesuffix("d") if isinstance(step, MapTransform) else name
+
+
+def _kind(image: Any) -> str:
+    return "a Pillow image" if isinstance(image, Image.Image) else "an array"
 
 
 def _image_key(steps: list[Any]) -> str:

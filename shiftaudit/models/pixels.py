@@ -32,11 +32,9 @@ class Source:
         return cls(Picture(np.ascontiguousarray(stored), table), None, laterality)
 
     @classmethod
-    def plain(cls) -> Self:
+    def plain(cls, shape: tuple[int, int] = (1024, 896)) -> Self:
         """An image that any preprocessing should cope with."""
-        return cls.from_displayed(
-            np.random.default_rng(0).integers(256, size=(1024, 896), dtype=np.uint8), "L"
-        )
+        return cls.from_displayed(np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8), "L")
 
     def planes(self, pixels: Pixels, *, grey: bool) -> np.ndarray:
         """(1 or 3, H, W) float32."""

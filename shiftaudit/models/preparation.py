@@ -58,15 +58,21 @@ class Transforms:
             return Prepared(self._apply(source))
         except Exception as error:
             problem = detail(error)
+        self.plain()
+        return Prepared(None, problem)
+
+    def plain(self) -> np.ndarray:
+        """The network's input for an image that any preprocessing should cope with."""
+        self._pipeline()
         try:
-            self._apply(Source.plain())
+            return self._apply(Source.plain())
         except Exception as error:
+            step = "".join(getattr(error, "__notes__", ()))
             raise ShiftAuditError(
-                "The model's preprocessing fails on a plain grey image; check its transforms, `pixels`, "
-                "`channels` and `size`.",
+                f"The model's preprocessing fails on a plain grey image{step}; check its transforms, "
+                "`pixels`, `channels` and `size`.",
                 detail(error),
             ) from None
-        return Prepared(None, problem)
 
     def _apply(self, source: Source) -> np.ndarray:
         planes = self._pipeline()(source)

@@ -16,7 +16,7 @@ _BUILDING = threading.Lock()
 
 def recipe_for(key: str, config: Mapping[str, Any], root: Path) -> Recipe:
     """Keep only what `key` needs, so that a bundle's data paths and loggers are no part of its id."""
-    needed = _needed(key, config) | ({"imports": config["imports"]} if "imports" in config else {})
+    needed = needed_by(key, config) | ({"imports": config["imports"]} if "imports" in config else {})
     text = json.dumps(needed, sort_keys=True)
     scripts = [file for name in _own_modules(text, root) for file in _sources(root, name)]
     return Recipe(key, text, root, digest_of(scripts) if scripts else "")
@@ -26,7 +26,7 @@ def components(key: str, config: Mapping[str, Any]) -> Iterator[tuple[str, dict[
     """The class name and the arguments of each object that `key` is made of, without building any."""
 
     def walk(value: Any) -> Iterator[tuple[str, dict[str, Any]]]:
-        if isinstance(value, dict) and value.get("_disabled_") not in (True, "true", "True"):
+        if isinstance(value, dict) and not is_disabled(value):
             if "_target_" in value:
                 arguments = {name: followed(each, config) for name, each in value.items()}
                 yield str(value["_target_"]).rpartition(".")[2], arguments
@@ -35,7 +35,11 @@ def components(key: str, config: Mapping[str, Any]) -> Iterator[tuple[str, dict[
             for each in value:
                 yield from walk(each)
 
-    return walk(_needed(key, config))
+    return walk(needed_by(key, config))
+
+
+def is_disabled(entry: Mapping[str, Any]) -> bool:
+    return entry.get("_disabled_") in (True, "true", "True")
 
 
 def followed(value: Any, config: Mapping[str, Any]) -> Any:
@@ -55,12 +59,14 @@ def instantiate(recipe: Recipe) -> Any:
             del sys.modules[name]
         sys.path.insert(0, str(recipe.root))
         try:
-            return ConfigParser(json.loads(recipe.config) | placed).get_parsed_content(recipe.key)
+            parser = ConfigParser(json.loads(recipe.config) | placed, globals={"torchvision": "torchvision"})
+            return parser.get_parsed_content(recipe.key)
         finally:
             sys.path.remove(str(recipe.root))
 
 
-def _needed(key: str, config: Mapping[str, Any]) -> dict[str, Any]:
+def needed_by(key: str, config: Mapping[str, Any]) -> dict[str, Any]:
+    """The entry `key`, and all that it refers to."""
     needed: dict[str, Any] = {}
     waiting = [key]
     while waiting:

@@ -14,13 +14,16 @@ from shiftaudit.models.preparation import Transforms
 
 @dataclass(frozen=True)
 class Shipped:
-    """`classes` are in output order, and empty if the folder does not name them."""
+    """`classes` are in output order, and empty if the folder does not name them.
+
+    `activation` is None if more than that is done to the outputs.
+    """
 
     weights: Path
     architecture: Architecture | Recipe | None
     transforms: Transforms
     classes: tuple[str, ...]
-    activation: Activation
+    activation: Activation | None
     size: tuple[int, int] | None = None
 
 

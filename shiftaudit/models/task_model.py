@@ -24,6 +24,11 @@ class TaskModel:
     @property
     def id(self) -> str:
         """A hash of the weights, and of every setting that changes a score."""
+        choices = {
+            "swapped": self.outputs.swapped or None,
+            "state": self.blueprint.state,
+            "output": self.blueprint.output,
+        }
         return fingerprint(
             weights=self.blueprint.weights.sha256,
             architecture=self.blueprint.architecture,
@@ -31,7 +36,7 @@ class TaskModel:
             classes=self.classes,
             multi_label=self.multi_label,
             activation=self.outputs.activation,
-            **({"swapped": True} if self.outputs.swapped else {}),
+            **{name: value for name, value in choices.items() if value is not None},
         )
 
     @property
@@ -64,7 +69,8 @@ class TaskModel:
         arrays = [each.array for each in self.prepared(images)]
         scores = np.full((len(arrays), len(self.classes)), np.nan, np.float32)
         if usable := [array for array in arrays if array is not None]:
-            outputs = run_task_model(self.blueprint, usable, device, logits=self.outputs.activation != "none")
+            logits, plain = self.outputs.activation != "none", self.preprocessing.plain
+            outputs = run_task_model(self.blueprint, usable, device, plain=plain, logits=logits)
             scores[[array is not None for array in arrays]] = self.outputs.probabilities(outputs)
         return scores
 

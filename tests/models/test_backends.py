@@ -69,18 +69,53 @@ def test_no_code_in_a_checkpoint_runs(tmp_path, model_file, images):
 
 
 @pytest.mark.parametrize(
-    ("wrap", "message", "detail"),
+    ("wrap", "message"),
     [
-        (lambda state: {"first": state, "second": other(state)}, "several networks", "first., second."),
-        (lambda state: under("net.", state) | {"temperature": torch.ones(1)}, "1 left over", "temperature"),
-        (lambda state: dict(list(state.items())[:-1]), "1 missing", "5.bias"),
+        (lambda state: {"first": state, "second": other(state)}, 'several networks.*"first" or "second"'),
+        (lambda state: under("model.", state) | under("ema.", other(state)), '"model" or "ema"'),
+        (lambda state: {"state_dict": state, "temperature": torch.ones(1)}, r"1 left over \(temperature"),
+        (lambda state: state | {"5.bias": torch.ones(1)}, r"5.bias has shape \(1,\), not \(3,\).*activation"),
+        (lambda state: under("net.", state) | {"temperature": torch.ones(1)}, r"1 left over \(temperature"),
+        (lambda state: dict(list(state.items())[:-1]), r"1 missing \(5.bias"),
     ],
 )
-def test_a_checkpoint_that_leaves_doubt_is_refused(tmp_path, model_file, images, wrap, message, detail):
+def test_a_checkpoint_that_leaves_doubt_is_refused(tmp_path, model_file, images, wrap, message):
     torch.save(wrap(small_network().state_dict()), tmp_path / "m.pth")
-    with pytest.raises(ShiftAuditError, match=message) as error:
+    with pytest.raises(ShiftAuditError, match=message):
         describe_model(model_file("m.pth", network=NETWORK)).score(images)
-    assert detail in error.value.private
+
+
+@pytest.mark.parametrize(
+    ("wrap", "name"),
+    [
+        (lambda state: {"state_dict": other(state), "state_dict_ema": state}, "state_dict_ema"),
+        (
+            lambda state: {"state_dict": under("model.", other(state)) | under("ema.", state)},
+            "state_dict.ema",
+        ),
+    ],
+)
+def test_one_of_several_networks_is_chosen_by_name(tmp_path, model_file, images, wrap, name):
+    torch.save(wrap(small_network().state_dict()), tmp_path / "m.pth")
+    model = describe_model(model_file("m.pth", network=NETWORK, state=name))
+    np.testing.assert_allclose(model.score(images), by_hand(small_network(), images).softmax(1), atol=1e-6)
+    assert model.id != describe_model(model_file("m.pth", network=NETWORK)).id
+    with pytest.raises(ShiftAuditError, match=f'Those that fit: .*"{name}"'):
+        describe_model(model_file("m.pth", network=NETWORK, state="absent")).score(images)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda whole: whole[:-200], "cut short"),
+        (lambda _: b"version https://git-lfs.github.com", "lfs pull"),
+    ],
+)
+def test_a_file_that_was_not_copied_whole_is_named_as_such(tmp_path, model_file, damage, message):
+    torch.save(small_network().state_dict(), file := tmp_path / "m.pth")
+    file.write_bytes(damage(file.read_bytes()))
+    with pytest.raises(ShiftAuditError, match=message):
+        describe_model(model_file("m.pth", network=NETWORK))
 
 
 def test_googlenet_must_say_whether_it_rescales_its_input(tmp_path, model_file, images):
@@ -140,3 +175,45 @@ def test_onnx_is_fed_in_its_own_layout_and_type(tmp_path, model_file, images, dt
     scale = {"mean": 0, "std": 1 / 255} if dtype == torch.uint8 else {}
     scores = describe_model(model_file("m.onnx", activation="none", **scale)).score(images)
     np.testing.assert_allclose(scores, by_hand(small_network(), images).softmax(1), atol=1e-3)
+
+
+@pytest.mark.parametrize("scale", [{"mean": 0, "std": 1}, {"mean": 0.6, "std": 0.2}])
+def test_a_model_that_takes_bytes_is_not_shown_a_black_image(tmp_path, model_file, images, scale):
+    example = (torch.zeros(2, 32, 32, 3, dtype=torch.uint8),)
+    torch.onnx.export(Keras().eval(), example, tmp_path / "m.onnx", dynamo=False)
+    with pytest.raises(ShiftAuditError, match="takes bytes from 0 to 255"):
+        describe_model(model_file("m.onnx", activation="none", **scale)).score(images)
+    with pytest.raises(ShiftAuditError, match=r"shape \(32, 32, 3\) and is given \(48, 48, 3\)"):
+        describe_model(model_file("m.onnx", size=48, mean=0, std=1 / 255)).score([np.zeros((48, 48))])
+
+
+class ScoresLast(nn.Module):
+    def __init__(self, named):
+        super().__init__()
+        self.network, self.named = small_network(), named
+
+    def forward(self, batch):
+        logits = self.network(batch)
+        return {"aux": -logits, "logits": logits} if self.named else (logits.argmax(1), logits)
+
+
+@pytest.mark.parametrize(("name", "output"), [("m.ts", "logits"), ("m.onnx", 1)])
+def test_scores_that_do_not_come_first_must_be_named(tmp_path, model_file, images, name, output):
+    example = (torch.zeros(2, 3, 32, 32),)
+    if name == "m.ts":
+        torch.jit.save(torch.jit.trace(ScoresLast(named=True), example, strict=False), tmp_path / name)
+    else:
+        torch.onnx.export(ScoresLast(named=False).eval(), example, tmp_path / name, dynamo=False)
+    for wrong, message in [(None, "set `output` to the one"), ("absent", "no such output")]:
+        with pytest.raises(ShiftAuditError, match=message):
+            describe_model(model_file(name, output=wrong)).score(images)
+    scores = describe_model(model_file(name, output=output)).score(images)
+    np.testing.assert_allclose(scores, by_hand(small_network(), images).softmax(1), atol=1e-6)
+
+
+def test_a_positive_class_that_comes_first_is_swapped_with_its_score(tmp_path, model_file, images):
+    save_script(small_network(2), tmp_path / "m.ts")
+    model = describe_model(model_file("m.ts", classes=["covid", "normal"]))
+    assert model.classes == ("normal", "covid")
+    expected = by_hand(small_network(2), images).softmax(1).flip(1)
+    np.testing.assert_allclose(model.score(images), expected, atol=1e-6)

@@ -11,6 +11,7 @@ from shiftaudit.models import describe_model
 from tests.models.makers import save_script, small_network, write_png, write_radiograph
 
 MEAN, STD = [0.4, 0.5, 0.6], [0.1, 0.2, 0.3]
+BICUBIC = "$torchvision.transforms.InterpolationMode.BICUBIC"
 RESIZE = {"_target_": "Resize", "spatial_size": [32, 32]}
 
 
@@ -31,12 +32,13 @@ def own_scores(planes):
 
 @pytest.mark.parametrize("shape", [(75, 98), (99, 60, 3)])
 def test_torchvisions_resize_and_crop_give_the_makers_scores(tmp_path, model_with, shape):
-    steps = {"Resize": {"size": 40}, "CenterCrop": {"size": 32}, "ToTensor": {}}
+    steps = {"Resize": {"size": 40, "interpolation": BICUBIC}, "CenterCrop": {"size": 32}, "ToTensor": {}}
     steps["Normalize"] = {"mean": MEAN, "std": STD}
     model = model_with(
         *({"_target_": f"torchvision.transforms.{name}"} | keys for name, keys in steps.items()),
         pixels="pillow",
     )
+    steps["Resize"]["interpolation"] = vision.InterpolationMode.BICUBIC
     own = vision.Compose([getattr(vision, name)(**keys) for name, keys in steps.items()])
     file = write_png(tmp_path / "a.png", shape=shape)
     expected = own_scores(own(Image.open(file).convert("RGB")))
@@ -138,7 +140,9 @@ def test_transforms_are_part_of_the_id(model_with):
         ({"_target_": "RandFlip"}, {}, "random step RandFlip", ""),
         ({"_target_": "Resized", "keys": "image", "spatial_size": [8, 8, 8, 8]}, {}, "plain grey image", ""),
         (RESIZE, {"size": 48}, "plain grey image", "(32, 32), not (48, 48)"),
-        (RESIZE, {"pixels": "pillow"}, "plain grey image", ""),
+        (RESIZE, {"pixels": "pillow"}, "plain grey image, where Resize is given a Pillow image", ""),
+        ({"_target_": "torchvision.transforms.ColorJitter", "contrast": 0.1}, {}, "step ColorJitter", ""),
+        ({"_target_": "torchvision.transforms.AutoAugment"}, {"pixels": "pillow"}, "step AutoAugment", ""),
         ({"Resize": 32}, {}, "needs a _target_", ""),
     ],
 )

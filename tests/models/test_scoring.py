@@ -105,6 +105,9 @@ def test_onnx_gives_scores_and_features_and_its_id_covers_external_weights(tmp_p
     np.testing.assert_allclose(features, by_hand(network[:-1], images), atol=1e-5)
     (tmp_path / "m.onnx.data").write_bytes(b"retrained")
     assert describe_model(tmp_path).id != model.id
+    (tmp_path / "m.onnx.data").unlink()
+    with pytest.raises(ShiftAuditError, match="further files"):
+        describe_model(tmp_path)
 
 
 def test_onnx_without_its_runtime_names_the_extra(tmp_path, model_file, images, monkeypatch):

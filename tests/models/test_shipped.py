@@ -16,7 +16,7 @@ from safetensors.torch import save_file
 
 from shiftaudit import ShiftAuditError
 from shiftaudit.models import describe_model
-from tests.models.makers import small_network, write_png, write_radiograph
+from tests.models.makers import small_network, texture, write_png, write_radiograph
 
 SCRIPT = """
 from tests.models.makers import small_network
@@ -154,11 +154,57 @@ def test_a_bundle_that_started_from_pretrained_weights_downloads_none_and_rescal
             {"preprocessing": {"_target_": "LoadImaged", "keys": "image", "reader": "NumpyReader"}},
             "NumpyReader",
         ),
+        ({"postprocessing": [{"_target_": "Lambdad", "keys": "pred"}, "@last"]}, "may change its scores"),
+        ({"postprocessing": {"_target_": "Activationsd", "other": "$torch.tanh"}}, "may change its scores"),
     ],
 )
 def test_a_bundle_that_cannot_be_followed_is_refused_with_the_cause(tmp_path, changes, message):
     with pytest.raises(ShiftAuditError, match=message):
         describe_model(write_bundle(tmp_path, **changes)).score_file(write_png(tmp_path / "a.png"))
+
+
+def test_a_bundle_is_scored_with_the_weights_and_the_activation_that_it_names(tmp_path, own_logits):
+    loader = {"_target_": "CheckpointLoader", "load_path": "$@bundle_root + '/models/model_v2.pt'"}
+    sigmoid = {"_target_": "Activationsd", "keys": "pred", "other": "$torch.sigmoid"}
+    steps = [{"_target_": "EnsureTyped", "keys": "pred"}, "@last", {"_target_": "Lambdad", "keys": "pred"}]
+    write_bundle(tmp_path, handlers=[loader], last=sigmoid, postprocessing=steps)
+    older = (tmp_path / "models" / "model.pt").rename(tmp_path / "models" / "model_v2.pt")
+    torch.save({key: -value for key, value in torch.load(older)["model"].items()}, older.with_stem("model"))
+    file = write_png(tmp_path / "a.png")
+    expected = own_logits(tmp_path, file).sigmoid()
+    np.testing.assert_allclose(describe_model(tmp_path).score_file(file), expected, atol=1e-6)
+
+
+def test_pilreader_gets_all_16_bits_of_a_png(tmp_path, own_logits):
+    steps = [
+        {"_target_": "LoadImaged", "keys": "image", "reader": "PILReader", "ensure_channel_first": True},
+        {"_target_": "ScaleIntensityRanged", "keys": "image", "a_min": 0, "a_max": 1000},
+        {"_target_": "Resized", "keys": "image", "spatial_size": [32, 32]},
+    ]
+    write_bundle(tmp_path, preprocessing={"_target_": "Compose", "transforms": steps})
+    Image.fromarray((4095 * texture(0)).astype("u2")).save(file := tmp_path / "a.png")
+    expected = own_logits(tmp_path, file).softmax(0)
+    np.testing.assert_allclose(describe_model(tmp_path).score_file(file), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "classes", [["normal", "abnormal"], ["normal", "mass"], ["mass", "Normal"], ["no mass", "mass"]]
+)
+def test_renaming_a_folders_classes_does_not_move_their_scores(tmp_path, classes):
+    write_bundle(tmp_path, classes=["abnormal", "normal"])
+    logits, own = np.array([[2.0, 0.0]]), describe_model(tmp_path).outputs
+    (tmp_path / "model.toml").write_text(f'weights = "."\nclasses = {json.dumps(classes)}')
+    renamed = describe_model(tmp_path).outputs
+    assert renamed.classes[1] in ("abnormal", "mass")
+    assert renamed.probabilities(logits)[0, 1] == own.probabilities(logits)[0, 1] > 0.5
+
+
+def test_three_classes_in_another_order_than_the_folders_are_refused(tmp_path):
+    (write_bundle(tmp_path) / "model.toml").write_text(
+        'weights = "."\nclasses = ["normal", "nodule", "mass"]'
+    )
+    with pytest.raises(ShiftAuditError, match="another order"):
+        describe_model(tmp_path)
 
 
 def test_a_model_file_supplies_what_a_folder_lacks(tmp_path):
@@ -229,6 +275,9 @@ def test_a_hugging_face_backbone_or_a_missing_extra_is_named(tmp_path, hugging_f
     monkeypatch.setattr("shiftaudit.models.pipeline.find_spec", lambda _: None)
     with pytest.raises(ShiftAuditError, match="`transformers` extra"):
         describe_model(tmp_path).score_file(file)
+    (tmp_path / "config.json").write_text('{"model_type": "vit", "problem_type": "regression"}')
+    with pytest.raises(ShiftAuditError, match="regression model"):
+        describe_model(tmp_path)
     (tmp_path / "config.json").write_text('{"model_type": "dinov2", "architectures": ["Dinov2Model"]}')
     with pytest.raises(ShiftAuditError, match="no image classifier"):
         describe_model(tmp_path)

@@ -1,18 +1,19 @@
 """Run a torch module as a Network. All the back ends but ONNX end here."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
 
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.models.backends.choosing import Output, place_of_scores
 from shiftaudit.models.backends.network import ANY_BATCH, Forward, Network
 from shiftaudit.models.devices import CPU
 from shiftaudit.models.failures import explained
+from shiftaudit.models.identity import Blueprint
 
 NO_LINEAR_LAYER = "The task model has no linear layer to take features from; use another encoder."
 
@@ -42,7 +43,7 @@ def as_network(
 
 
 def classifier(
-    module: nn.Module, device: torch.device, *, features: bool, any_layout: bool = True
+    module: nn.Module, blueprint: Blueprint, device: torch.device, *, features: bool, any_layout: bool = True
 ) -> Network:
     """A module built from source. With `features`, it stops short of its last linear layer.
 
@@ -51,11 +52,14 @@ def classifier(
     module.eval()
     if features:
         _drop_last_linear(module)
-    if not any_layout:
-        return as_network(module, lambda batch: outputs_of(module(batch))[0], device)
-    with explained("The model cannot be set up for 2D images; check its arguments"):
-        module.to(memory_format=torch.channels_last)
-    return as_network(module, lambda batch: outputs_of(module(channels_last(batch)))[0], device)
+    if any_layout:
+        with explained("The model cannot be set up for 2D images; check its arguments"):
+            module.to(memory_format=torch.channels_last)
+
+    def call(batch: Tensor) -> Tensor:
+        return chosen(module(channels_last(batch) if any_layout else batch), blueprint)
+
+    return as_network(module, call, device)
 
 
 def channels_last(batch: Tensor) -> Tensor:
@@ -63,9 +67,22 @@ def channels_last(batch: Tensor) -> Tensor:
     return batch.contiguous(memory_format=torch.channels_last)
 
 
-def outputs_of(result: Any) -> list[Tensor]:
-    """Some networks return a tuple or a dictionary: their scores, and then hidden states or maps."""
-    return [leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)]
+def chosen(result: Any, blueprint: Blueprint, place: Callable[..., int] = place_of_scores) -> Tensor:
+    """Some networks return a tuple or a dictionary: their scores, and hidden states or maps."""
+    named = list(_tensors_in(result))
+    outputs = [Output(name, tensor.is_floating_point()) for name, tensor in named]
+    return named[place(outputs, blueprint.output)][1]
+
+
+def _tensors_in(result: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
+    if isinstance(result, Tensor):
+        yield name, result
+    elif isinstance(result, Mapping):
+        for key, value in result.items():
+            yield from _tensors_in(value, str(key))
+    elif isinstance(result, list | tuple):
+        for key, value in zip(getattr(result, "_fields", [name] * len(result)), result, strict=True):
+            yield from _tensors_in(value, key)
 
 
 def _drop_last_linear(module: nn.Module) -> None:

@@ -29,5 +29,5 @@ def load(blueprint: Blueprint, device: torch.device, *, features: bool) -> Netwo
             key: value for key, value in implied.items() if key in inspect.signature(build).parameters
         }
         module = build(**accepted | json.loads(architecture.arguments))
-    load_weights(module, blueprint.weights, architecture.name)
-    return classifier(module, device, features=features)
+    load_weights(module, blueprint, architecture.name)
+    return classifier(module, blueprint, device, features=features)

@@ -25,3 +25,4 @@ class Network:
     ready: Callable[[], AbstractContextManager[Forward]]
     device: torch.device
     batches: range = ANY_BATCH
+    takes_bytes: bool = False

@@ -8,12 +8,14 @@ import numpy as np
 import torch
 
 from shiftaudit.errors import ShiftAuditError
+from shiftaudit.models.backends.choosing import Output, place_of_features, place_of_scores
 from shiftaudit.models.backends.network import ANY_BATCH, Forward, Network
 from shiftaudit.models.devices import CPU
 from shiftaudit.models.failures import explained, missing_extra
 from shiftaudit.models.identity import Blueprint
 
-_TYPES = {"tensor(float)": "f4", "tensor(float16)": "f2", "tensor(double)": "f8", "tensor(uint8)": "u1"}
+_FLOATS = {"tensor(float)": "f4", "tensor(float16)": "f2", "tensor(double)": "f8"}
+_TYPES = _FLOATS | {"tensor(uint8)": "u1"}
 _CHANNELS = (1, 3)
 _ON_CPU, _ON_GPU = "CPUExecutionProvider", "CUDAExecutionProvider"
 
@@ -30,15 +32,15 @@ def load(blueprint: Blueprint, device: torch.device, *, features: bool) -> Netwo
     with explained("The .onnx file cannot be loaded; export it again"):
         session = onnxruntime.InferenceSession(blueprint.weights.verified(), options, [_ON_CPU])
     pixels = _image_input(session)
-    if features and len(session.get_outputs()) < 2:
-        raise ShiftAuditError("To be the encoder, an ONNX model must give its features as a second output.")
-    output = session.get_outputs()[1 if features else 0].name
+    outputs = [Output(each.name, each.type in _FLOATS) for each in session.get_outputs()]
+    output = outputs[(place_of_features if features else place_of_scores)(outputs, blueprint.output)].name
     name, shape, dtype = pixels.name, pixels.shape, _TYPES[pixels.type]
     channels_last = shape[3] in _CHANNELS and shape[1] not in _CHANNELS  # As Keras exports.
     device = device if _ON_GPU in onnxruntime.get_available_providers() else CPU
 
     def forward(batch: np.ndarray) -> np.ndarray:
         batch = batch.transpose(0, 2, 3, 1) if channels_last else batch
+        _check_shape(batch.shape[1:], shape[1:])
         batch = np.rint(batch).clip(0, 255) if dtype == "u1" else batch
         return session.run([output], {name: np.ascontiguousarray(batch, dtype)})[0]
 
@@ -54,7 +56,16 @@ def load(blueprint: Blueprint, device: torch.device, *, features: bool) -> Netwo
         finally:
             session.set_providers([_ON_CPU])
 
-    return Network(ready, device, range(shape[0], shape[0] + 1) if isinstance(shape[0], int) else ANY_BATCH)
+    batches = range(shape[0], shape[0] + 1) if isinstance(shape[0], int) else ANY_BATCH
+    return Network(ready, device, batches, takes_bytes=dtype == "u1")
+
+
+def _check_shape(given: tuple[int, ...], declared: list[Any]) -> None:
+    if any(isinstance(side, int) and side != ours for side, ours in zip(declared, given, strict=True)):
+        raise ShiftAuditError(
+            f"The ONNX model takes images of shape {tuple(declared)} and is given {given}; "
+            "check its size and channels."
+        )
 
 
 def _image_input(session: Any) -> Any:

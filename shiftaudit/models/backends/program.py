@@ -2,6 +2,7 @@
 
 import logging
 import zipfile
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from torch import Tensor
 from torch.export.passes import move_to_device_pass
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.models.backends.modules import NO_LINEAR_LAYER, as_network, outputs_of
+from shiftaudit.models.backends.modules import NO_LINEAR_LAYER, as_network, chosen
 from shiftaudit.models.backends.network import ANY_BATCH, Network
 from shiftaudit.models.devices import CPU, exclusive
 from shiftaudit.models.failures import explained, missing_extra
@@ -42,11 +43,15 @@ def load(blueprint: Blueprint, device: torch.device, *, features: bool) -> Netwo
     if features:
         _end_at_last_linear(module)
 
-    def call(batch: Tensor) -> Tensor:
-        positional, named = layout.unflatten([batch.to(example.dtype)])
-        return outputs_of(module(*positional, **named))[0]
+    takes_bytes = example.dtype == torch.uint8
 
-    return as_network(module, call, device, _batches(program, example.shape[0]))
+    def call(batch: Tensor) -> Tensor:
+        batch = batch.round().clip(0, 255) if takes_bytes else batch
+        positional, named = layout.unflatten([batch.to(example.dtype)])
+        return chosen(module(*positional, **named), blueprint)
+
+    network = as_network(module, call, device, _batches(program, example.shape[0]))
+    return replace(network, takes_bytes=takes_bytes)
 
 
 def _batches(program: torch.export.ExportedProgram, size: int | torch.SymInt) -> range:

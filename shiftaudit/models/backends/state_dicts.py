@@ -3,17 +3,18 @@
 import re
 import zipfile
 from collections import Counter, OrderedDict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.models.failures import explained
-from shiftaudit.models.identity import Weights
+from shiftaudit.models.identity import Blueprint, Weights
 
 State = dict[str, Tensor]
 
@@ -32,13 +33,23 @@ _IN_OLD_FILES = (
     "numpy.core.multiarray.scalar",
     "numpy._core.multiarray.scalar",
 )
+# Beside a state dict lie epochs, losses and optimisers. Only this would change a score.
+_SCALING = re.compile(r"(log_)?temperature", re.IGNORECASE)
 _KEYS_SHOWN = 3
 
 
-def read_state(weights: Weights, module: nn.Module) -> tuple[State, list[str]]:
-    """The tensors under the prefix that fits `module` best, without that prefix, and the other keys."""
+def read_state(
+    weights: Weights, module: nn.Module, named: str | None = None, *, alone: bool = False
+) -> tuple[State, list[str]]:
+    """The tensors under the prefix that fits `module` best, without that prefix, and the keys left over.
+
+    `named` says which network is meant, where the file holds several. Without it, one that must be
+    `alone` may share its dictionary with no other.
+    """
     path = weights.verified()
-    with explained("The weights are neither safetensors nor a state dict; save model.state_dict()"):
+    with explained(
+        "The weights are damaged, or neither safetensors nor a state dict; save model.state_dict()"
+    ):
         content = load_file(path) if path.suffix.lower() == ".safetensors" else _unpickle(path)
     states = dict(_states_in(content))
     if not states:
@@ -52,30 +63,44 @@ def read_state(weights: Weights, module: nn.Module) -> tuple[State, list[str]]:
         for place, state in states.items()
         for prefix, count in _prefixes(state, wanted).items()
     }
-    place, prefix = _best(fits, len(wanted))
+    whole = [candidate for candidate, count in fits.items() if count == len(wanted)]
+    place, prefix = _named(whole, named) if named else _best(fits, len(wanted))
     state = states[place]
     inside = {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
-    return inside, [key for key in state if not key.startswith(prefix)]
+    rivals = tuple(other for where, other in whole if where == place and other and other != prefix)
+    others = [key for key in state if not key.startswith(prefix)]
+    if named:
+        others = [key for key in others if not key.startswith(rivals)]
+    elif rivals and alone:
+        raise _several((place, each) for each in (prefix, *rivals))
+    beside = [key for where in states if where != place for key in states[where] if _SCALING.fullmatch(key)]
+    return inside, others + beside
 
 
-def load_weights(module: nn.Module, weights: Weights, name: str) -> None:
+def load_weights(module: nn.Module, blueprint: Blueprint, name: str) -> None:
     """Give a classifier its weights. Any that are left over could have changed its scores."""
-    state, others = read_state(weights, module)
+    state, others = read_state(blueprint.weights, module, blueprint.state, alone=True)
     load_state(module, state, name, others)
 
 
 def load_state(module: nn.Module, state: State, name: str, others: Collection[str] = ()) -> None:
     problem = f"The weights do not fit {name}"
-    with explained(f"{problem}; check the architecture, classes, channels and size"):
+    for key, ours in module.state_dict().items():
+        if key in state and not is_lazy(ours) and ours.ndim and state[key].shape != ours.shape:
+            raise ShiftAuditError(
+                f"{problem}: {key} has shape {tuple(state[key].shape)}, not {tuple(ours.shape)}; check the "
+                "architecture, classes, activation (a sigmoid has one output), channels and size."
+            )
+    with explained(f"{problem}; check the architecture"):
         keys = module.load_state_dict(state, strict=False)
     faults = {"missing": keys.missing_keys, "left over": [*keys.unexpected_keys, *others]}
     faults = {word: [key for key in keys if not _TRAINING_ONLY.match(key)] for word, keys in faults.items()}
-    if any(faults.values()):
-        counts = " and ".join(f"{len(keys)} {word}" for word, keys in faults.items() if keys)
+    if listed := [
+        f"{len(keys)} {word} ({', '.join(keys[:_KEYS_SHOWN])})" for word, keys in faults.items() if keys
+    ]:
         raise ShiftAuditError(
-            f"{problem}, with tensors {counts}; check the architecture, or export a model that has "
-            "layers of its own.",
-            "; ".join(f"{word}: {', '.join(keys[:_KEYS_SHOWN])}" for word, keys in faults.items() if keys),
+            f"{problem}: of its tensors, {' and '.join(listed)}; check the architecture, or export a model "
+            "that has layers of its own."
         )
 
 
@@ -136,8 +161,25 @@ def _best(fits: dict[tuple[str, str], int], wanted: int) -> tuple[str, str]:
         return min(unprefixed, key=lambda candidate: rank(candidate) or [len(_PREFERRED)])
     first, *rest = sorted((candidate for candidate, count in fits.items() if count == most), key=rank)
     if rest and rank(first) == rank(rest[0]):
-        raise ShiftAuditError(
-            "The weights file holds several networks that fit; save the deployed one's state dict alone.",
-            ", ".join("".join(candidate) for candidate in (first, *rest)),
-        )
+        raise _several([first, *rest])
     return first
+
+
+def _named(whole: list[tuple[str, str]], name: str) -> tuple[str, str]:
+    for candidate in whole:
+        if _name_of(candidate) == name:
+            return candidate
+    choices = ", ".join(f'"{_name_of(each)}"' for each in whole) or "none"
+    raise ShiftAuditError(f"`state` names no network in the file that fits. Those that fit: {choices}.")
+
+
+def _several(candidates: Iterable[tuple[str, str]]) -> ShiftAuditError:
+    choices = " or ".join(f'"{_name_of(each)}"' for each in candidates)
+    return ShiftAuditError(
+        f"The weights file holds several networks that fit; set `state` in model.toml to {choices}, "
+        "or save the deployed one's state dict alone."
+    )
+
+
+def _name_of(candidate: tuple[str, str]) -> str:
+    return "".join(candidate).removesuffix(".")

@@ -20,8 +20,8 @@ def load(blueprint: Blueprint, device: torch.device, *, features: bool) -> Netwo
     architecture = blueprint.architecture
     assert isinstance(architecture, Architecture)
     module = _build(architecture, blueprint.channels, blueprint.size, blueprint.outputs)
-    load_weights(module, blueprint.weights, architecture.name)
-    return classifier(module, device, features=features)
+    load_weights(module, blueprint, architecture.name)
+    return classifier(module, blueprint, device, features=features)
 
 
 def build_backbone(checkpoint: Checkpoint, *, seed: int = 0) -> nn.Module:

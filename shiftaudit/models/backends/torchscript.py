@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shiftaudit.errors import ShiftAuditError
-from shiftaudit.models.backends.modules import as_network, outputs_of
+from shiftaudit.models.backends.choosing import place_of_features, place_of_scores
+from shiftaudit.models.backends.modules import as_network, chosen
 from shiftaudit.models.backends.network import Network
 from shiftaudit.models.devices import CPU, exclusive
 from shiftaudit.models.failures import explained
@@ -28,12 +28,7 @@ def load(blueprint: Blueprint, device: torch.device, *, features: bool) -> Netwo
     def call(batch: Tensor) -> Tensor:
         # Optimising would change the rounding after the first few batches.
         with torch.jit.optimized_execution(False):
-            outputs = outputs_of(module(batch))
-        if features and len(outputs) < 2:
-            raise ShiftAuditError(
-                "To be the encoder, a TorchScript model must give features as a second output."
-            )
-        return outputs[1 if features else 0]
+            return chosen(module(batch), blueprint, place_of_features if features else place_of_scores)
 
     return as_network(module, call, device)
 

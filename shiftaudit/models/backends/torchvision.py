@@ -34,5 +34,5 @@ def load(blueprint: Blueprint, device: torch.device, *, features: bool) -> Netwo
     if blueprint.channels == 1:  # torchvision has no argument for this; people narrow the first layer.
         first = next(layer for layer in module.modules() if isinstance(layer, nn.Conv2d))
         first.weight, first.in_channels = nn.Parameter(first.weight[:, :1].clone()), 1
-    load_weights(module, blueprint.weights, architecture.name)
-    return classifier(module, device, features=features)
+    load_weights(module, blueprint, architecture.name)
+    return classifier(module, blueprint, device, features=features)

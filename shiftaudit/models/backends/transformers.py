@@ -32,4 +32,4 @@ def load(blueprint: Blueprint, device: torch.device, *, features: bool) -> Netwo
             f"The Hugging Face folder lacks {len(missing)} of its tensors; save the whole model.",
             missing[0],
         )
-    return classifier(module, device, features=features)
+    return classifier(module, blueprint, device, features=features)
