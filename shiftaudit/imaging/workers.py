@@ -13,7 +13,7 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import tzinfo
@@ -24,6 +24,7 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import reasons
 from shiftaudit.imaging.files import File
 from shiftaudit.imaging.results import Reading, Rejection, View
+from shiftaudit.imaging.silence import silence
 
 SECONDS_PER_FILE = 120.0
 SECONDS_TO_FETCH = 480.0
@@ -144,10 +145,14 @@ def serve() -> None:
 
     replies.write(b"\n")
     replies.flush()
+    with silence:  # Once for all files: each change of a level visits every logger.
+        _answer(read_file, replies)
+
+
+def _answer(read_file: Callable[..., object], replies: IO[bytes]) -> None:
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         seconds, arguments = pickle.load(sys.stdin.buffer)
         faulthandler.dump_traceback_later(seconds, exit=True)  # Fires even while a decoder holds the GIL.
-        reply: object
         try:
             reply = read_file(*arguments)
         except ShiftAuditError as error:

@@ -87,7 +87,9 @@ def _weights(folder: Path, config: dict[str, Any]) -> Path:
         raise ShiftAuditError("The bundle loads several weights files; export its networks as one model.")
     if unusual := named - {_WEIGHTS[0]}:
         if not (file := folder / unusual.pop()).is_file():
-            raise ShiftAuditError("The weights that the bundle loads are not in models/; add them.", str(file))
+            raise ShiftAuditError(
+                "The weights that the bundle loads are not in models/; add them.", str(file)
+            )
         return file
     files = [file for file in (folder / "models").glob("*") if file.suffix in (".pt", ".pth", ".ts")]
     if not (found := first_file(folder, _WEIGHTS) or (len(files) == 1 and files[0])):

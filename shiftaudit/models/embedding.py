@@ -4,7 +4,8 @@ from functools import cache
 from typing import Any
 
 import torch
-from timm.models import VisionTransformer
+from timm.layers import Mlp
+from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
 from shiftaudit.errors import ShiftAuditError
@@ -22,7 +23,10 @@ def load_encoder(checkpoint: Checkpoint, block: int | None, device: torch.device
     if block:
         _cut_after(module, block)
     if isinstance(module, VisionTransformer):
+        last: Any = module.blocks[-1]
         module.blocks = nn.Sequential(*(RoundedBlock(each, half_precision(device)) for each in module.blocks))
+        if block and type(last) is Block and type(last.mlp) is Mlp:
+            last.mlp.fc2 = _MeanFirst(last.mlp.fc2, module.num_prefix_tokens)
     module.to(memory_format=torch.channels_last)
 
     def call(batch: Tensor) -> Tensor:
@@ -34,6 +38,20 @@ def load_encoder(checkpoint: Checkpoint, block: int | None, device: torch.device
         return tokens.float().mean(dim=(2, 3))
 
     return as_network(module, call, device)
+
+
+class _MeanFirst(nn.Module):
+    """The last layer before the mean over patches is linear, so it need see only their mean."""
+
+    def __init__(self, layer: nn.Module, prefix_tokens: int) -> None:
+        super().__init__()
+        self.layer, self.prefix_tokens = layer.float(), prefix_tokens
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        mean = tokens[:, self.prefix_tokens :].mean(dim=1, keepdim=True, dtype=torch.float32)
+        # In float32, since nothing is left over which rounding could average out.
+        with torch.autocast(tokens.device.type, enabled=False):
+            return self.layer(mean)
 
 
 def _cut_after(module: Any, block: int) -> None:

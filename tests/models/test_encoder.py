@@ -109,6 +109,22 @@ def test_features_are_timms_own(snapshot):
     np.testing.assert_allclose(encoder(name=NAME, layer=2).embed(images), second, atol=1e-5)
 
 
+@pytest.mark.parametrize("arguments", [{}, {"reg_tokens": 2, "init_values": 0.5}])
+def test_a_transformers_features_are_the_mean_of_its_patch_tokens(tmp_path, monkeypatch, arguments):
+    monkeypatch.setattr("shiftaudit.models.embedding.half_precision", lambda _: None)
+    network = timm.create_model("test_vit", **arguments).bfloat16().float().eval()
+    save_file(network.state_dict(), tmp_path / "model.safetensors")
+    card = {"input_size": [3, 160, 160], "mean": [0] * 3, "std": [1] * 3}
+    config = {"architecture": "test_vit", "model_args": arguments, "pretrained_cfg": card}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    images = noise(2, (160, 160))
+    batch = torch.tensor(np.stack(images))[:, None].repeat(1, 3, 1, 1)
+    tokens = network.forward_intermediates(batch, intermediates_only=True)[2].detach()
+    np.testing.assert_allclose(
+        encoder(weights=tmp_path, layer=3).embed(images), tokens.mean((2, 3)), atol=1e-5
+    )
+
+
 def test_a_pre_training_checkpoint_loads_without_its_decoder(tmp_path):
     state = timm.create_model("test_vit", num_classes=0).state_dict()
     save_file(state, tmp_path / "plain.safetensors")

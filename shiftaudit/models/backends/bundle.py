@@ -44,5 +44,5 @@ def load(blueprint: Blueprint, device: torch.device, *, features: bool) -> Netwo
             if hasattr(layer, "transform_input"):  # As torchvision sets it for pretrained weights.
                 layer.transform_input = True  # type: ignore[assignment]
     load_weights(module, blueprint, type(module).__name__)
-    known = all(type(layer).__module__.startswith(("torch.", *_LIBRARIES)) for layer in module.modules())
-    return classifier(module, blueprint, device, features=features, any_layout=known)
+    stock = all(type(layer).__module__.startswith(("torch.", *_LIBRARIES)) for layer in module.modules())
+    return classifier(module, blueprint, device, features=features, stock=stock)

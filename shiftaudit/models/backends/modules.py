@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.models.backends.choosing import Output, place_of_scores
+from shiftaudit.models.backends.convolutions import quicken
 from shiftaudit.models.backends.network import ANY_BATCH, Forward, Network
 from shiftaudit.models.devices import CPU
 from shiftaudit.models.failures import explained
@@ -43,21 +44,24 @@ def as_network(
 
 
 def classifier(
-    module: nn.Module, blueprint: Blueprint, device: torch.device, *, features: bool, any_layout: bool = True
+    module: nn.Module, blueprint: Blueprint, device: torch.device, *, features: bool, stock: bool = True
 ) -> Network:
     """A module built from source. With `features`, it stops short of its last linear layer.
 
-    A user's own code may call `view`, which fails on the channels-last layout: it has no `any_layout`.
+    Only one of `stock` layers is rewritten. A user's own code may read a layer's weights, or call `view`,
+    which fails on the channels-last layout.
     """
     module.eval()
     if features:
         _drop_last_linear(module)
-    if any_layout:
+    if stock:
+        if device == CPU:
+            quicken(module)
         with explained("The model cannot be set up for 2D images; check its arguments"):
             module.to(memory_format=torch.channels_last)
 
     def call(batch: Tensor) -> Tensor:
-        return chosen(module(channels_last(batch) if any_layout else batch), blueprint)
+        return chosen(module(channels_last(batch) if stock else batch), blueprint)
 
     return as_network(module, call, device)
 
