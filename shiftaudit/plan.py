@@ -64,17 +64,20 @@ class Settings(BaseModel):
     @classmethod
     def from_toml(cls, path: Path) -> Self:
         try:
-            table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            # Text copied from a page has no-break spaces, which look like any other.
+            table = tomllib.loads(path.read_text(encoding="utf-8-sig").replace("\N{NO-BREAK SPACE}", " "))
             return cls.model_validate(table, context=path.resolve().parent)
         except OSError as error:
             problem = f"A settings file cannot be read ({error.strerror}); check its path."
         except UnicodeDecodeError:
             problem = "A settings file is not UTF-8 text; save it as UTF-8."
         except tomllib.TOMLDecodeError as error:
-            problem = (
-                f"A settings file is not valid TOML: {error}. Put Windows paths in 'single quotes'. In text "
-                "copied from a page, retype curly quotes and no-break spaces, and remove any ``` lines."
-            )
+            fault, _, place = str(error).rpartition(" (at ")  # The fault may quote a key.
+            raise ShiftAuditError(
+                f"A settings file is not valid TOML (at {place}. Put Windows paths in 'single quotes'. "
+                "In text copied from a page, retype curly quotes and remove any ``` lines.",
+                private=f"{path}: {fault}",
+            ) from None
         except ValidationError as error:
             whole = [".".join(map(str, e["loc"])) for e in error.errors() if "..." in _setting(e["loc"])]
             typed = [e["input"] for e in error.errors() if "eligibility" in e["loc"]]
@@ -225,7 +228,7 @@ class Product(Settings):
 
     def without_paths(self) -> Self:
         """What bears on findings. The model and the validation set go by their own hashes."""
-        paths = {"path": None, "validation": None, "scores": (), "labels": ()}
+        paths = {"path": None, "validation": None, "scores": (), "labels": (), "formerly": None}
         return self.model_copy(
             update=paths | {"results": Results(missing_result=self.results.missing_result)}
         )

@@ -1,7 +1,8 @@
 """What became of an image at a product: a score, or one of the four reasons why there is none."""
 
-import re
 from enum import StrEnum
+
+from shiftaudit.results.words import slug
 
 
 class Status(StrEnum):
@@ -55,4 +56,4 @@ def flag_of(word: str) -> bool | None:
 
 
 def _bare(word: str) -> str:
-    return re.sub(r"[\W_]+", "", word.casefold())
+    return slug(word).replace("_", "")

@@ -27,7 +27,7 @@ _ALL_ROWS = 1 << 40
 _FIRST_LOOK = 2000
 """Nearly every finding is settled by this many rows, so a large store is seldom read through."""
 
-# The findings that enough patients have a score or a label for.
+# The findings that enough patients have a score or a positive label for. A negative may be a filled blank.
 _FINDINGS = """
     WITH told AS (
         SELECT person, classes, scores, if(r.kind = 'labels', cells, '{}') AS cells
@@ -37,7 +37,7 @@ _FINDINGS = """
         SELECT person, name FROM (SELECT person, unnest(classes) AS name, unnest(scores) AS score FROM told)
         WHERE NOT isnan(score)
         UNION ALL
-        SELECT person, unnest(json_keys(cells)) FROM told
+        SELECT person, unnest(list_filter(json_keys(cells), lambda name: (cells ->> name) = '1')) FROM told
         UNION ALL
         SELECT person, unnest(string_split(coalesce(cells ->> 'diseases', cells ->> 'label'), '|')) FROM told
     )

@@ -84,6 +84,21 @@ def test_normal_covers_every_finding_and_abnormal_picks_none(tmp_path, form):
     assert flagged(cases, product) == {"mass": [0, 0, 0, 1, 0], "edema": [0, 0, 0, 0, 1]}
 
 
+def test_a_finding_with_no_row_scores_0_where_that_is_assumed(tmp_path):
+    lines = [
+        "sop_uid,finding,score",
+        "1.0,mass,0.9",
+        "1.0,edema,0.8",
+        "1.1,mass,0.7",
+        "1.2,,",
+        "1.3,mass,failed",
+    ]
+    cases, _ = imported(
+        tmp_path, '[model]\nmulti_label = true\n[assume]\nabsent = "negative"', "a.csv", lines
+    )
+    assert np.nan_to_num(cases.scores, nan=-1).tolist() == [[0.9, 0.8], [0.7, 0], [0, 0], [-1, -1], [-1, -1]]
+
+
 def test_words_that_start_to_contradict_their_scores_or_to_replace_them_are_rare_events(tmp_path):
     def message(place):
         score, part = (place % 30 + 0.5) / 30, place // 30

@@ -338,6 +338,49 @@ def test_the_word_that_comes_with_a_score_is_kept(message, flags):
     assert read(json.dumps({"accession": "A1"} | message).encode()).flags == flags
 
 
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ({"image_quality": {"score": 0.98}, "findings": {"ptx": {"score": 0.1}}}, 0.1),
+        ({"now": {"score": 0.1}, "then": {"accession": "A0", "score": 0.9, "status": "failed"}}, 0.1),
+        ({"left_breast": {"score": 0.1}, "right_breast": {"score": 0.4}}, 0.4),
+        ({"views": {"LCC": {"score": 0.1}, "R-MLO": {"score": 0.4}}}, 0.4),
+        ({"score": 0.1, "success": True, "error": None, "error_message": ""}, 0.1),
+        ({"score": 0, "success": False}, "failed"),
+        ({"score": 0, "error": {"message": "Out of memory"}}, "failed"),
+    ],
+)
+def test_only_the_products_own_answer_is_a_score(message, expected):
+    result = read(json.dumps({"accession": "A1"} | message).encode())
+    assert result.scores.get("", result.status) == expected
+
+
+def test_scores_under_unlike_names_need_a_mapping():
+    content = b'{"accession": "A1", "rotation": {"score": 0.98}, "ptx": {"score": 0.1}}'
+    assert "several names" in read(content).reason
+    assert read(content, score="ptx.score").scores == {"": 0.1}
+
+
+def test_an_order_with_no_results_has_failed_whatever_its_score():
+    content = oru("NM|111012^Certainty||0").replace(b"XR^Chest", b"XR^Chest" + b"|" * 21 + b"X")
+    assert read(content).status == "failed"
+
+
+def test_a_bad_line_of_json_costs_no_other():
+    lines = [triage_json("normal", 0.1, f"A{number}") for number in range(4)]
+    lines[1] = lines[1][:-12]
+    *results, rejection = read_results(b"\n".join(lines), Results())
+    assert [result.accession_number for result in results] == ["a0", "a2", "a3"]
+    assert rejection.outcome == "broken"
+
+
+@pytest.mark.parametrize(
+    "time", ["14/03/2026 10:15", "2026/03/14 10:15:00", "14 Mar 2026 10:15", "46095.42708333"]
+)
+def test_a_time_is_read_as_in_a_table(time):
+    assert read(triage_json("normal", 0.1, timestamp=time)).cells["result_time"] == "2026-03-14T10:15:00"
+
+
 @pytest.mark.parametrize("word", ["abnormal", "normal"])
 @pytest.mark.parametrize("score", [float("nan"), float("inf"), "NaN"])
 def test_a_score_that_is_no_number_is_a_failure(word, score):

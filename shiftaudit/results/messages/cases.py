@@ -16,6 +16,7 @@ from shiftaudit.mappings import MessageFields
 from shiftaudit.results.messages.tree import Message, Node, NoResult, outermost, plain
 from shiftaudit.results.reports.labelling import MAX_CHARACTERS
 from shiftaudit.results.reports.sentences import is_background
+from shiftaudit.results.tables.cells import moments
 from shiftaudit.results.words import is_missing, tidy
 
 _KEYS = ("study_instance_uid", "accession_number", "sop_instance_uid")
@@ -101,7 +102,7 @@ def cases_in(message: Message, mapping: MessageFields) -> Iterator[Case]:
     if mapping.sender and not is_from(message, mapping.sender):
         raise NoResult("A message from another sender than the mapping's.")
     roots = _study_roots(message, mapping)
-    lookup = _Lookup(message, roots)
+    lookup = _Lookup(message, [*roots, *_other_studies(message, mapping)])
     return (Case(message, mapping, root, lookup) for root in roots)
 
 
@@ -137,12 +138,21 @@ def _study_roots(message: Message, mapping: MessageFields) -> list[Node]:
     return [message.root]
 
 
+def _other_studies(message: Message, mapping: MessageFields) -> Iterator[Node]:
+    """The objects within a JSON message that have another study's key, such as a prior's."""
+    paths = (path for key in _KEYS[:2] for path in _paths(message, mapping, key) if message.form == "JSON")
+    for keys in map(message.find, paths):
+        own = identifiers(outermost([node for node in keys if node.value]))
+        yield from (node.parent for node in keys if node.parent and set(identifiers([node])).difference(own))
+
+
 def _time(text: str) -> datetime | None:
     """A day without a time of day says nothing of a delay, and counts as no time."""
     with suppress(ValueError, OverflowError):
         if unix := _UNIX_TIME.fullmatch(text):
             return datetime.fromtimestamp(int(unix[1]), UTC)
-        time = hl7.parse_datetime(text) if _COMPACT_TIME.fullmatch(text) else datetime.fromisoformat(text)
+        compact = _COMPACT_TIME.fullmatch(text)
+        time = hl7.parse_datetime(text) if compact else datetime.fromisoformat(moments([text]).get(text, ""))
         if len(text) > len("2026-01-01") and 1970 < time.year < 2200:
             return datetime.fromisoformat(time.isoformat()) if time.tzinfo else time
     return None

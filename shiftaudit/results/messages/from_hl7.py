@@ -9,7 +9,7 @@ import hl7
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.results.decoding import decoded
-from shiftaudit.results.messages.tree import MAX_VALUES, Message, Node, NoResult
+from shiftaudit.results.messages.tree import FAILURE, MAX_VALUES, Message, Node, NoResult
 
 _USUAL = {
     "accession_number": ("IPC-1", "OBR-3", "OBR-18", "ORC-3"),
@@ -22,7 +22,7 @@ _USUAL = {
 }
 _KEPT = ("MSH", "ORC", "OBR", "IPC", "OBX", "NTE", "TXA")
 """With the local Z segments. Those that describe the patient are never read."""
-_WITHDRAWN, _UNOBTAINABLE = {"D", "W"}, "X"  # Of OBX-11: HL7 table 0085.
+_WITHDRAWN, _UNOBTAINABLE = {"D", "W"}, "X"  # Of OBX-11 and OBR-25: HL7 tables 0085 and 0123.
 _SEGMENT = re.compile(r"[A-Z][A-Z\d]{2}(\W|$)")
 _ESCAPE = r"([FSTREHN]|X(?:[\dA-Fa-f]{2})+|\.(?:br|sp|fi|nf|in|ti|sk|ce))[ +\-\d]*"
 _BASE64 = re.compile(r"[A-Za-z\d+/]{24,}={0,2}")
@@ -64,6 +64,8 @@ def hl7_message(text: str) -> Message:
             order, seen = message.add(message.root, ["order"]), set()
         if name in ("ORC", "OBR"):
             seen.add(name)
+        if name == "OBR" and _part(segment, 25) == _UNOBTAINABLE:
+            message.add(order, [FAILURE], "failed")
         if name == "OBX":
             if (sub_id := _part(segment, 4)) and (order, sub_id) not in groups:
                 groups[order, sub_id] = message.add(order, ["group"])

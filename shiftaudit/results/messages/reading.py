@@ -109,7 +109,10 @@ def _parsers(content: bytes) -> Iterator[Callable[[], Message]]:
         case "HL7":
             yield from (partial(hl7_message, one) for one in hl7_texts(_text(content)))
         case _:
-            raise ShiftAuditError("A file is empty, or is not DICOM SR, JSON or HL7; have it sent again.")
+            raise ShiftAuditError(
+                "A file is empty, or does not start as DICOM SR, JSON or HL7 does; remove any text before "
+                "the message, or have it sent again."
+            )
 
 
 def _form(start: bytes) -> str | None:

@@ -9,11 +9,13 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.mappings import Results
 from shiftaudit.results.messages.cases import Case, cases_in, identifiers, is_from
 from shiftaudit.results.messages.tree import (
+    FAILURE,
     Message,
     Node,
     NoResult,
     companions,
     outermost,
+    plain,
     wildcard_name,
 )
 from shiftaudit.results.polarity import grade
@@ -27,6 +29,10 @@ MAX_NAME_LENGTH = 60
 MAX_FINDINGS = 1000
 _UNSURE_SCORE = 0.5
 _LEADING_NUMBER = re.compile(r"([-+]?[\d.,]+ ?%?)\s+\(?[^\W\d]")
+_ASIDE = re.compile(
+    r"(image)?(quality|qc)(check|control)?|(prior|previous|comparison)s?(study|studies|exams?)?"
+)
+_SIDE = re.compile(r"left|right|(?<![a-z])[lr]?(cc|mlo|pa|ap|frontal|lateral)?(?![a-z])|_")
 _NO_NUMBERS = ("nan", "inf", "infinity")
 _WITHOUT_SCORES = (Status.FAILED, Status.OUT_OF_SCOPE)
 
@@ -80,10 +86,14 @@ def _scores(case: Case, mapping: Results) -> list[_Score]:
     if isinstance(mapping.score, dict):
         named = {node: name for name, path in mapping.score.items() for node in case.find(path)}
     else:
-        path = next((path for path in case.paths("score") if any(n.value for n in case.find(path))), None)
-        nodes = case.find(path) if path else []
+        found = {
+            path: [n for n in case.find(path) if mapping.score or not _is_aside(n)]
+            for path in case.paths("score")
+        }
+        path = next((path for path, nodes in found.items() if any(node.value for node in nodes)), "")
+        nodes = found.get(path, [])
         names = _finding_names(case, mapping, nodes)
-        named = {node: names.get(node) or wildcard_name(node, path or "") for node in nodes}
+        named = {node: names.get(node) or wildcard_name(node, path) for node in nodes}
     renamed = {slug(theirs): slug(ours) for theirs, ours in mapping.rename.items()}
     by_finding = defaultdict(list)
     for node, name in named.items():
@@ -91,12 +101,29 @@ def _scores(case: Case, mapping: Results) -> list[_Score]:
             by_finding[renamed.get(slug(name), slug(name))].append(node)
     if len(by_finding) > 1:
         by_finding.pop(UNNAMED, None)  # A summary of the findings that are listed beside it.
+    if case.message.form == "JSON" and not mapping.score:
+        for nodes in by_finding.values():
+            _require_one_kind(outermost(nodes))
     return [
         _Score(node, finding, value)
         for finding, nodes in by_finding.items()
         for node in outermost(nodes)
         if (value := _value(node, mapping)) is not None
     ]
+
+
+def _is_aside(node: Node) -> bool:
+    """Whether a score is of something else than this study's findings."""
+    return any(_ASIDE.fullmatch(plain(above.names[0])) for above in node.lineage() if above.names)
+
+
+def _require_one_kind(scores: Sequence[Node]) -> None:
+    """The highest of several boxes or sides is the study's score. The highest of unlike things is not."""
+    if len(scores) > 1 and len({_SIDE.sub("", slug(node.path)) for node in scores}) > 1:
+        raise ShiftAuditError(
+            "A message has scores under several names; set `score` in the mapping to the path of one, "
+            'or to "*.score" if each name is a finding.'
+        )
 
 
 def _finding_names(case: Case, mapping: Results, scores: Sequence[Node]) -> dict[Node, str]:
@@ -149,7 +176,7 @@ def _own_word(node: Node, mapping: Results) -> float | Status | None:
 
 def _stated_status(case: Case, mapping: Results, scores: Sequence[_Score]) -> Status | None:
     """The gravest status that the message states, in its status field or in place of all its scores."""
-    said = set()
+    said: set[object] = {Status.FAILED} if case.find(FAILURE) else set()
     for path in case.paths("status"):
         for node in outermost([node for node in case.find(path) if node.value]):
             word = _own_word(node, mapping) or status_of(node.value) or status_of(node.code)

@@ -10,6 +10,8 @@ from functools import cached_property, lru_cache
 
 from shiftaudit.errors import ShiftAuditError
 
+FAILURE = "whole study failed"
+"""The name of a node by which a message says so, whatever the mapping takes for the status."""
 MAX_DEPTH = 60
 MAX_VALUES = 500_000
 

@@ -36,6 +36,9 @@ _BEFORE = re.compile(
     # These look like denials and are none.
     r"(?P<steady>(?:no|not|without)(?: \w+){0,3}? "
     r"(?:change[ds]?|increased?|decreased?|improve\w+|worsening|progression)(?= in\b| of\b| to\b|,|$)"
+    r"|(?:no|without)(?: \w+){0,3}? "
+    r"(?:component|tension|growth|loculation|cavitation|calcification|displacement)"
+    r"(?= (?:to|of|in|within) the(?: (?!or\b)[\w-]+){0,3} $)"
     r"|(?:partial|incomplete|near|almost)[\w -]{0,20} (?:resolution|resolved|clearing)|not only)"
     r"|(?P<doubted>(?:cannot|can ?not|can't|could not|unable to|difficult to|(?:does|do) not)"
     r"(?: \w+ly)? (?:exclude|rule out|(?:assess|evaluate)(?: for)?|comment on)"

@@ -38,6 +38,8 @@ _UNREADABLE = re.compile(
     rf"|{_STUDY} (?:is |are |was |were )?(?:technically )?(?:inadequate|unsatisfactory|insufficient)"
     rf"|{_STUDY} (?:cannot|can ?not|could not) be (?:interpret|assess|evaluat|report|read)"
     r"|technically (?:inadequate|unsatisfactory)|unable to (?:interpret|report)|wrong patient"
+    r"|(?:see|refer to) (?:the )?(?:attach|pdf|scanned)|report (?:is )?attached|auto-? ?report"
+    r"|(?:not|never) (?:yet )?be(?:en)? (?:formally |routinely )?reported|no (?:formal |radiolog\w+ )+report"
     r"|no images? (?:\w+ )?(?:available|received|submitted|obtained)(?! for compar)|please repeat$)",
     re.MULTILINE,
 )

@@ -12,6 +12,9 @@ _BACKGROUND = (
     r"|(?:admitting|referring|provisional|working) diagnosis|signs? and symptoms|symptoms"
     r"|comparisons?(?: stud(?:y|ies))?|previous findings|technique|exam(?:ination)?|procedure"
     r"|recommendations?"
+    # A product's own words, pasted into the report, would make it agree with itself.
+    r"|(?:ai|cad|artificial intelligence)"
+    r"(?: (?:results?|findings?|analysis|output|triage|impression|report))?"
 )
 _DESCRIPTION = r"findings?(?: and impression)?|impressions?|conclusions?|opinion|summary|addendum|report"
 _BACKGROUND_NAME = re.compile(rf"(?:{_BACKGROUND})(?: ?/ ?(?:{_BACKGROUND}))?")

@@ -17,6 +17,7 @@ from shiftaudit.results.words import tidy as tidy
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?) ?(%?)", re.IGNORECASE | re.ASCII)
 _YEAR_FIRST = re.compile(r"(\d{4})[-./]?(\d\d)[-./]?(\d\d)(\.0|\d{6}(\.\d+)?)?")
 _SPREADSHEET_DAY = re.compile(r"([3-6]\d{4})([.,]\d+)?")
+_SPREADSHEET_START = datetime(1899, 12, 30)
 _ROUNDED = re.compile(r"\d([.,]\d+)?e\+\d+", re.IGNORECASE)
 
 Reader = Callable[[Collection[str]], Mapping[str, Any]]
@@ -95,7 +96,7 @@ def _day(text: str, *, day_first: bool) -> date | None:
         if match := _YEAR_FIRST.fullmatch(text):
             return date(*map(int, match.groups()[:3]))
         if match := _SPREADSHEET_DAY.fullmatch(text):
-            return date(1899, 12, 30) + timedelta(int(match[1]))
+            return _SPREADSHEET_START.date() + timedelta(int(match[1]))
         digits = re.match(r"(\d\d?)[-./ ]+(\d\d?)[-./ ]+\d\d", text)
         # Two defaults expose a date that lacks its year, month or day.
         [day] = {
@@ -113,6 +114,9 @@ def moments(texts: Collection[str]) -> dict[str, str]:
     for text in texts:
         with suppress(ValueError):
             read[text] = datetime.fromisoformat(re.sub(r"^(\d{8})(?=\d{4})", r"\1T", text)).isoformat()
+        if (match := _SPREADSHEET_DAY.fullmatch(text)) and match[2]:
+            seconds = round(86_400 * float(text.replace(",", ".")))
+            read[text] = (_SPREADSHEET_START + timedelta(seconds=seconds)).isoformat()
     with suppress(BadCell):
         for text, day in days([text for text in texts if text not in read and ":" in text]).items():
             read[text] = datetime.combine(day, parser.parse(text, ignoretz=True).time()).isoformat()

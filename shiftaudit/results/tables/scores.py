@@ -66,19 +66,24 @@ class ScoreRows:
             raise ShiftAuditError(f"The scores table has over {MAX_CLASSES:,} classes; keep those audited.")
         refuse_past(MAX_CELLS, len(gathered.cells) * len(self._names))
         self._ask_about_absent(gathered)
-        absent = 0.0 if self._long and self._assume.absent == "negative" else None
+        unlisted_negative = bool(self._long) and self._assume.absent == "negative"
         for key, cells in gathered.cells.items():
-            given = [cells.get(name, absent) for name in self._names]
+            given = [cells.get(name) for name in self._names]
             rest = {
                 name: value
                 for name, value in cells.items()
                 if value is not None and name != "status" and not name.startswith("score")
             }
             said = [*given, cells.get("status")]
+            gaps = any(_as_number(cells[name]) is None for name in self._names if name in cells)
+            # Not written out as zeros, by which every patient would seem to share a finding's name.
+            if unlisted_negative and not gaps:
+                said.append(Status.NEGATIVE)
+                rest["rest"] = Status.NEGATIVE.value
             if cells.get("status") not in _UNSCORED[:2] and any(isinstance(one, float) for one in given):
                 gathered.cells[key] = dict(zip(self._names, map(_as_number, given), strict=True)) | rest
             elif status := next((status for status in _UNSCORED if status in said), None):
-                rest = {name: value for name, value in rest.items() if not name.startswith("flag")}
+                rest = {name: value for name, value in rest.items() if not name.startswith(("flag", "rest"))}
                 gathered.cells[key] = dict.fromkeys(self._names) | rest | {"status": status.value}
             else:
                 gathered.cells[key] = {}

@@ -126,7 +126,9 @@ def test_findings_with_no_row_of_scores_are_asked_about():
     text = "file,finding,score\na,mass,0.9\na,effusion,0.8\nb,mass,0.7\nc,effusion,0.6\nd,,\n"
     with pytest.raises(ShiftAuditError, match="absent=negative"):
         read(text, "scores")
-    assert column(read(text, "scores", "absent=negative"), "score_mass") == [0.9, 0.7, 0, 0]
+    table = read(text, "scores", "absent=negative")
+    assert column(table, "score_mass") == [0.9, 0.7, None, None]
+    assert (column(table, "rest")[:3], column(table, "status")[3]) == (["negative"] * 3, "negative")
     assert column(read(text, "scores", "absent=unscored"), "score_mass") == [0.9, 0.7, None]
 
 
