@@ -125,7 +125,8 @@ def test_a_bundles_outputs_follow_its_postprocessing_and_put_the_negative_class_
 
 
 def test_a_bundle_that_started_from_pretrained_weights_downloads_none_and_rescales_as_they_do(tmp_path):
-    network = {"_target_": "torchvision.models.googlenet", "weights": "DEFAULT", "init_weights": False}
+    network = {"_target_": "torchvision.models.get_model", "name": "googlenet", "weights": "DEFAULT"}
+    network |= {"init_weights": False}
     folder = write_bundle(tmp_path, channels=3, network_def=network | {"num_classes": 3, "in_channels": None})
     config = yaml.safe_load((path := folder / "configs" / "inference.yaml").read_text())
     del config["network_def"]["in_channels"]
