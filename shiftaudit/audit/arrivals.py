@@ -16,7 +16,6 @@ _UNANSWERED = {
     Status.FAILED: "The product failed on {count:,} of {total:,} images",
     Status.OUT_OF_SCOPE: "The product declined {count:,} of {total:,} images as out of scope",
 }
-_MOST_NAMED = 3
 _TELLING = 0.01
 
 
@@ -73,29 +72,6 @@ def contradictions(reference: Cases, latest: Cases) -> tuple[float, str]:
         f"The product's word, normal or abnormal, contradicts its score on {count:,} of {len(latest):,} "
         f"images, from {usual:.0%} before. The word is what was audited."
     )
-
-
-def sent_threshold(cases: Cases, label: int | None) -> float | None:
-    """The threshold that the product sent most often for one finding, or for its one score."""
-    if cases.thresholds_sent is None:
-        return None
-    sent = cases.thresholds_sent[:, -1 if label is None else label]
-    values, counts = np.unique(sent[~np.isnan(sent)], return_counts=True)
-    return float(values[counts.argmax()]) if len(values) else None
-
-
-def threshold_changes(reference: Cases, latest: Cases) -> str | None:
-    """A sentence, if the product sends thresholds that it never sent with the reference."""
-    if reference.thresholds_sent is None or latest.thresholds_sent is None:
-        return None
-    changes = []
-    for label, name in enumerate(latest.classes):
-        sent, usual = latest.thresholds_sent[:, label], sent_threshold(reference, label)
-        new = sent[~np.isnan(sent) & ~np.isin(sent, reference.thresholds_sent[:, label])]
-        if len(new) and usual is not None:
-            changes.append(f"{new[0]:g} in place of {usual:g}" + f" for {name}" * latest.multi_label)
-    more = f", and {len(changes) - _MOST_NAMED} more" * (len(changes) > _MOST_NAMED)
-    return f"The product sends the threshold {', '.join(changes[:_MOST_NAMED])}{more}." if changes else None
 
 
 def label_agreement(cases: Cases, product: str) -> Iterator[LabelAgreement]:

@@ -74,7 +74,18 @@ def _outcomes(cases: Cases, label: int | None, *, scored: bool) -> dict[str, obj
         scores = np.full((len(cases), len(classes) or 2), np.nan)
     own = Cohort(np.zeros(len(cases)), scores, labels, classes=classes)
     weights = None if cases.label_weights is None else np.where(own.labelled, cases.label_weights, 0)
-    return {"scores": own.scores, "labels": own.labels, "classes": own.classes, "weights": weights}
+    return {
+        "scores": own.scores,
+        "labels": own.labels,
+        "classes": own.classes,
+        "weights": weights,
+        "thresholds": thresholds_of(cases, label),
+    }
+
+
+def thresholds_of(cases: Cases, label: int | None) -> np.ndarray | None:
+    """What the product sent with each result, for one finding or for its one score."""
+    return None if cases.thresholds_sent is None else cases.thresholds_sent[:, -1 if label is None else label]
 
 
 def require_upright(cohorts: Mapping[str, Cohort]) -> None:

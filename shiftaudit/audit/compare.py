@@ -8,7 +8,7 @@ from pydantic import Field, FiniteFloat
 
 from shiftaudit.archive.seal import require_vacant, write_report
 from shiftaudit.assumptions import Assumptions
-from shiftaudit.audit.arrivals import arrivals, label_agreement, pooled, threshold_changes
+from shiftaudit.audit.arrivals import arrivals, label_agreement, pooled
 from shiftaudit.audit.cohorts import labels_of
 from shiftaudit.audit.jobs import Map, in_turn
 from shiftaudit.audit.population import volume
@@ -20,7 +20,7 @@ from shiftaudit.audit.provenance import (
     sha256_of,
 )
 from shiftaudit.audit.scopes import Options, findings
-from shiftaudit.audit.thresholds import require_usable_threshold, threshold_for
+from shiftaudit.audit.thresholds import overruled, require_usable_threshold, threshold_changes, threshold_for
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.ingest import Progress, Run, quietly, run_locally
 from shiftaudit.ingest.loading import Loaded, load_folders
@@ -135,7 +135,8 @@ def assess(
         ],
         notices=[
             *target.cases.notices,
-            *filter(None, [threshold_changes(reference.cases, target.cases)]),
+            *overruled(product, reference.cases),
+            *filter(None, [threshold_changes(product, reference.cases, target.cases)]),
             *reference.accounting.notices,
             *target.accounting.notices,
             *_overlap(reference.cases, target.cases),

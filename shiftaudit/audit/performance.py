@@ -25,6 +25,7 @@ def performance_of(
             "loss": standing.loss,
             "tolerance": tolerance,
             "measured": standing.measured and measured_of(standing.measured, cases, dated=dated),
+            "reference_flaws": list(map(asdict, standing.reference_flaws)),
             "readings": standing.readings and asdict(standing.readings),
             "no_result": standing.no_result and asdict(standing.no_result),
             "cases_to_read": standing.cases_to_read,

@@ -14,7 +14,7 @@ from shiftaudit.audit.performance import measured_of, performance_of
 from shiftaudit.audit.thresholds import goal_for
 from shiftaudit.ingest.ingest import Progress, quietly
 from shiftaudit.report.model import Entry, Level, Observed
-from shiftaudit.report.performance import Measured
+from shiftaudit.report.performance import RECOMMENDATIONS, Measured
 from shiftaudit.stats import Cohort, identify_each
 from shiftaudit.stats.finding import MIN_PATIENTS
 from shiftaudit.stats.identification import Method
@@ -23,6 +23,8 @@ from shiftaudit.stats.onboarding import Appraisal, appraise
 from shiftaudit.stats.standards import Goal
 from shiftaudit.stats.standing import Status
 from shiftaudit.store import Cases, Product
+
+_WHOLES_AND_PARTS = {("overall", "site"), ("overall", "scanner"), ("site", "scanner")}
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,7 @@ def findings(
         entries += examined
         progress("Testing", done, len(units))
     entries.sort(key=lambda entry: (list(scopes).index(entry.scope), entry.name))
-    held = [entry for entry in entries if entry.recommendation == "hold"]
-    return [_held_with_its_parts(entry, held) for entry in entries]
+    return [_no_readier_than_its_parts(entry, entries) for entry in entries]
 
 
 def _examine(
@@ -93,6 +94,7 @@ def _examine(
         alpha=options.alpha,
         labelled=labelled,
         new_version=bool(new_versions(reference, target)),
+        scanners=target.scanner,
     )
     entries = []
     for name, appraisal in appraisals.items():
@@ -132,16 +134,22 @@ def _on_labels(reference: Cohort, goal: Goal) -> Measured | None:
     return measured_of(outcome.measured) if outcome.measured else None
 
 
-def _held_with_its_parts(entry: Entry, held: Sequence[Entry]) -> Entry:
-    """A site does not go live while one of its scanners is held, nor the whole while any part is."""
-    if entry.scope == "scanner" or entry.recommendation == "hold":
+def _no_readier_than_its_parts(entry: Entry, entries: Sequence[Entry]) -> Entry:
+    """A site does not go live while one of its scanners is in alarm, nor the whole while any part is."""
+    troubled = [
+        part
+        for part in entries
+        if part.level == "alarm"
+        and part.label == entry.label
+        and (entry.scope, part.scope) in _WHOLES_AND_PARTS
+        and (entry.scope == "overall" or part.site == entry.name)
+    ]
+    worst = min([entry, *troubled], key=lambda one: RECOMMENDATIONS.index(one.recommendation or "proceed"))
+    if worst is entry:
         return entry
-    for part in held:
-        inside = entry.scope == "overall" or (part.scope, part.site) == ("scanner", entry.name)
-        if inside and part.label == entry.label and part.scope != "overall":
-            reason = f"It is held on {part.name}. {part.recommendation_reason}"
-            return entry.model_copy(update={"recommendation": "hold", "recommendation_reason": reason})
-    return entry
+    said = "is held" if worst.recommendation == "hold" else "must be checked"
+    reason = f"It {said} on {worst.name}. {worst.recommendation_reason}"
+    return entry.model_copy(update={"recommendation": worst.recommendation, "recommendation_reason": reason})
 
 
 def _like_with_like(reference: Cases, target: Cases) -> tuple[Cases, str, bool]:

@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from shiftaudit.audit.arrivals import contradictions, threshold_changes, unanswered
+from shiftaudit.audit.arrivals import contradictions, unanswered
 from shiftaudit.audit.cohorts import findings_of, new_versions, scored_images
+from shiftaudit.audit.thresholds import threshold_changes
 from shiftaudit.monitor.state import Carried
 from shiftaudit.report.model import Event, EventKind, Level
 from shiftaudit.stats.volumes import share_rose, silence
-from shiftaudit.store import Cases
+from shiftaudit.store import Cases, Product
 
 _WEAK = 0.01
 _PLENTY, _TRICKLE = 100, 0.25
@@ -21,7 +22,7 @@ _PLENTY, _TRICKLE = 100, 0.25
 @dataclass(frozen=True, repr=False)
 class Happenings:
     scanner: str
-    product: str
+    product: Product
     reference: Cases
     latest: Cases
     """This week's admitted images."""
@@ -89,7 +90,7 @@ class Happenings:
                 )
                 yield self._event("new_model_version", "alarm", detail)
             yield from self._if_rare("missing_scores", *unanswered(self.reference, self.latest))
-            if changes := threshold_changes(self.reference, self.latest):
+            if changes := threshold_changes(self.product, self.reference, self.latest):
                 yield self._event("new_threshold", "alarm", changes)
             else:
                 yield from self._if_rare("new_threshold", *contradictions(self.reference, self.latest))
@@ -127,7 +128,7 @@ class Happenings:
 
     def _event(self, kind: EventKind, level: Level, detail: str, *, shared: bool = False) -> Event:
         """A `shared` event is about the scanner, whatever the product."""
-        product = None if shared else self.product
+        product = None if shared else self.product.name
         return Event(kind=kind, name=self.scanner, product=product, level=level, detail=detail)
 
 

@@ -10,7 +10,7 @@ from shiftaudit.audit.arrivals import arrivals, label_agreement
 from shiftaudit.audit.cohorts import findings_of, to_cohorts
 from shiftaudit.audit.entries import Sides
 from shiftaudit.audit.performance import performance_of
-from shiftaudit.audit.thresholds import goal_for
+from shiftaudit.audit.thresholds import goal_for, overruled
 from shiftaudit.calendar import week_name, weeks_of
 from shiftaudit.monitor.baselines import Baseline
 from shiftaudit.monitor.events import Happenings
@@ -143,7 +143,7 @@ class ScannerAudit:
     def _happenings(self) -> Happenings:
         return Happenings(
             scanner=self.baseline.scanner.name,
-            product=self.product.name,
+            product=self.product,
             reference=self.reference,
             latest=self.recent.take(self._weeks == self.week),
             sent=self.sent,
@@ -211,7 +211,7 @@ class ScannerAudit:
         )
 
     def _notices(self, assessment: Assessment) -> list[str]:
-        notices, track = list(self.recent.notices), assessment.track
+        notices, track = [*self.recent.notices, *overruled(self.product, self.reference)], assessment.track
         if assessment.first_week < self.week:
             notices.append(f"The weeks from {week_name(assessment.first_week)} on were pooled.")
         if (

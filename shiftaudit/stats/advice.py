@@ -12,7 +12,7 @@ from shiftaudit.stats.correction import shares_to_correct_to
 from shiftaudit.stats.finding import Prevalence
 from shiftaudit.stats.impact import Forecaster, Impact
 from shiftaudit.stats.measured import DOUBT, Measured
-from shiftaudit.stats.realignment import NEW_VERSION, Realignment
+from shiftaudit.stats.realignment import Realignment
 from shiftaudit.stats.standing import Standing
 from shiftaudit.stats.vetoes import contradicts
 
@@ -46,10 +46,10 @@ def with_realignment(
     tolerance: float,
     before: Offer,
     *,
-    new_version: bool,
+    product_change: str,
 ) -> Standing:
-    if new_version:
-        return replace(standing, realignment_refusal=f"A new threshold is unsafe: {NEW_VERSION}.")
+    if product_change:
+        return replace(standing, realignment_refusal=f"A new threshold is unsafe: {product_change}.")
     if standing.measured and _beyond_a_threshold(standing.measured, impact):
         refusal = "A new threshold is unsafe: the labels show a loss that no threshold would undo."
         return replace(standing, realignment_refusal=refusal)

@@ -114,5 +114,13 @@ def _seen_in_images(finding: Finding) -> bool:
 
 
 def recalibrate(finding: Finding, scores: ArrayLike) -> NDArray:
-    """Scores calibrated on the reference, then reweighted to the target. ValueError where that is unsafe."""
+    """Scores calibrated on the reference, then reweighted to the target's class mix.
+
+    Args:
+        finding: What `identify` said of the target.
+        scores: The model's, on the reference's scale. The result has their shape.
+
+    Raises:
+        ShiftAuditError: Where the finding makes a correction unsafe. The message says why.
+    """
     return Correction.from_finding(finding)(scores)

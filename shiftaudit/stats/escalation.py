@@ -9,12 +9,12 @@ from shiftaudit.stats.finding import Verdict
 from shiftaudit.stats.harm import Harm
 from shiftaudit.stats.likeness import Change
 from shiftaudit.stats.shares import Share
-from shiftaudit.stats.standing import Ground
 from shiftaudit.stats.weeks import Detector, Level, Outcome
 
 _MOST_SUPPORT, _LEAST_SUPPORT = 3.0, -2.0
-_GROSS_FALL = 2 / 3
-"""The share of its sensitivity under which a product may have failed grossly."""
+_SUPPORT_FOR_GROSS_FALL = 2.0
+"""Where a gross failure would look the same, a new class mix must be seven times as likely to be believed."""
+_SAME_FLAGS = 0.01
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class HarmMemory:
     settled_at: Share | None = None
     """The flag rate at which labels showed the shift to do no harm."""
     offered: Offer = field(default_factory=Offer)
+    support_at: Share | None = None
+    """The flag rate that `support` speaks for."""
 
 
 def escalate(
@@ -50,10 +52,8 @@ def escalate(
     memory = memory or HarmMemory(silent=True)
     if shift.level not in ("alarm", "ongoing"):
         return shift.level, memory
-    # A week whose flags are as expected takes back some of the doubt that earlier ones raised.
-    evidence = harm.class_mix_support or float(np.clip(-memory.support, 0, 1))
-    support = float(np.clip(memory.support + evidence, _LEAST_SUPPORT, _MOST_SUPPORT))
-    memory, news = replace(memory, support=round(support, 2)), shift.level == "alarm"
+    memory, news = _with_support(memory, harm), shift.level == "alarm"
+    weeks = harm.week - shift.memory.onset + 1
     sure = news or shift.finding.p_values["overall"] < detector.alarm_below(1)
 
     if harm.change is Change.PROCESSING and (news or (memory.processing_since is None and sure)):
@@ -67,27 +67,39 @@ def escalate(
     if harm.settled_at is not None:
         return "watch", replace(memory, silent=True, support=0.0, settled_at=harm.settled_at)
     if memory.settled_at is not None:
-        if not harm.moved_from(memory.settled_at, detector.level):
+        if not harm.moved_from(memory.settled_at, detector.level, weeks):
             return "watch", memory
         return "alarm", HarmMemory(processing_since=shift.first_week)
-    if not _does_harm(harm, support, others_estimated):
+    gross = harm.may_miss_grossly and memory.support < _SUPPORT_FOR_GROSS_FALL
+    if not (gross or _does_harm(harm, memory.support, others_estimated)):
         return "watch", memory
-    if memory.silent and (harm.change is Change.PROCESSING or not sure):
+    # A small scanner's week may be too little for the shift tests, where the flags of a few are plenty.
+    shown = (sure and harm.change is not Change.PROCESSING) or (
+        gross and (sure or harm.flags_left_baseline(detector.level, weeks))
+    )
+    if memory.silent and not shown:
         return "watch", memory
     return "alarm" if memory.silent else shift.level, replace(memory, silent=False)
 
 
+def _with_support(memory: HarmMemory, harm: Harm) -> HarmMemory:
+    """A class mix that accounted for one flag rate is no account of another."""
+    support, at = memory.support, memory.support_at
+    if at is None or support <= 0:
+        at = harm.flags_now
+    elif harm.moved_from(at, _SAME_FLAGS):
+        support, at = 0.0, harm.flags_now
+    # A week whose flags are as expected takes back some of the doubt that earlier ones raised.
+    evidence = harm.class_mix_support or float(np.clip(-support, 0, 1))
+    if harm.scores_astray:  # Other patients would still be scored as their images suggest.
+        evidence = min(evidence, 0) - 1
+    support = float(np.clip(support + evidence, _LEAST_SUPPORT, _MOST_SUPPORT))
+    return replace(memory, support=round(support, 2), support_at=at if support > 0 else None)
+
+
 def _does_harm(harm: Harm, support: float, others_estimated: bool) -> bool:
-    if harm.change is not Change.CASE_MIX or harm.standing.ground is Ground.ESTIMATED_LOSS:
+    if harm.change is not Change.CASE_MIX or harm.loss_is_estimated:
         return True
     if not harm.is_estimated:
         return not (others_estimated and harm.finding.verdict is Verdict.UNDETERMINED)
-    return support <= _LEAST_SUPPORT or (support <= 0 and _may_hide_misses(harm))
-
-
-def _may_hide_misses(harm: Harm) -> bool:
-    """Whether flags fell unexplained, and so far that doubt about the class mix is no reason to wait."""
-    readings = harm.standing.readings
-    if harm.standing.ground is not Ground.TWO_READINGS or not readings or readings.metric != "sensitivity":
-        return False
-    return readings.metric_now < _GROSS_FALL * readings.metric_before
+    return support <= _LEAST_SUPPORT

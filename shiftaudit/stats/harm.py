@@ -3,25 +3,25 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
 from shiftaudit.stats.advice import Offer, with_class_mix, with_realignment
 from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.finding import Finding, Verdict
+from shiftaudit.stats.flaws import Flaw
 from shiftaudit.stats.impact import Forecast, Forecaster
 from shiftaudit.stats.label_watch import LabelOutcome, LabelWatch, reads_of
 from shiftaudit.stats.likeness import Change, ImageChange
 from shiftaudit.stats.measured import prevalence_of
 from shiftaudit.stats.performance import Metric
 from shiftaudit.stats.rates import Pools
-from shiftaudit.stats.readings import FlagChange, MixChange, OperatingPoint
-from shiftaudit.stats.realignment import NEW_VERSION
+from shiftaudit.stats.readings import ClassMixChange, FlagChange, OperatingPoint
+from shiftaudit.stats.realignment import product_change
 from shiftaudit.stats.review import cases_to_read
 from shiftaudit.stats.shares import NoResult, Share
 from shiftaudit.stats.standards import METRICS, Goal
-from shiftaudit.stats.standing import Ground, Standing, Status
+from shiftaudit.stats.standing import Ground, Readings, Standing, Status
 from shiftaudit.stats.vetoes import contradicts, rules_out, vetoed
 
 FEWEST_TO_HOLD = 50
@@ -31,6 +31,9 @@ _FLAG_DOUBT = 1.96
 _SURE = 1.645
 _NO_RESULT_DOUBT = 0.05
 _MOSTLY_LABELLED = 0.9
+_GROSS_LOSS = 1 / 3
+"""The share of its sensitivity whose loss is a gross failure."""
+_HELD_BY_LABELS = (Ground.LABELS_HOLD, Ground.EARLIER_LABELS_HOLD)
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,7 +54,12 @@ class Harm:
     ages: NDArray
     """For each of `recent`, how many weeks ago it was. `week` less that is its week."""
     week: int = 0
+    flaw: Flaw | None = None
+    """Of the references."""
+    scores_astray: bool = False
+    """Whether the embeddings predict the target's scores worse than the baseline's."""
     new_version: bool = False
+    """Of the model, or of the threshold that it applies."""
     processing_changed: bool = False
     """In an earlier week of the same episode."""
     was_settled_at: Share | None = None
@@ -78,10 +86,14 @@ class Harm:
     def _vetoed(self) -> Finding:
         failing = self.labels.memory.onset is not None
         finding = vetoed(self.found, self._labelled_prevalence, self.labels.measured, failing=failing)
-        if finding.prevalence and self.new_version:
-            caveat = f"No correction carries over: {NEW_VERSION}."
+        if finding.prevalence and self._product_change:
+            caveat = f"No correction carries over: {self._product_change}."
             return replace(finding, prevalence=replace(finding.prevalence, caveat=caveat))
         return finding
+
+    @cached_property
+    def _product_change(self) -> str:
+        return product_change(self.baseline, self.target, self.goal.threshold, new_version=self.new_version)
 
     @cached_property
     def change(self) -> Change:
@@ -99,17 +111,16 @@ class Harm:
         if standing.status is Status.AT_RISK:
             losses = [loss for loss, _ in forecast.losses] if forecast else []
             losses += [self._no_result.rise] if self._no_result else []
+        if (flaw := self.open_flaw) and flaw.ground.status.is_worse_than(standing.status):
+            standing = replace(standing, ground=flaw.ground, reference_flaws=flaw.measures)
+            losses = [measure.loss for measure in flaw.measures]
         standing = replace(standing, loss=float(max([0.0, *losses])))
         if forecast and not self._contradicted:
             standing = replace(standing, impact=forecast.impact)
-        if standing.status in (Status.UNKNOWN, Status.AT_RISK) and self.target.scored.any():
+        open_question = standing.status in (Status.UNKNOWN, Status.AT_RISK)
+        if open_question and standing.ground is not Ground.REFERENCE_USELESS and self._has_cases_to_read:
             standing = replace(standing, cases_to_read=self._cases_to_read())
-        if self._point and (flags := self._flags_to_explain()):
-            readings = self._point.readings(*flags)
-            if self._ground is Ground.TWO_READINGS or not self._ruled_out(
-                readings.metric, readings.metric_now
-            ):
-                standing = replace(standing, readings=readings)
+        standing = replace(standing, readings=self._readings())
         if forecast and self.change is Change.PROCESSING and not self._flags_when_labelled:
             return with_realignment(
                 standing,
@@ -117,7 +128,7 @@ class Harm:
                 forecast.impact,
                 self.goal.tolerance,
                 self.offered,
-                new_version=self.new_version,
+                product_change=self._product_change,
             )
         found = self._vetoed.prevalence
         return with_class_mix(standing, found, self.offered) if found and found.reliable else standing
@@ -125,14 +136,45 @@ class Harm:
     @property
     def settled_at(self) -> Share | None:
         """The flag rate in the weeks whose labels show that the shift does no harm, if any do."""
-        holding = self._ground in (Ground.LABELS_HOLD, Ground.EARLIER_LABELS_HOLD)
-        return self._flags_when_labelled if holding else None
+        return self._flags_when_labelled if self._ground in _HELD_BY_LABELS else None
 
-    def moved_from(self, before: Share, level: float) -> bool:
-        """Whether the flag rate has left `before`, at this level, by as much as a loss would move it."""
-        now = Share.flagged(self.target, self.goal.threshold)
-        harmful = self._point is None or self._point.loss(now.value - before.value) > self.goal.tolerance
-        return harmful and 2 * min(now.chance_under(before), before.chance_under(now)) < level
+    @property
+    def open_flaw(self) -> Flaw | None:
+        """Newer labels can show that a poor baseline is past. Nothing is shown by matching a useless one."""
+        useless = self.flaw is not None and self.flaw.ground is Ground.REFERENCE_USELESS
+        return self.flaw if useless or self._ground not in _HELD_BY_LABELS else None
+
+    @cached_property
+    def flags_now(self) -> Share:
+        return Share.flagged(self.target, self.goal.threshold)
+
+    def moved_from(self, before: Share, level: float, weeks: int = 1) -> bool:
+        """Whether the flags of up to so many weeks left `before`, at this level, as after a loss."""
+        pools = [self.flags_now, *self._flag_pools(weeks)[1:]]
+        return any(
+            self._could_be_a_loss(now.value - before.value)
+            and 2 * len(pools) * min(now.chance_under(before), before.chance_under(now)) < level
+            for now in pools
+        )
+
+    def flags_left_baseline(self, level: float, weeks: int) -> bool:
+        return self.moved_from(self._flags_before, level, weeks)
+
+    @property
+    def may_miss_grossly(self) -> bool:
+        """Whether flags fell as they would after a gross failure, and no new class mix is seen behind it."""
+        change = self._flag_change
+        if change is None or not self._flags_moved or change.value > 0:
+            return False
+        if change.is_class_mix and not self.scores_astray:
+            return False
+        feared = change.point.sensitivity - change.point.loss(change.value)
+        gross = feared < (1 - _GROSS_LOSS) * change.point.sensitivity
+        return gross and not self._ruled_out("sensitivity", feared)
+
+    @property
+    def loss_is_estimated(self) -> bool:
+        return self._ground is Ground.ESTIMATED_LOSS
 
     @cached_property
     def class_mix_support(self) -> float:
@@ -145,6 +187,7 @@ class Harm:
 
     @cached_property
     def _ground(self) -> Ground:
+        """What the weeks since the baseline say, if the references are sound."""
         failed = self._no_result
         if self.labels.memory.onset is not None and self.labels.ground:
             return self.labels.ground
@@ -155,25 +198,59 @@ class Harm:
         if failed and failed.share > self.most_without_result:
             return Ground.NO_RESULT
         ground = self._by_labels() or self._by_estimate()
-        holding = Standing(ground).status is Status.HOLDING
-        if holding and failed and failed.p_value < _NO_RESULT_DOUBT and self._could_hide(failed):
+        if ground is Ground.TWO_READINGS and self._is_read:
+            return Ground.TOO_FEW
+        if ground is Ground.LABELS_DOUBT and self._labels_are_stale and self._drift:
+            return Ground.TWO_READINGS
+        if ground.status is not Status.HOLDING:
+            return ground
+        if failed and failed.p_value < _NO_RESULT_DOUBT and self._could_hide(failed):
             return Ground.SOME_NO_RESULT
-        return ground
+        own_labels = ground is Ground.LABELS_HOLD and self._labels_hold_alone
+        return Ground.SCORES_ASTRAY if self.scores_astray and not own_labels else ground
+
+    @property
+    def _labels_hold_alone(self) -> bool:
+        """Whether this week's labels show it without any earlier ones."""
+        return self.labels.measured is not None and self.labels.measured.holds_from == self.week
+
+    @property
+    def _labels_are_stale(self) -> bool:
+        return self.labels.measured is not None and self.labels.measured.last_week < self.week
+
+    @cached_property
+    def _is_read(self) -> bool:
+        """Whether nearly all of this week's results have a label, so that it speaks for itself."""
+        labelled = self.recent.labelled[(self.ages == 0) & self.recent.scored]
+        return bool(len(labelled) and labelled.mean() >= _MOSTLY_LABELLED)
+
+    @property
+    def _has_cases_to_read(self) -> bool:
+        return bool(self.target.scored.any()) and not self._is_read
 
     def _by_labels(self) -> Ground | None:
         measured, then = self.labels.measured, self._flags_when_labelled
         if then is None:
             return None
         if measured and measured.holding and measured.last_week == self.week:
+            if self._labels_hold_alone or self._is_read:
+                return Ground.LABELS_HOLD
             # A few new labels are outweighed by the earlier weeks', so the flags are heard as well.
-            leans_on_earlier = measured.holds_from != self.week and self.change is Change.NONE
-            return Ground.TWO_READINGS if leans_on_earlier and self._drift else Ground.LABELS_HOLD
+            moved = self._drift if self.change is Change.NONE else self._moved_since(self._flags_earlier, 1)
+            return Ground.TWO_READINGS if moved else Ground.LABELS_HOLD
         if self.labels.ground is Ground.LABELS_DOUBT:
             return Ground.LABELS_DOUBT
         weeks = self.week - measured.last_week if measured and measured.holding else 1
         if not self._moved_since(then, weeks):
             return Ground.EARLIER_LABELS_HOLD if len(self.target) else Ground.TOO_FEW
         return Ground.TWO_READINGS if self.was_settled_at else None
+
+    @property
+    def _flags_earlier(self) -> Share:
+        """In the weeks of the labels' pool before this one."""
+        assert self.labels.measured is not None
+        pool = (self.ages > 0) & (self.ages <= self.week - self.labels.measured.first_week)
+        return Share.flagged(self.recent, self.goal.threshold, pool)
 
     @cached_property
     def _flags_when_labelled(self) -> Share | None:
@@ -222,7 +299,7 @@ class Harm:
     @cached_property
     def _forecaster(self) -> Forecaster:
         sides = (self.baseline, self.target, self._labelled)
-        return Forecaster(self._vetoed, self.change, self.images, *sides, self.goal.threshold)
+        return Forecaster(self._vetoed, self.change, self.images, *sides, self.goal.threshold).decided()
 
     @cached_property
     def _forecast(self) -> Forecast | None:
@@ -271,8 +348,8 @@ class Harm:
 
     @cached_property
     def _point(self) -> OperatingPoint | None:
-        """None without a labelled reference."""
-        if not any(self.held_to.standards.values()):
+        """None without a reference that has enough labelled positives."""
+        if not any(s.rate("sensitivity") for each in self.held_to.standards.values() for s in each):
             return None
         point, found = OperatingPoint.of(self._labelled, self.goal.threshold), self.found.prevalence
         if point and found and self._labelled is not self.baseline:
@@ -287,14 +364,11 @@ class Harm:
     def _flag_change(self) -> FlagChange | None:
         if self._point is None or self._forecast is None:
             return None
-        mixes = [MixChange.by_images(found) for found in [self.found.image_prevalence] if found]
+        mixes = [ClassMixChange.by_images(found) for found in [self.found.image_prevalence] if found]
         if self._labelled_prevalence:
-            mixes.append(MixChange.by_labels(self._labelled_prevalence, self._point.prevalence))
-        now, mix = (
-            Share.flagged(self.target, self.goal.threshold),
-            min(mixes, key=lambda m: m.error, default=None),
-        )
-        change = FlagChange.between(self._flags_before, now, self._forecast.flag_change, self._point, mix)
+            mixes.append(ClassMixChange.by_labels(self._labelled_prevalence, self._point.prevalence))
+        mix, expected = min(mixes, key=lambda m: m.error, default=None), self._forecast.flag_change
+        change = FlagChange.between(self._flags_before, self.flags_now, expected, self._point, mix)
         return replace(change, in_scores=self._vetoed.verdict in (Verdict.PREVALENCE, Verdict.MIXED))
 
     @property
@@ -303,38 +377,47 @@ class Harm:
 
     @cached_property
     def _drift(self) -> Share | None:
-        """A flag rate too weakly moved for a verdict. A week that is mostly labelled speaks for itself."""
-        labelled = self.recent.labelled[self.ages == 0]
-        if len(labelled) and labelled.mean() >= _MOSTLY_LABELLED:
-            return None
-        return self._moved_since(self._flags_before, _FLAG_POOLS[-1])
+        """A flag rate too weakly moved for a verdict."""
+        return None if self._is_read else self._moved_since(self._flags_before, _FLAG_POOLS[-1])
 
     def _moved_since(self, before: Share, weeks: int) -> Share | None:
         """The flag rate of a pool of at most so many recent weeks that a loss could have moved, if any."""
-        for length in sorted({min(length, weeks, self.ages.max(initial=0) + 1) for length in _FLAG_POOLS}):
-            now = Share.flagged(self.recent, self.goal.threshold, self.ages < length)
-            change = now.value - before.value
-            harmful = self._point is None or self._point.loss(change) > self.goal.tolerance
-            if now.patients and harmful and change**2 > _FLAG_DOUBT**2 * (before.variance + now.variance):
+        for now in self._flag_pools(weeks):
+            if (
+                self._could_be_a_loss(now.value - before.value)
+                and abs(now.errors_above(before)) > _FLAG_DOUBT
+            ):
                 return now
         return None
 
-    def _flags_to_explain(self) -> tuple[float, float] | None:
-        """The flag rates before and now, where they fell with a shift, or keep the product from holding."""
-        before, now = self._flags_before, Share.flagged(self.target, self.goal.threshold)
+    def _flag_pools(self, weeks: int) -> list[Share]:
+        """The flag rates of the newest 1, 2, 4 and 8 weeks, going back no further than so many."""
+        lengths = sorted({min(length, weeks, self.ages.max(initial=0) + 1) for length in _FLAG_POOLS})
+        return [Share.flagged(self.recent, self.goal.threshold, self.ages < length) for length in lengths]
+
+    def _could_be_a_loss(self, flag_change: float) -> bool:
+        return self._point is None or self._point.loss(flag_change) > self.goal.tolerance
+
+    def _readings(self) -> Readings | None:
+        """Of flags that fell with a shift, or keep the product from holding, unless labels say which."""
+        before, now = self._flags_before, self.flags_now
+        if self._point is None or self._is_read:
+            return None
         if self._ground is Ground.TWO_READINGS:
-            return before.value, (self._drift or now if self.change is Change.NONE else now).value
-        fell = now.patients and before.value - now.value > _FLAG_DOUBT * np.sqrt(
-            before.variance + now.variance
-        )
-        return (before.value, now.value) if fell and self._vetoed.verdict.is_shift else None
+            now = self._drift or now if self.change is Change.NONE else now
+            return self._point.readings(before.value, now.value)
+        if not self._vetoed.verdict.is_shift or now.errors_above(before) > -_FLAG_DOUBT:
+            return None
+        readings, seen = self._point.readings(before.value, now.value), self._labelled_prevalence
+        settled = self._ground is Ground.LABELS_SHOW_LOSS and seen and seen.low > readings.prevalence
+        return None if settled else readings
 
     @cached_property
     def _no_result(self) -> NoResult | None:
         return NoResult.of(self.baseline, self.target)
 
     def _could_hide(self, failed: NoResult) -> bool:
-        return self._point is None or self._point.loss(-max(failed.rise, 0)) > self.goal.tolerance
+        return self._could_be_a_loss(-max(failed.rise, 0))
 
     def _under_floor(self) -> bool:
         return any(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from shiftaudit.stats.alignment import Alignment
 from shiftaudit.stats.cohort import Cohort
+from shiftaudit.stats.decisions import as_decided, new_thresholds
 from shiftaudit.stats.finding import MIN_PATIENTS, Finding, Verdict
 from shiftaudit.stats.identification import require_same_widths
 from shiftaudit.stats.likeness import MIN_OVERLAP, Change, ImageChange, Likeness
@@ -105,7 +106,15 @@ class Forecaster:
         cls, finding: Finding, baseline: Cohort, target: Cohort, labelled: Cohort, threshold: float
     ) -> Self:
         images = ImageChange(finding.explanation, baseline, target)
-        return cls(finding, images.kind(finding), images, baseline, target, labelled, threshold)
+        moved = new_thresholds(baseline.thresholds, target.thresholds, threshold)
+        change = Change.PROCESSING if moved else images.kind(finding)
+        return cls(finding, change, images, baseline, target, labelled, threshold).decided()
+
+    def decided(self) -> Self:
+        """On scores that follow the product's own thresholds."""
+        baseline, target = (as_decided(cohort, self.threshold) for cohort in (self.baseline, self.target))
+        labelled = baseline if self.labelled is self.baseline else as_decided(self.labelled, self.threshold)
+        return replace(self, baseline=baseline, target=target, labelled=labelled)
 
     def forecast(self, rng: Seed = 0) -> Forecast:
         likeness = self.likeness

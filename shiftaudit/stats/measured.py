@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftaudit.stats.performance import Metric
-from shiftaudit.stats.rates import Pools, Rate
+from shiftaudit.stats.rates import PooledRate, Pools
 from shiftaudit.stats.reads import Reads
-from shiftaudit.stats.standards import Goal, Standard
+from shiftaudit.stats.standards import RECALLS, Goal, Standard
 
 LONGEST_LABEL_POOL = 16
 FEWEST_IN_SUBGROUP = 10
@@ -132,8 +132,8 @@ class _Test:
     """One metric, overall or in one subgroup, in every pool."""
 
     key: Key
-    rate: Rate
-    standards: Mapping[str, Rate]
+    rate: PooledRate
+    standards: Mapping[str, PooledRate]
     floor: float | None
     tolerance: float
     level: float
@@ -141,7 +141,9 @@ class _Test:
     @cached_property
     def p_values(self) -> NDArray:
         """One where the estimate is within the tolerance. Only a floor binds PPV: it follows prevalence."""
-        bars: list[tuple[Rate | float, float]] = [] if self.floor is None else [(self.floor, self.floor)]
+        bars: list[tuple[PooledRate | float, float]] = (
+            [] if self.floor is None else [(self.floor, self.floor)]
+        )
         if self.key[0] != "PPV":
             bars += [(rate, rate.estimate[0] - self.tolerance) for rate in self.standards.values()]
         p = np.ones(len(self.rate.estimate))
@@ -166,13 +168,13 @@ class _Test:
         return np.all([self.p_values == 1, np.isfinite(self.rate.estimate), *sure], axis=0)
 
     def measure(self, pool: int, cases: int) -> Measure:
-        rate, estimate = self.rate.at([pool]), float(self.rate.estimate[pool])
+        low, high = self.rate.at([pool]).interval()
         against = max(self.standards, key=lambda name: self.standards[name].estimate[0], default="")
         return Measure(
             name=self.key[0],
-            estimate=estimate,
-            low=min(float(rate.quantile(0.025)[0]), estimate),
-            high=max(float(rate.quantile(0.975)[0]), estimate),
+            estimate=float(self.rate.estimate[pool]),
+            low=low,
+            high=high,
             reference=float(self.standards[against].estimate[0]) if against else None,
             against=against,
             floor=self.floor,
@@ -200,7 +202,8 @@ class _Trial:
         for test in overall + subgroups:
             if test.key in watched or test.floor is not None or test in overall[:2]:
                 holds = holds & test.holds(error)
-        holds &= any(test.standards or test.floor for test in overall[:2])
+        # Specificity alone is easily kept, by flagging nothing.
+        holds &= bool(overall[0].standards or overall[0].floor)
 
         worst = min(overall + subgroups, key=lambda test: test.p_values.min() / test.level)
         if worst.p_values.min() < worst.level:
@@ -209,7 +212,7 @@ class _Trial:
             pool = int(np.flatnonzero(holds if holds.any() else eligible if eligible.any() else [1])[-1])
         doubts = np.min(
             [test.doubts for test in overall if test.key[0] != "AUC" or test.floor]
-            + [test.p_values * len(subgroups) / _SUBGROUPS_SHARE for test in subgroups],
+            + [test.doubts * len(subgroups) for test in subgroups],
             axis=0,
         )
         recovered = pools.first_weeks[holds & (np.minimum.accumulate(doubts) >= DOUBT)]
@@ -232,6 +235,10 @@ class _Trial:
             disagreements=tuple(reads.row[wrong[:_MOST_DISAGREEMENTS]].tolist()),
         )
 
+    @cached_property
+    def _recalls(self) -> dict[str, NDArray]:
+        return {metric: self.pools.rate(metric).estimate for metric in RECALLS}
+
     def _test(self, key: Key, share: float) -> _Test:
         standards = {s.name: rate for s in self.standards if (rate := s.rate(*key))}
         floor = None if key[1] else self.goal.floor_of(key[0])
@@ -240,7 +247,7 @@ class _Trial:
 
     def _overall(self, complete: bool) -> Iterator[_Test]:
         both = len(np.unique(self.pools.reads.positive)) == 2
-        for metric in ["sensitivity", "specificity"] + ["PPV"] * both + ["AUC"] * (both and complete):
+        for metric in [*RECALLS] + ["PPV"] * both + ["AUC"] * (both and complete):
             yield self._test((metric, "", ""), _SHARES[metric])
 
     def _subgroups(self) -> Iterator[_Test]:
@@ -250,10 +257,11 @@ class _Trial:
             found += [
                 (attribute, value)
                 for value in (values if len(values) > 1 else ())
-                if len(np.unique(reads.patient[(column == value) & ~reads.presumed])) >= FEWEST_IN_SUBGROUP
+                if np.count_nonzero(np.bincount(reads.patient[(column == value) & ~reads.presumed]))
+                >= FEWEST_IN_SUBGROUP
             ]
         for attribute, value in found:
-            for metric in ("sensitivity", "specificity"):
+            for metric in RECALLS:
                 yield self._test((metric, attribute, value), _SUBGROUPS_SHARE / (2 * len(found)))
 
     def _measures(self, tests: Sequence[_Test], pool: int, complete: bool) -> Iterator[Measure]:
@@ -267,7 +275,8 @@ class _Trial:
             if not np.isfinite(test.rate.estimate[pool]):
                 continue
             found = test.measure(pool, cases)
-            if attribute and complete:
+            # A subgroup that is not under the whole is not under the rest either.
+            if attribute and complete and found.estimate < self._recalls[metric][pool]:
                 others = self.pools.sensitivity if metric == "sensitivity" else self.pools.specificity
                 rest = others(~among).at([pool])
                 lower = found.estimate < rest.estimate[0] - self.goal.tolerance
@@ -282,5 +291,4 @@ def prevalence_of(pools: Pools, pool: int = -1) -> Metric | None:
     rate = pools.prevalence().at([pool])
     if not rate.estimate[0] < 1:
         return None
-    estimate, low, high = float(rate.estimate[0]), rate.quantile(0.025)[0], rate.quantile(0.975)[0]
-    return Metric("prevalence", None, estimate, min(float(low), estimate), max(float(high), estimate))
+    return Metric("prevalence", None, float(rate.estimate[0]), *rate.interval())

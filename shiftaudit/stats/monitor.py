@@ -7,13 +7,17 @@ from typing import Self
 
 from numpy.typing import NDArray
 
+from shiftaudit.stats.agreement import astray
 from shiftaudit.stats.cohort import Cohort
+from shiftaudit.stats.decisions import new_thresholds
 from shiftaudit.stats.escalation import HarmMemory, escalate
 from shiftaudit.stats.finding import Finding
+from shiftaudit.stats.flaws import Flaw, flaw_of
 from shiftaudit.stats.harm import Harm
 from shiftaudit.stats.identification import identify_each
 from shiftaudit.stats.label_watch import BASELINE, VALIDATION, ByClass, LabelMemory, LabelWatch, reads_of
 from shiftaudit.stats.likeness import Change, ImageChange
+from shiftaudit.stats.shares import Share
 from shiftaudit.stats.standards import Goal
 from shiftaudit.stats.standing import Standing, Status
 from shiftaudit.stats.weeks import (
@@ -55,12 +59,20 @@ class Track:
     labels: LabelMemory = field(default_factory=LabelMemory)
     no_result_since: int | None = None
     version_since: int | None = None
+    """Of the model, or of the threshold that it applies."""
+    flawed_since: int | None = None
+    """Set while a flaw of the references is an alarm."""
 
     @property
     def onset(self) -> int | None:
         """The first week of any alarm that is still up."""
         shift = self.shift.onset if self.harm.processing_since is None else self.harm.processing_since
-        onsets = (None if self.harm.silent else shift, self.labels.onset, self.no_result_since)
+        onsets = (
+            None if self.harm.silent else shift,
+            self.labels.onset,
+            self.no_result_since,
+            self.flawed_since,
+        )
         return min((onset for onset in onsets if onset is not None), default=None)
 
 
@@ -113,14 +125,28 @@ class Monitor:
         }
 
     @cached_property
+    def _validation_reads(self) -> dict[str, ByClass]:
+        return {name: reads_of(self.labelled.get(name), goal.threshold) for name, goal in self.goals.items()}
+
+    @cached_property
     def held_to(self) -> dict[str, LabelWatch]:
         return {
             name: LabelWatch.of(
-                goal,
-                {
-                    BASELINE: self.baseline_reads[name],
-                    VALIDATION: reads_of(self.labelled.get(name), goal.threshold),
-                },
+                goal, {BASELINE: self.baseline_reads[name], VALIDATION: self._validation_reads[name]}
+            )
+            for name, goal in self.goals.items()
+        }
+
+    @cached_property
+    def _flaws(self) -> dict[str, Flaw | None]:
+        """A baseline is tested once in its life, and is given one week's chance of a false alarm for that."""
+        return {
+            name: flaw_of(
+                self.held_to[name],
+                self.baseline_reads[name],
+                self._validation_reads[name],
+                Share.flagged(self.baseline.cohorts[name], goal.threshold),
+                self.level / len(self.goals),
             )
             for name, goal in self.goals.items()
         }
@@ -147,7 +173,9 @@ class Monitor:
             track = tracks.get(name, Track())
             shift = detector.step(track.shift, week, start, partial(tests.finding, name))
             target, images = tests.span(shift.first_week).cohorts[name], tests.images(shift)
-            track = _noting_version(track, week, new_version if len(target) else None)
+            sent = tests.span(week).cohorts[name].thresholds
+            moved = bool(new_thresholds(baseline.thresholds, sent, self.goals[name].threshold))
+            track = _noting_version(track, week, new_version or moved if len(target) else None)
             known = track.harm if shift.memory.onset is not None else HarmMemory()
             since = [shift.onset, known.processing_since, track.version_since]
             if known.processing_since is None and images.kind(shift.finding) is Change.PROCESSING:
@@ -170,6 +198,8 @@ class Monitor:
                 recent=past.cohorts[name],
                 ages=week - past.weeks,
                 week=week,
+                flaw=self._flaws[name],
+                scores_astray=name in tests.astray(shift.first_week),
                 new_version=track.version_since is not None,
                 processing_changed=known.processing_since is not None,
                 was_settled_at=None if shift.level == "alarm" else known.settled_at,
@@ -191,10 +221,11 @@ class Monitor:
         if shift.memory.onset is not None:
             memory = replace(memory, offered=memory.offered.updated(standing))
         failed_level, failed_since = self._no_result_level(track, harm)
-        levels: list[Level] = [shift_level, labels.level, failed_level]
+        flawed_level, flawed_since = _flaw_level(track, harm)
+        levels: list[Level] = [shift_level, labels.level, failed_level, flawed_level]
         if standing.status is Status.AT_RISK or harm.new_version:
             levels.append("watch")
-        now = Track(shift.memory, memory, labels.memory, failed_since, track.version_since)
+        now = Track(shift.memory, memory, labels.memory, failed_since, track.version_since, flawed_since)
         return Assessment(
             week=harm.week,
             level=min(levels, key=LEVELS.index),
@@ -220,6 +251,14 @@ class Monitor:
         return ("alarm", harm.week) if sure else ("clear", None)
 
 
+def _flaw_level(track: Track, harm: Harm) -> tuple[Level, int | None]:
+    if (flaw := harm.open_flaw) is None:
+        return "clear", None
+    if not flaw.sure:
+        return "watch", None
+    return ("alarm", harm.week) if track.flawed_since is None else ("ongoing", track.flawed_since)
+
+
 def _noting_version(track: Track, week: int, new_version: bool | None) -> Track:
     """`new_version` is None in a week without images, which says nothing of it."""
     if new_version is None or new_version == (track.version_since is not None):
@@ -233,6 +272,7 @@ class _Tests:
     def __init__(self, monitor: Monitor, recent: Span, week: int) -> None:
         self._monitor, self._images = monitor, dict[tuple[int, bool], ImageChange]()
         self.span = cache(lambda first: recent.between(first, week))
+        self.astray = cache(lambda first: astray(monitor.baseline.cohorts, self.span(first).cohorts))
         self._audit = cache(self._audit_from)
 
     def finding(self, name: str, first: int, alpha: float) -> Finding:

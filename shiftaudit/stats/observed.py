@@ -1,6 +1,6 @@
 """Performance measured on labels that arrive late, and the test for concept shift."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats.calibration import Calibration, ScoreScale
 from shiftaudit.stats.cohort import Cohort
+from shiftaudit.stats.decisions import as_decided
 from shiftaudit.stats.finding import MIN_PATIENTS
 from shiftaudit.stats.paper import Seed
 from shiftaudit.stats.performance import Metric, Performance, bootstrap, interval
@@ -45,8 +46,15 @@ def observed_performance(
 ) -> Observed:
     """Measure the model on the target's labels, and test them against a labelled reference.
 
-    `weights` has each target image's inverse probability of being reviewed, and 0 or NaN outside the sample.
-    Without it, partial labels are post-stratified by score, since flagged cases tend to be labelled first.
+    Args:
+        reference: Labelled images. Without them there are no reference values, and no test of concept shift.
+        target: Its labels may be partial.
+        threshold: The score at which the model flags.
+        weights: Each target image's inverse probability of being reviewed, and 0 or NaN outside the sample.
+            Without them, partial labels are post-stratified by score, since flagged cases tend to be
+            labelled first.
+        alpha: The chance of a false report of concept shift.
+        rng: Seeds the bootstrap.
     """
     if not 0 < alpha < 1:
         raise ShiftAuditError(f"alpha must lie between 0 and 1, such as 0.05, and not be {alpha}.")
@@ -58,8 +66,8 @@ def observed_performance(
         _require_same_classes(before.cohort, target)
     generator = np.random.default_rng(rng)
     scale = ScoreScale.of(np.vstack([s.cohort.scores for s in (before, after) if s is not None]))  # type: ignore[misc]
-    performance = Performance(after, threshold, prevalence=True, scale=scale)
-    earlier = Performance(before, threshold, prevalence=True, scale=scale).estimates() if before else {}
+    performance = _performance(after, threshold, scale)
+    earlier = _performance(before, threshold, scale).estimates() if before else {}
     replicates = bootstrap(lambda count: performance(after.draw(generator, count)))
     p_value = None if before is None else _concept_p_value(before, after, threshold, generator)
     return Observed(
@@ -74,6 +82,13 @@ def observed_performance(
         concept_p_value=p_value,
         concept_shift=p_value is not None and p_value < alpha,
     )
+
+
+def _performance(sample: Reviewed, threshold: float, scale: ScoreScale) -> Performance:
+    """Scores that were moved to follow the product's decisions are no longer its risks."""
+    decided = as_decided(sample.cohort, threshold)
+    risks = scale if decided is sample.cohort else None
+    return Performance(replace(sample, cohort=decided), threshold, prevalence=True, scale=risks)
 
 
 def _require_same_classes(reference: Cohort, target: Cohort) -> None:

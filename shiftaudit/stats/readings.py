@@ -62,7 +62,7 @@ class OperatingPoint:
 
 
 @dataclass(frozen=True)
-class MixChange:
+class ClassMixChange:
     """A change in the share of positives as told without scores, by embeddings or by labels."""
 
     value: float
@@ -86,7 +86,7 @@ class FlagChange:
     value: float
     error: float
     point: OperatingPoint
-    mix: MixChange | None
+    mix: ClassMixChange | None
     in_scores: bool = False
     """Whether the shift was found in the scores themselves, so that chance is already ruled out."""
 
@@ -97,7 +97,7 @@ class FlagChange:
         now: Share,
         expected: tuple[float, float],
         point: OperatingPoint,
-        mix: MixChange | None,
+        mix: ClassMixChange | None,
     ) -> Self:
         variance = before.variance + now.variance + expected[1] ** 2
         return cls(now.value - before.value - expected[0], float(np.sqrt(variance)), point, mix)
@@ -112,11 +112,11 @@ class FlagChange:
 
     @property
     def is_class_mix(self) -> bool:
-        """Whether the class mix is seen to have moved the same way, and far enough."""
+        """Whether the class mix is seen to have moved the same way, and is the likelier account."""
         if self.mix is None:
             return False
         seen = np.sign(self.value) * self.mix.value
-        return bool(seen > _Z * self.mix.error and self._shortfall < _DISAGREES)
+        return bool(seen > _Z * self.mix.error and self.support > 0)
 
     @property
     def support(self) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftaudit.stats.cohort import Cohort
+from shiftaudit.stats.decisions import as_decided
 from shiftaudit.stats.reviewed import stratify
 
 SUBGROUP_ATTRIBUTES = ("view", "sex", "age", "scanner_model")
@@ -77,7 +78,7 @@ class Reads:
         of the threshold, and to bands of score. That is right if the chance of a label depends on the week
         and the score alone.
         """
-        weeks = np.zeros(len(cohort), int) if weeks is None else weeks
+        cohort, weeks = as_decided(cohort, threshold), np.zeros(len(cohort), int) if weeks is None else weeks
         known, weights = cohort.labelled & cohort.scored, cohort.weights
         if weights is not None:
             known &= weights > 0

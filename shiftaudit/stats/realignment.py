@@ -7,6 +7,7 @@ import numpy as np
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats.cohort import Cohort, is_missing
+from shiftaudit.stats.decisions import as_decided
 from shiftaudit.stats.finding import Finding, Verdict
 from shiftaudit.stats.identification import require_same_widths
 from shiftaudit.stats.impact import Forecaster
@@ -14,6 +15,7 @@ from shiftaudit.stats.likeness import Change
 from shiftaudit.stats.standards import TOLERANCE
 
 NEW_VERSION = "the model's version changed, and a new version needs its own validation"
+OWN_THRESHOLD = "the product does not apply the same threshold to all these images"
 _MOST_UNCHANGED = 0.3
 _ERRORS_TO_CHANGE = 2.6
 _REFUSALS = {
@@ -76,11 +78,18 @@ def realign(
     require_same_widths(reference, target)
     if finding.verdict is Verdict.NONE:
         return float(threshold)
-    if is_new_version(reference, target):
-        raise ShiftAuditError(f"A new threshold is unsafe: {NEW_VERSION}.")
+    if reason := product_change(reference, target, threshold, new_version=is_new_version(reference, target)):
+        raise ShiftAuditError(f"A new threshold is unsafe: {reason}.")
     return Realignment.of(
         Forecaster.of(finding, reference, target, labelled or reference, threshold)
     ).threshold
+
+
+def product_change(reference: Cohort, target: Cohort, threshold: float, *, new_version: bool) -> str:
+    """Why the product's own settings rule out any correction, or else nothing."""
+    if any(as_decided(cohort, threshold) is not cohort for cohort in (reference, target)):
+        return OWN_THRESHOLD
+    return NEW_VERSION if new_version else ""
 
 
 def is_new_version(reference: Cohort, target: Cohort) -> bool:

@@ -7,6 +7,7 @@ from scipy import optimize, special
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats.calibration import Calibration
 from shiftaudit.stats.cohort import Cohort
+from shiftaudit.stats.decisions import as_decided
 from shiftaudit.stats.paper import Seed
 from shiftaudit.stats.pool import learnable_classes
 from shiftaudit.stats.reviewed import sides_of
@@ -52,7 +53,7 @@ def review_sample(
         return np.arange(n), np.ones(n)
     order, chance = generator.permutation(n), np.full(n, size / n)
     if stratified and cohort.scores is not None:
-        side, score = sides_of(cohort.scores, threshold)
+        side, score = sides_of(_decided_scores(cohort, threshold), threshold)
         order = order[np.lexsort((score[order], side[order]))]
         risk = _risks(cohort, reference, prevalence)
         appeal = np.bincount(side)[side] ** -0.5 if risk is None else _appeal(risk, score >= threshold)
@@ -72,8 +73,14 @@ def cases_to_read(
 ) -> int:
     """How many cases from `review_sample` rule out a loss of twice the tolerance, four times in five.
 
-    More than `cohort` holds means that every case must be read, over as many weeks as it takes. The arguments
-    are those of `review_sample`.
+    More than `cohort` holds means that every case must be read, over as many weeks as it takes.
+
+    Args:
+        cohort: The images to draw from.
+        reference: Labelled images of a two-class model, from which each score's risk is learnt.
+        threshold: The score at which the model flags.
+        tolerance: The loss of sensitivity or specificity that does not matter.
+        prevalence: The share of positives expected in `cohort`, where it is unlike the reference's.
     """
     risk = _risks(cohort, reference, prevalence)
     if risk is None or cohort.scores is None or reference is None:
@@ -81,7 +88,7 @@ def cases_to_read(
         return _rounded(
             _PATIENTS_PER_CLASS / rarest / (tolerance / TOLERANCE) ** 2 * len(cohort) / cohort.patients
         )
-    flagged, n = cohort.scores[:, 1] >= threshold, len(cohort)
+    flagged, n = _decided_scores(cohort, threshold)[:, 1] >= threshold, len(cohort)
     influence, classes = np.square(_influence(risk, flagged)), np.array([risk, 1 - risk])
     in_full = (influence * classes).sum(axis=1) * n / cohort.patients
     # The reference's own error counts too, but no reading can lessen it.
@@ -97,6 +104,12 @@ def cases_to_read(
         return float((in_full + sampling - wanted).max())
 
     return _rounded(1 if shortfall(1) < 0 else optimize.brentq(shortfall, 1, n, xtol=1))
+
+
+def _decided_scores(cohort: Cohort, threshold: float) -> NDArray:
+    scores = as_decided(cohort, threshold).scores
+    assert scores is not None
+    return scores
 
 
 def _rounded(count: float) -> int:

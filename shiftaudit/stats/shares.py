@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftaudit.stats.cohort import Cohort
+from shiftaudit.stats.decisions import as_decided
 from shiftaudit.stats.measured import FEWEST_IN_SUBGROUP
-from shiftaudit.stats.rates import Rate
+from shiftaudit.stats.rates import PooledRate
 from shiftaudit.stats.reads import subgroups_of
 
 _SUBGROUP_ERROR = 0.05
@@ -28,7 +29,7 @@ class Share:
     @classmethod
     def flagged(cls, cohort: Cohort, threshold: float, among: NDArray | bool = True) -> Self:
         """Among the scored images. The first class is the normal one."""
-        rows = cohort.scored & among
+        cohort, rows = as_decided(cohort, threshold), cohort.scored & among
         marked = rows[:0] if cohort.scores is None else cohort.scores[rows, 1:].sum(axis=1) >= threshold
         return cls.of(marked, cohort.groups[rows])
 
@@ -37,13 +38,18 @@ class Share:
         steadied = (self.value * self.patients + 1) / (self.patients + 2)
         return steadied * (1 - steadied) / max(self.patients, 1)
 
+    def errors_above(self, other: Self) -> float:
+        """By how many standard errors it exceeds the other. Zero where either has no patients."""
+        known = self.patients and other.patients
+        return (self.value - other.value) / (self.variance + other.variance) ** 0.5 if known else 0.0
+
     def chance_under(self, other: Self) -> float:
         """The chance that the true share is under the other's: the p-value of a rise."""
-        return float(Rate.of(1 - self.value, self.patients).chance_to_reach(other._unmarked)[0])
+        return float(PooledRate.of(1 - self.value, self.patients).chance_to_reach(other._unmarked)[0])
 
     @property
-    def _unmarked(self) -> Rate:
-        return Rate.of(1 - self.value, self.patients)
+    def _unmarked(self) -> PooledRate:
+        return PooledRate.of(1 - self.value, self.patients)
 
 
 @dataclass(frozen=True)

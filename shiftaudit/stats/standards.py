@@ -9,11 +9,12 @@ import numpy as np
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats.cohort import Cohort
-from shiftaudit.stats.rates import Pools, Rate
+from shiftaudit.stats.rates import PooledRate, Pools
 from shiftaudit.stats.reads import Reads
 
 TOLERANCE = 0.05
-METRICS = ("sensitivity", "specificity", "PPV", "AUC")
+RECALLS = ("sensitivity", "specificity")
+METRICS = (*RECALLS, "PPV", "AUC")
 _FEWEST_IN_STANDARD = 5
 _AGREEMENT = 0.002
 _INVERTED_AUC, _SURELY = 0.4, 0.999
@@ -57,14 +58,14 @@ class Standard:
         standards = [cls(name, Pools.whole(reads)) for name, reads in whole.items() if reads]
         if len(standards) != 2:
             return standards
-        for name in ("sensitivity", "specificity"):
+        for name in RECALLS:
             one, other = (standard.rate(name) for standard in standards)
             if one and other and not _AGREEMENT < one.chance_to_reach(other)[0] < 1 - _AGREEMENT:
                 return standards
         joined = Reads.joined([standard.pools.reads for standard in standards])
         return [cls(" and ".join(standard.name for standard in standards), Pools.whole(joined))]
 
-    def rate(self, metric: str, attribute: str = "", value: str = "") -> Rate | None:
+    def rate(self, metric: str, attribute: str = "", value: str = "") -> PooledRate | None:
         """None where it has too few patients to be a standard."""
         if (metric, attribute, value) not in self._rates:
             rate = self.pools.rate(metric, attribute, value)
@@ -73,7 +74,7 @@ class Standard:
         return self._rates[metric, attribute, value]
 
     @cached_property
-    def _rates(self) -> dict[tuple[str, str, str], Rate | None]:
+    def _rates(self) -> dict[tuple[str, str, str], PooledRate | None]:
         return {}
 
 

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from shiftaudit.stats.impact import Impact
 from shiftaudit.stats.likeness import Change
-from shiftaudit.stats.measured import Measured
+from shiftaudit.stats.measured import Measure, Measured
 from shiftaudit.stats.realignment import Realignment
 from shiftaudit.stats.shares import NoResult
 
@@ -17,6 +17,9 @@ class Status(StrEnum):
     AT_RISK = "at_risk"
     UNKNOWN = "unknown"
     HOLDING = "holding"
+
+    def is_worse_than(self, other: "Status") -> bool:
+        return list(Status).index(self) < list(Status).index(other)
 
 
 class Basis(StrEnum):
@@ -41,6 +44,10 @@ class Ground(StrEnum):
     NO_RESULT = "no_result"
     ESTIMATED_LOSS = "estimated_loss"
     REFERENCE_UNDER_FLOOR = "reference_under_floor"
+    REFERENCE_USELESS = "reference_useless"
+    BASELINE_UNDER_VALIDATION = "baseline_under_validation"
+    BASELINE_UNLIKE_VALIDATION = "baseline_unlike_validation"
+    SCORES_ASTRAY = "scores_astray"
     SOME_NO_RESULT = "some_no_result"
     LABELS_DOUBT = "labels_doubt"
     LABELS_CONTRADICT = "labels_contradict"
@@ -56,6 +63,10 @@ class Ground(StrEnum):
     CASE_MIX_HOLDS = "case_mix_holds"
     NOTHING_CHANGED = "nothing_changed"
 
+    @property
+    def status(self) -> Status:
+        return _GROUNDS[self][0]
+
 
 _WORSE, _AT_RISK = (Status.WORSE, Basis.MEASURED), (Status.AT_RISK, Basis.ESTIMATED)
 _UNKNOWN, _ESTIMATED = (Status.UNKNOWN, Basis.NONE), (Status.HOLDING, Basis.ESTIMATED)
@@ -68,22 +79,40 @@ _GROUNDS = {
     Ground.NO_RESULT: (Status.AT_RISK, Basis.MEASURED, "The product gives no result on too many images."),
     Ground.ESTIMATED_LOSS: (*_AT_RISK, "The loss estimated without labels is beyond the tolerance."),
     Ground.REFERENCE_UNDER_FLOOR: (*_AT_RISK, "The labelled reference is itself under a floor."),
+    Ground.REFERENCE_USELESS: (
+        Status.AT_RISK,
+        Basis.MEASURED,
+        "At this threshold, the flags in the labelled reference are little better than chance.",
+    ),
+    Ground.BASELINE_UNDER_VALIDATION: (
+        Status.AT_RISK,
+        Basis.MEASURED,
+        "The baseline's own performance is far under that on the validation set.",
+    ),
+    Ground.BASELINE_UNLIKE_VALIDATION: (
+        *_UNKNOWN,
+        "The baseline's flags do not fit the performance on the validation set, so neither is a safe guide.",
+    ),
+    Ground.SCORES_ASTRAY: (
+        *_UNKNOWN,
+        "The scores follow from the images less closely than in the reference.",
+    ),
     Ground.SOME_NO_RESULT: (*_UNKNOWN, "More images have no result, and they may be those of the ill."),
     Ground.LABELS_DOUBT: (*_UNKNOWN, "Labels suggest a loss, but are too few to show it."),
     Ground.LABELS_CONTRADICT: (*_UNKNOWN, "Labels contradict the estimate, but are too few to replace it."),
     Ground.NO_SCORES: (*_UNKNOWN, "There are no scores to judge."),
-    Ground.NO_REFERENCE: (*_UNKNOWN, "There is no labelled baseline or validation set to compare with."),
+    Ground.NO_REFERENCE: (*_UNKNOWN, "No baseline or validation set has enough labels to compare with."),
     Ground.TOO_FEW: (*_UNKNOWN, "There are too few patients to tell."),
     Ground.PROCESSING_CHANGED: (
         *_UNKNOWN,
         "The images or the scores are made differently, and only labels can show that the model still "
         "ranks cases as well.",
     ),
-    Ground.NO_ESTIMATE: (*_UNKNOWN, "Something changed, and its effect cannot be estimated without labels."),
+    Ground.NO_ESTIMATE: (*_UNKNOWN, "Something differs, and its effect cannot be estimated without labels."),
     Ground.IMPRECISE: (*_UNKNOWN, "The estimate is too uncertain to rule out a loss."),
     Ground.TWO_READINGS: (
         *_UNKNOWN,
-        "The share of flagged images moved. That may be a change in the patients or in the model's errors, "
+        "The share of flagged images differs. That may come from the patients or from the model's errors, "
         "and scores cannot tell which.",
     ),
     Ground.LABELS_HOLD: (Status.HOLDING, Basis.MEASURED, "Labels show performance within the tolerance."),
@@ -94,12 +123,12 @@ _GROUNDS = {
     ),
     Ground.CASE_MIX_HOLDS: (
         *_ESTIMATED,
-        "This is an estimate. The patients changed, and the model does as well on such patients in the "
+        "This is an estimate. The patients differ, and the model does as well on such patients in the "
         "labelled reference. It assumes that like images score as they did there.",
     ),
     Ground.NOTHING_CHANGED: (
         *_ESTIMATED,
-        "This is an estimate. No change was found, so the labelled reference's performance is taken to hold. "
+        "This is an estimate. No shift was found, so the labelled reference's performance is taken to hold. "
         "A loss that leaves the scores looking as before shows only in labels.",
     ),
 }
@@ -132,6 +161,8 @@ class Standing:
     measured: Measured | None = None
     impact: Impact | None = None
     """The estimate without labels, after a shift. None where labels contradict it."""
+    reference_flaws: tuple[Measure, ...] = ()
+    """What a reference's own labels show, where that decides the status."""
     readings: Readings | None = None
     no_result: NoResult | None = None
     cases_to_read: int | None = None
@@ -143,7 +174,7 @@ class Standing:
 
     @property
     def status(self) -> Status:
-        return _GROUNDS[self.ground][0]
+        return self.ground.status
 
     @property
     def basis(self) -> Basis:

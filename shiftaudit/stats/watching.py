@@ -32,6 +32,7 @@ def watch(
 
     A patient is known again from week to week by `groups`, unless each week numbers its own from 0 or
     1. An attribute `model_version` with a value that the baseline has not raises an alarm, which stays up.
+    So does a new value in a cohort's `thresholds`.
 
     Args:
         baseline_weeks: One cohort for each week of normal running.
@@ -116,6 +117,7 @@ def joined(cohorts: Sequence[Cohort]) -> Cohort:
         scores=stacked("scores", np.nan, (len(model.classes),)),
         labels=stacked("labels", UNLABELLED),
         weights=stacked("weights", 1.0),
+        thresholds=stacked("thresholds", np.nan),
         groups=_patients(cohorts),
         attributes=table("attributes"),
         properties=table("properties"),

@@ -108,7 +108,7 @@ def take_each(cohorts: Mapping[str, Cohort], rows: np.ndarray) -> dict[str, Coho
     shared = next(iter(cohorts.values())).take(rows)
 
     def own(cohort: Cohort) -> dict[str, np.ndarray | None]:
-        fields = {name: getattr(cohort, name) for name in ("scores", "labels", "weights")}
+        fields = {name: getattr(cohort, name) for name in ("scores", "labels", "weights", "thresholds")}
         return {name: None if values is None else values[rows] for name, values in fields.items()}
 
     return {name: shared.replace(classes=cohort.classes, **own(cohort)) for name, cohort in cohorts.items()}

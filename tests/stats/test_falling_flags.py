@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
 
+from benchmarks.failures import Clinic
 from shiftaudit import Cohort, watch
 
 
-def levels(seed, signal, **change):
-    """Of four small weeks without labels. `signal` is how plainly the embeddings show the class."""
+def levels(seed, signal, earlier=0, weeks=4, **change):
+    """Of small weeks without labels: some `earlier` ones with more ill patients, and then changed ones.
+
+    `signal` is how plainly the embeddings show the class.
+    """
     rng = np.random.default_rng(seed)
 
     def week(prevalence=0.54, missed=0.0, labelled=True, images=68):
@@ -15,13 +19,14 @@ def levels(seed, signal, **change):
         logits = rng.normal(size=images) + 3 * (ill & (rng.random(images) >= missed)) - 1.5
         return Cohort(features, 1 / (1 + np.exp(-logits)), ill if labelled else None)
 
-    baseline, later = [week() for _ in range(4)], [week(labelled=False, **change) for _ in range(4)]
+    baseline, later = [week() for _ in range(4)], [week(0.9, labelled=False) for _ in range(earlier)]
+    later += [week(labelled=False, **change) for _ in range(weeks)]
     return [one.level for one in watch(baseline, later, threshold=0.5)]
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_gross_fall_that_faint_embeddings_cannot_explain_is_an_alarm(seed):
-    assert "alarm" in levels(seed, 0.9, missed=0.65)[:2]
+    assert "alarm" in levels(seed, 0.9, weeks=2, missed=0.65)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -43,3 +48,28 @@ def test_a_week_whose_own_labels_rule_out_more_misses_is_not_given_that_reading(
 
     assert last_week(labelled=False).performance.readings.metric == "sensitivity"
     assert last_week(labelled=True).performance.readings is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_class_mix_that_explained_earlier_weeks_does_not_excuse_a_later_fall(seed):
+    assert levels(seed, 1.5, earlier=3, weeks=1, missed=0.68) == ["watch", "watch", "watch", "alarm"]
+
+
+def test_a_fully_labelled_week_without_a_flag_has_one_reading_and_asks_for_no_labels(rng):
+    clinic = Clinic(70, prevalence=0.55, embedded=True)
+    silent = clinic.week(rng)
+    [week] = watch(clinic.weeks(4, rng), [silent.replace(scores=silent.scores * [0, 0.4] + [0.8, 0])])
+    found = week.performance
+    assert (found.status, found.readings, found.cases_to_read) == ("worse", None, None)
+
+
+def test_flags_that_stop_are_the_reason_and_not_older_labels_that_raised_a_doubt():
+    def week(hits, misses, clears, false_flags, *, labelled=True):
+        counts = (hits, misses, clears, false_flags)
+        labels = np.repeat([1, 1, 0, 0], counts) if labelled else None
+        return Cohort(scores=np.repeat([0.9, 0.1, 0.1, 0.9], counts), labels=labels)
+
+    weeks = watch([week(18, 2, 76, 4)] * 8, [week(14, 6, 76, 4), week(0, 20, 80, 0, labelled=False)])
+    assert weeks[0].performance.ground == "labels_doubt"
+    assert weeks[1].performance.ground != "labels_doubt"
+    assert weeks[1].performance.readings.flagged_now == 0

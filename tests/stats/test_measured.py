@@ -7,7 +7,7 @@ from scipy import stats
 from benchmarks.failures import Clinic
 from shiftaudit import Cohort, ShiftAuditError
 from shiftaudit.stats.label_watch import LabelMemory, Labels, LabelWatch, pooled, reads_of
-from shiftaudit.stats.rates import Pools, Rate
+from shiftaudit.stats.rates import PooledRate, Pools
 from shiftaudit.stats.reads import Reads
 from shiftaudit.stats.standards import Goal, inversion
 
@@ -29,7 +29,7 @@ def test_with_equal_weights_the_test_is_the_beta_binomial_one():
     draws = stats.beta(14.5, 10.5).sf(stats.beta(182.5, 18.5).ppf(np.linspace(0, 1, 200_001)[1:-1]))
     assert now.chance_to_reach(before)[0] == pytest.approx(draws.mean(), rel=0.02)
     assert now.quantile(0.025)[0] == pytest.approx(stats.beta(14.5, 10.5).ppf(0.025))
-    assert Rate.of(0.8, 50).chance_to_reach(0.9)[0] == pytest.approx(stats.beta(40.5, 10.5).sf(0.9))
+    assert PooledRate.of(0.8, 50).chance_to_reach(0.9)[0] == pytest.approx(stats.beta(40.5, 10.5).sf(0.9))
 
 
 def test_each_pool_is_what_its_weeks_alone_give(rng):
