@@ -143,7 +143,8 @@ def search(runs: int, rng: np.random.Generator) -> None:
         for week, truth in zip(watch(baseline, later, scanners=FLEET)[4:], failing, strict=True):
             if losses[truth] > 2 * TOLERANCE:
                 holding = week.performance.status == "holding"
-                for key in ((labelling, failure), (labelling, "all")):
+                seen = "all, with embeddings" if clinic.embedded else "all, scores alone"
+                for key in ((labelling, failure), (labelling, "all"), (labelling, seen)):
                     tally.setdefault(key, Counter())[week.performance.basis if holding else "other"] += 1
     print_table(
         "Weeks that read `holding` with a true loss of over 10 points",

@@ -35,6 +35,8 @@ LEVELS: tuple[Level, ...] = ("alarm", "ongoing", "watch", "waiting", "clear")
 """Worst first."""
 # Of a scanner's false alarms. While it has no labels, the shift tests have their share too.
 _LABELS_SHARE, _NO_RESULT_SHARE = 0.58, 0.02
+_MOST_WITHOUT_RESULT = 0.2
+"""A product that leaves more images unread is not working, even if it always did."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -204,6 +206,7 @@ class Monitor:
                 processing_changed=known.processing_since is not None,
                 was_settled_at=None if shift.level == "alarm" else known.settled_at,
                 offered=known.offered,
+                most_without_result=_MOST_WITHOUT_RESULT,
                 findings=len(self.goals),
             )
             steps[name] = track, shift, harm

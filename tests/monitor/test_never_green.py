@@ -11,20 +11,24 @@ from tests.clinic import FIRST_MONDAY, Clinic, verdicts
 HEADER = "accession_number,patient,date,scanner,score,threshold,label"
 
 
-def exams(clinic, week=0, n=120, *, scanner="A", threshold="", labelled=True, missed=0.0):
+def exams(clinic, week=0, n=120, *, scanner="A", threshold="", labelled=True, missed=0.0, failed=0.0):
     """Sensitivity and specificity are 91% at a threshold of 0.5, and sensitivity is 20% at 0.9."""
     ill = clinic.rng.random(n) < 0.5
     scores = expit(clinic.rng.normal(np.where(ill & (clinic.rng.random(n) >= missed), 1.34, -1.34)))
+    cells = np.where(clinic.rng.random(n) < failed, "failed", np.char.mod("%.4f", scores))
     day, first = FIRST_MONDAY + timedelta(weeks=week), len(clinic.rows)
     clinic.rows += [
-        f"A{first + i},P{first + i},{day},{scanner},{score:.4f},{threshold},{int(label) if labelled else ''}"
-        for i, (score, label) in enumerate(zip(scores, ill, strict=True))
+        f"A{first + i},P{first + i},{day},{scanner},{score},{threshold},{int(label) if labelled else ''}"
+        for i, (score, label) in enumerate(zip(cells, ill, strict=True))
     ]
     return clinic.rows[first:]
 
 
 def table(clinic, name, rows):
-    (path := clinic.root / f"{name}.csv").write_text("\n".join([HEADER, *rows]))
+    lines = [HEADER, *rows]
+    if all(row.endswith(",") for row in rows):
+        lines = [line.rpartition(",")[0] for line in lines]
+    (path := clinic.root / f"{name}.csv").write_text("\n".join(lines))
     return path
 
 
@@ -63,6 +67,15 @@ def test_a_site_is_held_at_a_threshold_that_misses_most_cases(tmp_path, sent, gi
     output = compare(clinic, reference, target, "--threshold", given, code=3)
     assert verdicts(output, "site", "recommendation") == {"North": "hold"}
     assert verdicts(output, "site", "performance")["North"]["ground"] == ground
+
+
+def test_a_product_that_always_failed_on_most_images_is_not_working(tmp_path):
+    clinic = Clinic(tmp_path, "[model]\nthreshold = 0.5")
+    rows = [row for week in range(3) for row in exams(clinic, week, 300, failed=0.6)]
+    clinic.run("ingest", table(clinic, "exams", rows), "--site", "North")
+    clinic.set_baseline(0, 1)
+    found = verdicts(clinic.run("audit", "--json"), field="performance")["A"]
+    assert (found["status"], found["ground"]) == ("at_risk", "no_result")
 
 
 def test_one_scanners_labels_do_not_stand_for_its_site(tmp_path):

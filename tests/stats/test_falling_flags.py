@@ -5,7 +5,7 @@ from benchmarks.failures import Clinic
 from shiftaudit import Cohort, watch
 
 
-def levels(seed, signal, earlier=0, weeks=4, **change):
+def levels(seed, signal, earlier=0, weeks=4, scanners=1, **change):
     """Of small weeks without labels: some `earlier` ones with more ill patients, and then changed ones.
 
     `signal` is how plainly the embeddings show the class.
@@ -21,7 +21,7 @@ def levels(seed, signal, earlier=0, weeks=4, **change):
 
     baseline, later = [week() for _ in range(4)], [week(0.9, labelled=False) for _ in range(earlier)]
     later += [week(labelled=False, **change) for _ in range(weeks)]
-    return [one.level for one in watch(baseline, later, threshold=0.5)]
+    return [one.level for one in watch(baseline, later, threshold=0.5, scanners=scanners)]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -52,7 +52,12 @@ def test_a_week_whose_own_labels_rule_out_more_misses_is_not_given_that_reading(
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_class_mix_that_explained_earlier_weeks_does_not_excuse_a_later_fall(seed):
-    assert levels(seed, 1.5, earlier=3, weeks=1, missed=0.68) == ["watch", "watch", "watch", "alarm"]
+    assert levels(seed, 1.5, earlier=3, weeks=1, scanners=20, missed=0.68) == [
+        "watch",
+        "watch",
+        "watch",
+        "alarm",
+    ]
 
 
 def test_a_fully_labelled_week_without_a_flag_has_one_reading_and_asks_for_no_labels(rng):

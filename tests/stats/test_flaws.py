@@ -44,9 +44,9 @@ def test_an_unlabelled_baseline_that_flags_less_than_any_prevalence_allows_is_no
     assert outcomes(weeks) == [("watch", "unknown", "baseline_unlike_validation")]
 
 
-def test_a_baseline_with_a_few_positives_cannot_show_that_sensitivity_holds(rng):
+def test_a_baseline_with_one_positive_cannot_show_that_sensitivity_holds(rng):
     baseline = replace(CLINIC, prevalence=0).weeks(4, rng)
-    baseline[0].labels[:2] = 1
+    baseline[0].labels[0] = 1
     blind = replace(CLINIC, patients=600, prevalence=0.02, failure="misses", severity=1)
     assert watch(baseline, blind.weeks(1, rng))[0].performance.status == "unknown"
 
