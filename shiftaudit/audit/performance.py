@@ -10,17 +10,22 @@ from shiftaudit.stats.measured import Measured
 from shiftaudit.stats.standards import TOLERANCE
 from shiftaudit.stats.standing import Ground, Standing
 
+_ON_EARLIER_LABELS = (Ground.EARLIER_LABELS_HOLD, Ground.NOT_YET_RECOVERED)
+
 
 def performance_of(
     standing: Standing, tolerance: float, cases: np.ndarray | None = None, *, dated: bool = False
 ) -> report.Performance:
     """`cases` has the id of each row that the labels came from. `dated` says that their weeks are real."""
+    reason = standing.reason
+    if dated and standing.measured and standing.ground in _ON_EARLIER_LABELS:
+        reason += f" The newest labels are from {week_name(standing.measured.last_week)}."
     return report.Performance.model_validate(
         {
             "status": standing.status.value,
             "basis": standing.basis.value,
             "ground": standing.ground.value,
-            "reason": standing.reason,
+            "reason": reason,
             "change": standing.change.value,
             "loss": standing.loss,
             "tolerance": tolerance,

@@ -25,6 +25,7 @@ Ground = Literal[
     "baseline_unlike_validation",
     "scores_astray",
     "some_no_result",
+    "labels_copy_flags",
     "labels_doubt",
     "labels_contradict",
     "no_scores",

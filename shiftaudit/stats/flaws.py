@@ -7,7 +7,7 @@ from shiftaudit.stats.label_watch import BASELINE, VALIDATION, ByClass, LabelWat
 from shiftaudit.stats.measured import Measure
 from shiftaudit.stats.rates import PooledRate, Pools
 from shiftaudit.stats.shares import Share
-from shiftaudit.stats.standards import RECALLS, Standard
+from shiftaudit.stats.standards import RECALLS, Standard, copy_the_flags
 from shiftaudit.stats.standing import Ground
 
 _LEAST_LIFT = 0.15
@@ -38,6 +38,8 @@ def flaw_of(
     """
     own, validated = _standards(BASELINE, baseline), _standards(VALIDATION, validation)
     flaws = list(_useless(held_to.standards))
+    if any(side and all(map(copy_the_flags, side.values())) for side in (baseline, validation)):
+        flaws.append(Flaw(Ground.LABELS_COPY_FLAGS, sure=False))
     for name in own.keys() & validated.keys():
         flaws += _under(own[name], validated[name], name, held_to.goal.tolerance, level / len(own))
     if "" in validated and not (own and own[""].rate("sensitivity")) and _out_of_reach(flags, validated[""]):

@@ -198,6 +198,8 @@ class Harm:
         if failed and failed.share > self.most_without_result:
             return Ground.NO_RESULT
         ground = self._by_labels() or self._by_estimate()
+        if self.labels.ground is Ground.LABELS_COPY_FLAGS and ground.status is not Status.AT_RISK:
+            return Ground.LABELS_COPY_FLAGS
         if ground is Ground.TWO_READINGS and self._is_read:
             return Ground.TOO_FEW
         if ground is Ground.LABELS_DOUBT and self._labels_are_stale and self._drift:
@@ -310,7 +312,7 @@ class Harm:
     def _contradicted(self) -> bool:
         """By labels from the weeks that were tested, or by a loss that the estimate does not show."""
         measured, forecast = self.labels.measured, self._forecast
-        if measured is None or forecast is None or not forecast.impact.metrics:
+        if measured is None or measured.copied or forecast is None or not forecast.impact.metrics:
             return False
         if self.labels.memory.onset is not None:
             return True
@@ -326,7 +328,7 @@ class Harm:
     def _ruled_out(self, name: str, feared: float) -> bool:
         """By labels on nearly all of the very images that were tested, however vague the estimate is."""
         measured, labelled = self.labels.measured, self.target.labelled.sum()
-        if not (measured and measured.complete and measured.last_week == self.week):
+        if not (measured and measured.complete and measured.last_week == self.week) or measured.copied:
             return False
         own = measured.labelled <= labelled and labelled >= _MOSTLY_LABELLED * len(self.target)
         # After a change of processing, an alarm stays open with or without the estimate.
@@ -343,7 +345,9 @@ class Harm:
 
     @cached_property
     def _labelled_prevalence(self) -> Metric | None:
-        reads = reads_of(self.target, self.goal.threshold).get("") if self.found.verdict.is_shift else None
+        if not self.found.verdict.is_shift or self.labels.ground is Ground.LABELS_COPY_FLAGS:
+            return None
+        reads = reads_of(self.target, self.goal.threshold).get("")
         return prevalence_of(Pools.whole(reads)) if reads and reads.complete.all() else None
 
     @cached_property

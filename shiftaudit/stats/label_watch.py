@@ -64,6 +64,8 @@ class LabelOutcome:
                 if self.measured and self.measured.failures
                 else Ground.NOT_YET_RECOVERED
             )
+        if self.measured and self.measured.copied:
+            return Ground.LABELS_COPY_FLAGS
         if self.measured and self.measured.doubt < DOUBT:
             return Ground.LABELS_DOUBT
         return Ground.LABELS_HOLD if self.measured and self.measured.holding else None
@@ -109,15 +111,14 @@ class LabelWatch:
                 measured.first_week, measured.last_week, _failing(memory, measured), memory.since
             )
             return LabelOutcome(measured, "alarm", opened)
-        return LabelOutcome(
-            measured, "watch" if measured and measured.doubt < _WATCH_BELOW else "clear", memory
-        )
+        suspect = measured and (measured.copied or measured.doubt < _WATCH_BELOW)
+        return LabelOutcome(measured, "watch" if suspect else "clear", memory)
 
     def _was_mistaken(self, memory: LabelMemory, reads: ByClass, level: float) -> bool:
         """Whether the labels that showed the loss have since been corrected, completed or withdrawn."""
         then = {name: part for name, own in reads.items() if (part := own.take(own.week <= memory.shown))}
         measured = self._measure(memory, then, level, None, HOLDING_ERROR)
-        return measured is None or (measured.doubt >= DOUBT and not measured.failures)
+        return measured is None or (measured.doubt >= DOUBT and not measured.failures and not measured.copied)
 
     def _measure(
         self, memory: LabelMemory, reads: ByClass, level: float, since: int | None, error: float
@@ -149,7 +150,7 @@ def _recovery(measured: Measured, memory: LabelMemory, reads: ByClass) -> int | 
     if measured.holds_from is not None and measured.holds_from > memory.shown:
         return measured.holds_from
     weeks = np.unique(next(iter(reads.values())).week)
-    quiet = measured.complete and measured.doubt >= DOUBT
+    quiet = measured.complete and not measured.copied and measured.doubt >= DOUBT
     return memory.shown + 1 if quiet and (weeks > memory.shown).sum() >= LONGEST_LABEL_POOL else None
 
 
@@ -163,6 +164,7 @@ def _merged(by_class: Mapping[str, Measured]) -> Measured:
         metrics=tuple(replace(m, of_class=name) for name, own in by_class.items() for m in own.metrics),
         subgroups=tuple(replace(m, of_class=name) for name, own in by_class.items() for m in own.subgroups),
         prevalence=None,
+        copied=all(measured.copied for measured in each),
         holding=all(measured.holding for measured in each),
         holds_from=min(starts) if len(starts) == len(each) else None,
         doubt=min(worst.doubt * len(each), 1.0),

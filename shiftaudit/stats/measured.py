@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shiftaudit.stats.performance import Metric
 from shiftaudit.stats.rates import PooledRate, Pools
 from shiftaudit.stats.reads import Reads
-from shiftaudit.stats.standards import RECALLS, Goal, Standard
+from shiftaudit.stats.standards import RECALLS, Goal, Standard, copy_the_flags
 
 LONGEST_LABEL_POOL = 16
 FEWEST_IN_SUBGROUP = 10
@@ -80,6 +80,8 @@ class Measured:
     prevalence: Metric | None = None
     complete: bool = True
     """False if labels reach only some scores. Sensitivity and specificity are then upper bounds."""
+    copied: bool = False
+    """The newest labels seem to be the product's own flags, and so show nothing."""
     holding: bool = False
     """The labels put the loss within the tolerance, and rule out twice as much."""
     holds_from: int | None = None
@@ -198,7 +200,8 @@ class _Trial:
         complete = bool(reads.complete.all())
         overall, subgroups = list(self._overall(complete)), list(self._subgroups())
         eligible = pools.first_weeks >= (pools.first_weeks[-1] if since is None else since)
-        holds = eligible & complete
+        copied = copy_the_flags(reads, self.standards)
+        holds = eligible & (complete and not copied)
         for test in overall + subgroups:
             if test.key in watched or test.floor is not None or test in overall[:2]:
                 holds = holds & test.holds(error)
@@ -229,6 +232,7 @@ class _Trial:
             subgroups=tuple(self._measures(subgroups, pool, complete)),
             prevalence=prevalence_of(pools, pool) if complete else None,
             complete=complete,
+            copied=copied,
             holding=bool(holds[pool]),
             holds_from=int(recovered[0]) if len(recovered) else None,
             doubt=float(doubts.min()),

@@ -1,6 +1,6 @@
 """What performance is held to: a threshold, floors, a tolerance and labelled references."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -18,6 +18,7 @@ METRICS = (*RECALLS, "PPV", "AUC")
 _FEWEST_IN_STANDARD = 5
 _AGREEMENT = 0.002
 _INVERTED_AUC, _SURELY = 0.4, 0.999
+_MANY_PATIENTS, _MANY_OF_A_CLASS, _MANY_ERRORS = 400, 50, 12
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,23 @@ class Standard:
     @cached_property
     def _rates(self) -> dict[tuple[str, str, str], PooledRate | None]:
         return {}
+
+
+def copy_the_flags(reads: Reads, standards: Sequence[Standard] = ()) -> bool:
+    """Whether the newest weeks' labels agree with the flags for too long to be anything but a copy of them.
+
+    That is hundreds of labels without one disagreement, or enough for the standards to expect a dozen.
+    """
+    wrong = reads.positive != reads.flagged
+    newest = ~reads.presumed & (reads.week > reads.week[wrong].max(initial=reads.week.min() - 1))
+    counts = [len(np.unique(reads.patient[newest & (reads.positive == ill)])) for ill in (True, False)]
+    if sum(counts) >= _MANY_PATIENTS and min(counts) >= _MANY_OF_A_CLASS:
+        return True
+    return min(counts) > 0 and any(
+        sum(n * (1 - rate.interval()[1]) for n, m in zip(counts, RECALLS, strict=True) if (rate := s.rate(m)))
+        > _MANY_ERRORS
+        for s in standards
+    )
 
 
 def inversion(reference: Cohort) -> str:

@@ -49,6 +49,7 @@ class Ground(StrEnum):
     BASELINE_UNLIKE_VALIDATION = "baseline_unlike_validation"
     SCORES_ASTRAY = "scores_astray"
     SOME_NO_RESULT = "some_no_result"
+    LABELS_COPY_FLAGS = "labels_copy_flags"
     LABELS_DOUBT = "labels_doubt"
     LABELS_CONTRADICT = "labels_contradict"
     NO_SCORES = "no_scores"
@@ -98,11 +99,16 @@ _GROUNDS = {
         "The scores follow from the images less closely than in the reference.",
     ),
     Ground.SOME_NO_RESULT: (*_UNKNOWN, "More images have no result, and they may be those of the ill."),
+    Ground.LABELS_COPY_FLAGS: (
+        *_UNKNOWN,
+        "The labels agree with the flags on every image, too often for chance. Check that they are "
+        "diagnoses, and not the product's own results.",
+    ),
     Ground.LABELS_DOUBT: (*_UNKNOWN, "Labels suggest a loss, but are too few to show it."),
     Ground.LABELS_CONTRADICT: (*_UNKNOWN, "Labels contradict the estimate, but are too few to replace it."),
     Ground.NO_SCORES: (*_UNKNOWN, "There are no scores to judge."),
     Ground.NO_REFERENCE: (*_UNKNOWN, "No baseline or validation set has enough labels to compare with."),
-    Ground.TOO_FEW: (*_UNKNOWN, "There are too few patients to tell."),
+    Ground.TOO_FEW: (*_UNKNOWN, "There are too few patients with a result to tell."),
     Ground.PROCESSING_CHANGED: (
         *_UNKNOWN,
         "The images or the scores are made differently, and only labels can show that the model still "

@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.failures import Clinic
 from shiftaudit import watch
+from tests.stats.test_measured import counted
 
 CLINIC = Clinic(150)
 UNLABELLED = replace(CLINIC, labelling=(0, 0))
@@ -44,11 +45,21 @@ def test_an_unlabelled_baseline_that_flags_less_than_any_prevalence_allows_is_no
     assert outcomes(weeks) == [("watch", "unknown", "baseline_unlike_validation")]
 
 
-def test_a_baseline_with_one_positive_cannot_show_that_sensitivity_holds(rng):
-    baseline = replace(CLINIC, prevalence=0).weeks(4, rng)
-    baseline[0].labels[0] = 1
-    blind = replace(CLINIC, patients=600, prevalence=0.02, failure="misses", severity=1)
-    assert watch(baseline, blind.weeks(1, rng))[0].performance.status == "unknown"
+def test_a_baseline_with_one_positive_cannot_show_that_sensitivity_holds():
+    [week] = watch([counted(1, 0, 900, 100)], [counted(0, 1, 900, 100)])
+    assert outcomes([week]) == [("clear", "unknown", "no_reference")]
+
+
+def test_labels_that_copy_the_flags_show_nothing_and_close_no_alarm(rng):
+    def copied(week):
+        return week.replace(labels=(week.scores[:, 1] >= 0.5).astype(int))
+
+    [week] = watch(map(copied, CLINIC.weeks(4, rng)), UNLABELLED.weeks(1, rng))
+    assert (week.performance.status, week.performance.ground) == ("unknown", "labels_copy_flags")
+    baseline, failing = CLINIC.weeks(4, rng), replace(CLINIC, patients=350, sensitivity=0.6)
+    [week] = watch(baseline, [copied(replace(CLINIC, patients=350).week(rng))])
+    assert (week.level, week.performance.ground) == ("watch", "labels_copy_flags")
+    assert watch(baseline, [failing.week(rng), copied(failing.week(rng))])[1].performance.status == "worse"
 
 
 def test_scores_that_go_to_the_wrong_patients_are_seen_without_labels(rng):
