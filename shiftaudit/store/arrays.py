@@ -1,9 +1,9 @@
 """Turn some of a snapshot's images into Cases."""
 
-import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from operator import methodcaller
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +16,11 @@ from shiftaudit.results.tables.classes import Classes
 from shiftaudit.store.cases import Cases
 from shiftaudit.store.diseases import named_diseases
 from shiftaudit.store.labels import stored_labels
-from shiftaudit.store.outputs import Cells, Outputs, delays, table_outputs
+from shiftaudit.store.outputs import Outputs, delays, table_outputs
 from shiftaudit.store.products import Product
 from shiftaudit.store.schema import CASE_LENGTH, Relation
 from shiftaudit.store.snapshot import Snapshot
+from shiftaudit.store.table_rows import TableRows
 
 _IDENTITY = frozenset({"site", "scanner", "scanner_model", "patient", "date"})
 _HEADER = pa.schema({name: "float64" if ATTRIBUTES[name].numeric else "string" for name in ATTRIBUTES})
@@ -44,10 +45,7 @@ def to_cases(
     count, listed = len(picked.slots), snapshot.catalogue.take(picked.slots)
     images = snapshot.fetch(Relation.IMAGES, listed["id"].to_numpy())
     rows = {kind: snapshot.fetch(Relation.ROWS, ids) for kind, (_, ids) in picked.told.items()}
-    cells = {
-        kind: list(zip(places.tolist(), _parse(rows[kind]["cells"]), strict=True))
-        for kind, (places, _) in picked.told.items()
-    }
+    cells = {kind: TableRows.parse(places, rows[kind]["cells"]) for kind, (places, _) in picked.told.items()}
 
     attributes = _read(images["attributes"], _HEADER if features else _BRIEF_HEADER)
     attributes = _overlaid(attributes, cells[Kind.ATTRIBUTES], count)
@@ -58,10 +56,10 @@ def to_cases(
         source[_present(outputs.scores, count)] = product.model
     else:
         outputs = table_outputs(rows[Kind.SCORES], cells[Kind.SCORES], classes, product, picked.silent)
-        times = snapshot.day[picked.slots], images["second"].to_pylist(), snapshot.store.plan.time_zone
+        times = snapshot.day[picked.slots], images["second"], snapshot.store.plan.time_zone
         delay = delays(cells[Kind.SCORES], *times)
-        for row, values in cells[Kind.SCORES]:
-            source[row] = values.get("model_version", "")
+        versions = cells[Kind.SCORES].each(lambda values: values.get("model_version", ""), object)
+        source[cells[Kind.SCORES].images] = versions
         source = snapshot.disclosure.show_each(source)
     labels = stored_labels(cells[Kind.LABELS], cells[Kind.REPORTS], classes, product, count)
     scanners, places = list(snapshot.scanners.values()), snapshot.scanner[picked.slots]
@@ -105,13 +103,6 @@ def _text(column: pa.ChunkedArray) -> np.ndarray:
     return column.to_numpy().astype(object)
 
 
-def _parse(documents: pa.ChunkedArray) -> list[dict[str, Any]]:
-    """Most rows of a table say one of a few things, so equal rows share one dict."""
-    coded = documents.combine_chunks().dictionary_encode()
-    distinct = json.loads(f"[{','.join(coded.dictionary.to_pylist())}]")
-    return [distinct[code] for code in coded.indices.to_numpy().tolist()]
-
-
 def _read(documents: pa.ChunkedArray, fields: pa.Schema | None = None) -> dict[str, np.ndarray]:
     """These fields of each JSON object, or all, without those that none has."""
     if not len(documents):
@@ -132,20 +123,17 @@ def _present(matrix: np.ndarray | None, count: int) -> np.ndarray:
     return np.zeros(count, bool) if matrix is None else np.isfinite(matrix).all(axis=1)
 
 
-def _overlaid(header: dict[str, np.ndarray], cells: Cells, count: int) -> dict[str, np.ndarray]:
+def _overlaid(header: dict[str, np.ndarray], cells: TableRows, count: int) -> dict[str, np.ndarray]:
     """The header's attributes, with those of tables in their place."""
-    told: dict[str, dict[int, Any]] = defaultdict(dict)
-    for row, values in cells:
-        for name in values.keys() - _IDENTITY:
-            told[name][row] = values[name]
     columns = dict(header)
-    for name, given in told.items():
+    for name in set().union(*cells.distinct) - _IDENTITY:
         stated = pa.array(header[name], from_pandas=True).to_pylist() if name in header else [None] * count
-        merged = [given.get(row, value) for row, value in enumerate(stated)]
-        text = any(isinstance(value, str) for value in merged)
-        if text:
-            merged = [f"{value:g}" if isinstance(value, int | float) else value for value in merged]
-        columns[name] = np.array(merged, object if text else float)
+        merged, giving = np.array(stated, object), cells.each(methodcaller("__contains__", name), bool)
+        merged[cells.images[giving]] = cells.each(methodcaller("get", name), object)[giving]
+        kinds = set(map(type, merged))
+        if str in kinds and kinds & {int, float, bool}:
+            merged[:] = [f"{value:g}" if isinstance(value, int | float) else value for value in merged]
+        columns[name] = merged if str in kinds else merged.astype(float)
     return dict(sorted(columns.items()))
 
 

@@ -1,32 +1,29 @@
 """The diseases that labels name behind a product's one "positive"."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from functools import cache
-from typing import Any
 
 import numpy as np
 
 from shiftaudit.results.polarity import is_finding, sign
 from shiftaudit.store.disclosure import FEWEST_PATIENTS
+from shiftaudit.store.table_rows import TableRows
 
 MOST_DISEASES = 50
 
 
-def named_diseases(
-    cells: Iterable[tuple[int, Mapping[str, Any]]], patients: np.ndarray
-) -> dict[str, np.ndarray]:
+def named_diseases(cells: TableRows, patients: np.ndarray) -> dict[str, np.ndarray]:
     """A column for each of the commonest: 1, 0, or NaN where a label says "positive" and no more.
 
-    `cells` pairs an image's row with its label's, oldest first. A name is free text, so it is kept only if
-    enough patients share it.
+    A name is free text, so it is kept only if enough patients share it.
     """
-    known, having, names_in = np.zeros(len(patients), bool), defaultdict(list), cache(_names)
-    for row, values in dict(cells).items():
-        names = names_in(values.get("diseases") or values.get("label", ""))
-        known[row] = names is not None
-        for name in names or ():
-            having[name].append(row)
+    newest, known = cells.newest(), np.zeros(len(patients), bool)
+    names = [_names(values.get("diseases") or values.get("label", "")) for values in cells.distinct]
+    known[newest.images] = np.array([one is not None for one in names], bool)[newest.codes]
+    codes = defaultdict(list)
+    for code, own in enumerate(names):
+        for name in own or ():
+            codes[name].append(code)
+    having = {name: newest.images[np.isin(newest.codes, own)] for name, own in codes.items()}
     counts = {name: len(np.unique(patients[rows])) for name, rows in sorted(having.items())}
     kept = sorted(
         (name for name in counts if counts[name] >= FEWEST_PATIENTS), key=lambda name: -counts[name]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,8 +10,11 @@ from shiftaudit.results.polarity import positive_of
 from shiftaudit.results.reports.cells import marks
 from shiftaudit.results.tables.classes import Classes
 from shiftaudit.results.words import slug
-from shiftaudit.store.outputs import Cells
 from shiftaudit.store.products import Product
+from shiftaudit.store.table_rows import TableRows, Values
+
+_UNSAID = -2
+"""A row leaves a finding that it does not speak of as it was."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,7 +27,9 @@ class Labels:
     report_labels: np.ndarray | None
 
 
-def stored_labels(given: Cells, reports: Cells, classes: Classes, product: Product, count: int) -> Labels:
+def stored_labels(
+    given: TableRows, reports: TableRows, classes: Classes, product: Product, count: int
+) -> Labels:
     """A person's label outranks a report's, whichever came last."""
     labels, weights = _given(given, classes, count)
     read = _read(reports, classes, product, count)
@@ -38,17 +44,22 @@ def stored_labels(given: Cells, reports: Cells, classes: Classes, product: Produ
     return Labels(labels, weights, from_report, read)
 
 
-def _given(cells: Cells, classes: Classes, count: int) -> tuple[np.ndarray, np.ndarray | None]:
+def _given(cells: TableRows, classes: Classes, count: int) -> tuple[np.ndarray, np.ndarray | None]:
     labels = np.full((count, len(classes.names)) if classes.multi_label else count, -1)
     weights = np.ones(count)
-    for row, values in cells:
-        weights[row] = values.get("weight", 1)
-        if classes.multi_label:
-            for finding, present in classes.findings_in(values).items():
-                labels[row, finding] = present
-        else:
-            labels[row] = classes.class_in(values)
-    return labels, weights if any("weight" in values for _, values in cells) else None
+    weights[cells.images] = cells.each(lambda values: values.get("weight", 1), float)
+    if classes.multi_label:
+        marked = cells.each(partial(_marks, classes), int).reshape(len(cells), len(classes.names))
+        rows, findings = np.nonzero(marked != _UNSAID)
+        labels[cells.images[rows], findings] = marked[rows, findings]
+    else:
+        labels[cells.images] = cells.each(classes.class_in, int)
+    return labels, weights if any("weight" in values for values in cells.distinct) else None
+
+
+def _marks(classes: Classes, values: Values) -> list[int]:
+    found = classes.findings_in(values)
+    return [found.get(finding, _UNSAID) for finding in range(len(classes.names))]
 
 
 def findings_in_reports(classes: Classes, product: Product) -> dict[int, Sequence[str]]:
@@ -61,13 +72,13 @@ def findings_in_reports(classes: Classes, product: Product) -> dict[int, Sequenc
     return {positive: product.in_reports(classes.names[positive], sole=True)}
 
 
-def _read(cells: Cells, classes: Classes, product: Product, count: int) -> np.ndarray:
+def _read(cells: TableRows, classes: Classes, product: Product, count: int) -> np.ndarray:
     read = np.full((count, len(classes.names)) if classes.multi_label else count, -1)
-    newest = dict(cells)
+    newest = cells.newest()
     for place, findings in findings_in_reports(classes, product).items() if newest else ():
-        present = marks(list(newest.values()), findings)
+        present = np.asarray(marks(newest.distinct, findings))[newest.codes]
         if classes.multi_label:
-            read[list(newest), place] = present
+            read[newest.images, place] = present
         else:
-            read[list(newest)] = np.where(present < 0, -1, present == place)
+            read[newest.images] = np.where(present < 0, -1, present == place)
     return read

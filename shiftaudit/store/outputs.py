@@ -1,9 +1,7 @@
 """A product's stored rows as arrays: its scores, why some are missing, and what it sent beside them."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta, tzinfo
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +11,7 @@ from shiftaudit.results.flags import as_flagged
 from shiftaudit.results.status import Status
 from shiftaudit.results.tables.classes import Classes
 from shiftaudit.store.products import Product
-
-Cells = Sequence[tuple[int, Mapping[str, Any]]]
-"""The row of Cases that each table row describes, and its cells, oldest import first."""
+from shiftaudit.store.table_rows import TableRows
 
 _CLOCK_SLACK = 5
 """Minutes by which a result may seem to come before its image, since two machines' clocks differ."""
@@ -40,22 +36,24 @@ class Outputs:
 
 
 def table_outputs(
-    rows: pa.Table, cells: Cells, classes: Classes, product: Product, silent: np.ndarray
+    rows: pa.Table, cells: TableRows, classes: Classes, product: Product, silent: np.ndarray
 ) -> Outputs:
     """Read rows of scores. A negative, stated or under the mask `silent`, scores the bottom of the scale."""
     count, width = len(silent), len(classes.score_columns)
     stated = np.where(silent, Status.NEGATIVE.value, "").astype(object)
     rest_negative, since = silent.copy(), np.zeros(count, int)
-    for place, (row, values) in enumerate(cells):
-        stated[row] = values.get("status", "")
-        if "status" in values or "rest" in values:  # It speaks for every finding, so no earlier row counts.
-            since[row] = place
-        rest_negative[row] = Status.NEGATIVE in (stated[row], values.get("rest"))
+    stated[cells.images] = cells.each(lambda values: values.get("status", ""), object)
+    rest_negative[cells.images] = cells.each(
+        lambda values: Status.NEGATIVE in (values.get("status"), values.get("rest")), bool
+    )
+    # Such a row speaks for every finding, so no earlier one counts.
+    whole = cells.each(lambda values: "status" in values or "rest" in values, bool)
+    since[cells.images[whole]] = np.flatnonzero(whole)
     statuses = stated if any(stated) else None
     if not width or not (len(rows) or silent.any()):
         return Outputs(None, statuses)
 
-    given, origins = _newest_scores(rows, np.array([row for row, _ in cells], int), since, classes)
+    given, origins = _newest_scores(rows, cells.images, since, classes)
     given[np.isnan(given) & rest_negative[:, None]] = np.nanmin(given, initial=0)
     if not classes.multi_label:
         given[np.isnan(given).any(axis=1)] = np.nan
@@ -69,11 +67,12 @@ def table_outputs(
     return Outputs(shown, statuses, sent, (np.abs(shown - scores) > 0).any(axis=1))
 
 
-def delays(cells: Cells, days: np.ndarray, seconds: Sequence[int | None], zone: tzinfo) -> np.ndarray | None:
+def delays(cells: TableRows, days: np.ndarray, seconds: pa.ChunkedArray, zone: tzinfo) -> np.ndarray | None:
     """Minutes from each image to its result, NaN where either time is unknown. None if all are."""
     minutes = np.full(len(days), np.nan)
-    for row, values in cells:
-        if "result_time" in values and (second := seconds[row]) is not None and not np.isnat(days[row]):
+    timed = cells.having("result_time")
+    for (row, values), second in zip(timed, seconds.take(timed.images).to_pylist(), strict=True):
+        if second is not None and not np.isnat(days[row]):
             taken = datetime.combine(days[row].item(), time(), zone) + timedelta(seconds=second)
             sent = datetime.fromisoformat(values["result_time"])
             minutes[row] = (sent.replace(tzinfo=sent.tzinfo or zone).timestamp() - taken.timestamp()) / 60
@@ -98,20 +97,20 @@ def _newest_scores(
     return given[:, :width], origins[:, :width]
 
 
-def _flags(cells: Cells, classes: Classes, origins: np.ndarray) -> np.ndarray | None:
+def _flags(cells: TableRows, classes: Classes, origins: np.ndarray) -> np.ndarray | None:
     """The word that came with each score, as 1, 0 or NaN. None if none came."""
-    names = [column.replace("score", "flag", 1) for column in classes.score_columns]
-    said = np.full((len(cells) + 1, len(names)), np.nan)
-    for place, (_, values) in enumerate(cells):
-        if any(name.startswith("flag") for name in values):
-            said[place] = [values.get(name, values.get("flag", np.nan)) for name in names]
+    said = np.vstack([_by_finding(cells, classes, "flag"), np.full(origins.shape[1], np.nan)])
     return None if np.isnan(said).all() else np.take_along_axis(said, origins, axis=0)
 
 
-def _thresholds(cells: Cells, classes: Classes, shape: tuple[int, ...]) -> np.ndarray | None:
-    names = [column.replace("score", "threshold", 1) for column in classes.score_columns]
-    sent = np.full(shape, np.nan)
-    for row, values in cells:
-        if any(name.startswith("threshold") for name in values):
-            sent[row, -len(names) :] = [values.get(name, values.get("threshold", np.nan)) for name in names]
+def _thresholds(cells: TableRows, classes: Classes, shape: tuple[int, ...]) -> np.ndarray | None:
+    sent, giving = np.full(shape, np.nan), cells.having("threshold")
+    sent[giving.images, -len(classes.score_columns) :] = _by_finding(giving, classes, "threshold")
     return None if np.isnan(sent).all() else sent
+
+
+def _by_finding(cells: TableRows, classes: Classes, what: str) -> np.ndarray:
+    """For each row and column of scores, that finding's own cell, or else the one for all, or NaN."""
+    names = [column.replace("score", what, 1) for column in classes.score_columns]
+    found = cells.each(lambda values: [values.get(name, values.get(what, np.nan)) for name in names], float)
+    return found.reshape(len(cells), len(names))
