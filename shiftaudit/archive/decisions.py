@@ -1,6 +1,7 @@
 """A decision of the ledger in one line, without who made it."""
 
 from collections.abc import Mapping
+from datetime import date
 from typing import Any
 
 from shiftaudit.report import formats as f
@@ -19,7 +20,8 @@ def describe(kind: str, said: Mapping[str, Any]) -> str:
                 f"({said['sha256'][:12]}), after a change of the plan or a correction."
             )
         case "baseline":
-            what = f"Baseline of {scanner} set to {said['first_day']} to {said['last_day']}"
+            period = f.days(date.fromisoformat(said["first_day"]), date.fromisoformat(said["last_day"]))
+            what = f"Baseline of {scanner} set ({period})"
         case "withdrawal":
             what = f"Withdrew {said['what']}"
         case "retirement":

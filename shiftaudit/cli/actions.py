@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,6 +44,11 @@ def reproduce(
         say("The report's findings match a fresh computation from the store.")
     for difference in differences[:_MOST_SHOWN]:
         complain(difference)
+    if differences:
+        answers = sum(bool(re.search(r"\.(verdict|level|status):", one)) for one in differences)
+        complain(
+            f"Values that differ: {len(differences):,}, of which verdicts, levels or statuses: {answers:,}."
+        )
     for cause in causes:
         complain(cause)
     if differences:

@@ -18,6 +18,7 @@ from shiftaudit.ingest.messages import Takers, among_images
 from shiftaudit.ingest.pixelless import have_pixels, is_table, list_rows
 from shiftaudit.ingest.products import planned_models
 from shiftaudit.ingest.requests import Stray, planned_tables
+from shiftaudit.ingest.row_keys import require_lasting_keys
 from shiftaudit.ingest.runs import note_problems, note_run
 from shiftaudit.ingest.shards import Job, Shard, Waiting, embed_shard, read_shard, score_shard, store_shard
 from shiftaudit.ingest.sources import Listing, list_files
@@ -118,6 +119,7 @@ def plan_ingest(
 
     settled = Accounting([(str(job.folder), Outcome.ALREADY_SEEN, "")] * listing.settled, listing.unreadable)
     settled.doubts, waiting = [listing.doubt] if listing.doubt else [], []
+    require_lasting_keys(job, entries)
     if moving := changing_site(job, entries):
         settled.remarks.append(
             f"{len(moving):,} files were last ingested under another site, and now count for this one."

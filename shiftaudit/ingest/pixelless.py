@@ -126,9 +126,14 @@ def counting_headers(
     """Count a header that came without pixels as an image. `name` is its path within its source."""
     if isinstance(result, Reading) or not (header := result.header):
         return result
+    digest = header_digest(header, key, site, name)
+    return Reading(replace(header, flags=(*header.flags, NO_PIXELS)), digest, {}, {})
+
+
+def header_digest(header: Header, key: Key, site: str | None, name: str) -> str:
+    """What stands for the digest of the pixels."""
     # Unlike a UID, an accession number or a file's name is unique only within its site.
     local = f"{site} {header.accession_number or name}"
     identity = header.sop_instance_uid or header.study_instance_uid or local
     # Keyed, since a case id is the digest's start, and an identifier's plain hash could be guessed.
-    digest = "".join(f"{key.hash('header', part, identity):016x}" for part in range(4))
-    return Reading(replace(header, flags=(*header.flags, NO_PIXELS)), digest, {}, {})
+    return "".join(f"{key.hash('header', part, identity):016x}" for part in range(4))

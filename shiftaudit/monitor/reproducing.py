@@ -26,6 +26,19 @@ from shiftaudit.store.frozen import thaw
 from shiftaudit.store.journal import ActKind
 
 _NUMBERS = {"findings", "events", "volumes", "files"}
+_SENTENCES = {
+    "rule",
+    "reason",
+    "recommendation_reason",
+    "missing",
+    "notices",
+    "detail",
+    "refusal",
+    "assumption",
+    "compared_with",
+    "question",
+}
+"""They say in words what other fields hold, and a later release may word them otherwise."""
 
 
 def find_report(workspace: Workspace, name: str) -> Report:
@@ -56,7 +69,11 @@ def excuses(workspace: Workspace, report: Report) -> list[str]:
         if act.time > report.created
     ]
     if (release := report.provenance.packages.get("shiftaudit")) != package_versions()["shiftaudit"]:
-        found.append(f"The report was made by release {release}, which may compute otherwise.")
+        found.append(
+            f"The report was made by release {release}, whose statistics differ from this one's. So the "
+            "differences do not show that the report or the store was changed: `shiftaudit verify` checks "
+            f"that. To recompute it exactly, run release {release} on a backup from before the upgrade."
+        )
     return found
 
 
@@ -99,7 +116,7 @@ def _archived(workspace: Workspace, report: Report) -> Report:
 
 def _differences(place: str, old: Any, new: Any) -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict) and old.keys() <= new.keys():
-        for key in old:
+        for key in (key for key in old if key not in _SENTENCES):
             yield from _differences(f"{place}.{key}".lstrip("."), old[key], new[key])
     elif isinstance(old, list | tuple) and isinstance(new, list | tuple) and len(old) == len(new):
         for index, pair in enumerate(zip(old, new, strict=True)):

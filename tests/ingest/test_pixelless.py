@@ -103,3 +103,25 @@ def test_a_fault_in_its_scores_is_not_taken_for_their_absence(clinic, tmp_path):
     (tmp_path / "a.csv").write_text("file,sex,score,score\na.png,F,0.5,0.1\nb.png,M,0.4,0.2")
     with pytest.raises(ShiftAuditError, match="score"):
         clinic.run("ingest", tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("patients", [True, False])
+def test_a_table_is_refused_if_it_would_replace_stored_exams_or_count_them_twice(tmp_path, patients):
+    def ingest(month, uids=False, first_patient=0):
+        lines = [("study_instance_uid", "accession_number", "date", "score", "patient")]
+        lines += [
+            (f"1.2.{n}", f"A{n}", f"2026-{month}-0{n % 5 + 1}", "0.5", f"P{first_patient + n}")
+            for n in range(12)
+        ]
+        (table := tmp_path / "exams.csv").write_text(
+            "\n".join(",".join(line[not uids : 4 + patients]) for line in lines)
+        )
+        return clinic.run("ingest", table, "--site", "North", "--json")
+
+    clinic = Clinic(tmp_path)
+    assert (ingest("01")["ingested"], ingest("01")["already_seen"]) == (12, 12)
+    with pytest.raises(ShiftAuditError, match="12 rows have a key that ingest 1 gave to another exam"):
+        ingest("07", first_patient=100)
+    with pytest.raises(ShiftAuditError, match=r"12 rows seem .* count twice"):
+        ingest("01", uids=True)
+    assert ingest("07", uids=True)["ingested"] == 12

@@ -116,3 +116,9 @@ def test_a_kill_at_any_step_loses_nothing(clinic):
     assert (status["images"], len(status["baselines"]), len(status["alarms"])) == (245, 2, 2)
     assert told(clinic.workspace, "safety") is None
     assert run("verify", clinic.workspace, "--json")["intact"]
+
+
+def test_reproduce_says_why_its_report_differs(clinic):
+    said = clinic.run("reproduce", "2026-W13", code=1)
+    assert "made by release 0.1.0, whose statistics differ" in said
+    assert ".rule:" not in said
