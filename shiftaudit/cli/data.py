@@ -56,6 +56,7 @@ def ingest(
         Listable | None, typer.Option("--list", help="Also list the files with this outcome.")
     ] = None,
     column: ColumnOption = None,
+    assume: AssumeOption = None,
     product: ProductOption = None,
     workspace: WorkspaceOption = Path(),
     as_json: JsonOption = False,
@@ -66,12 +67,12 @@ def ingest(
     from shiftaudit.ingest.pixelless import own_tables
     from shiftaudit.ingest.requests import listed_tables
     from shiftaudit.plan import parse_place
-    from shiftaudit.results.tables import parse_mapping
+    from shiftaudit.results.tables import Assumptions, parse_mapping
     from shiftaudit.store import Workspace
 
     if site and not folder:
         raise typer.BadParameter("--site goes with a folder; the plan names the site of each source.")
-    opened = Workspace.open(workspace)
+    opened = Workspace.open(workspace).assuming(Assumptions.parse(assume or ()))
     with progress_bars() as progress:
         if folder:
             place, columns = parse_place(folder), {**opened.plan.columns, **parse_mapping(column or ())}

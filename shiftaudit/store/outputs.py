@@ -62,7 +62,7 @@ def table_outputs(
     if (flags := _flags(cells, classes, origins)) is None:
         return Outputs(scores, statuses, sent)
     planned = np.array([product.threshold(name) for name in classes.names], float)
-    thresholds = np.where(np.isnan(planned), np.nan if sent is None else sent, planned)
+    thresholds = planned if sent is None else np.where(np.isnan(sent), planned, sent)
     shown = as_flagged(scores, *np.broadcast_arrays(flags, thresholds), classes)
     return Outputs(shown, statuses, sent, (np.abs(shown - scores) > 0).any(axis=1))
 

@@ -125,3 +125,12 @@ def test_a_table_is_refused_if_it_would_replace_stored_exams_or_count_them_twice
     with pytest.raises(ShiftAuditError, match=r"12 rows seem .* count twice"):
         ingest("01", uids=True)
     assert ingest("07", uids=True)["ingested"] == 12
+
+
+def test_ingest_takes_the_answer_that_its_error_asks_for(tmp_path):
+    rows = [f"A{n // 2},2026-03-02,{0.2 + 0.6 * (n % 2)}" for n in range(60)]
+    (table := tmp_path / "views.csv").write_text("\n".join(["accession_number,date,score", *rows]))
+    clinic = Clinic(tmp_path)
+    with pytest.raises(ShiftAuditError, match="--assume repeats=highest"):
+        clinic.run("ingest", table)
+    assert clinic.run("ingest", table, "--assume", "repeats=highest", "--json")["ingested"] == 30
