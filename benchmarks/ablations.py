@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import datasets
 from benchmarks.accuracy import percent, print_table
+from benchmarks.datasets import DEFAULT_LAYER
 from shiftaudit.stats import Cohort, Verdict, identify, tuning
 from shiftaudit.stats.scenarios import Scenario
 
@@ -37,8 +38,10 @@ class Ablation(NamedTuple):
 
 
 def ablations() -> list[Ablation]:
-    plain, sharpened = (datasets.held_out(datasets.chest("block6", sharpened=flag)) for flag in (False, True))
-    children = datasets.pediatric("block6")
+    plain, sharpened = (
+        datasets.held_out(datasets.chest(DEFAULT_LAYER, sharpened=flag)) for flag in (False, True)
+    )
+    children = datasets.pediatric(DEFAULT_LAYER)
 
     def chest(size: int, *, headers: bool = False, **changes: object) -> Draw:
         def draw(rng: np.random.Generator) -> tuple[Cohort, Cohort]:

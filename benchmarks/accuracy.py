@@ -35,6 +35,10 @@ class Row:
     cells: dict[tuple[str, int], Cell]
     """By method and target size."""
 
+    @property
+    def sizes(self) -> list[int]:
+        return sorted({size for _, size in self.cells})
+
 
 def run(options: argparse.Namespace, data: str, scenario: Scenario) -> Row:
     cohort = datasets.chest(options.layer) if data == "chest" else datasets.pediatric(options.layer)
@@ -51,7 +55,7 @@ def run(options: argparse.Namespace, data: str, scenario: Scenario) -> Row:
                 done[method, headers] = evaluate(
                     cohort,
                     [scenario],
-                    sizes=SIZES,
+                    sizes=options.sizes,
                     methods=[method],
                     draws=options.draws,
                     seed=options.seed,
@@ -80,16 +84,19 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 def print_pooled(
     title: str, rows: list[Row], methods: list[str], measure: Callable[[Scenario, Finding], float]
 ) -> None:
+    if not rows:
+        return
+
     def pooled(method: str, size: int) -> str:
         return percent([measure(row.scenario, f) for row in rows for f in row.cells[method, size].findings])
 
-    lines = [[size, *(pooled(method, size) for method in methods)] for size in SIZES]
+    lines = [[size, *(pooled(method, size) for method in methods)] for size in rows[0].sizes]
     print_table(f"{title}, %", ["Target images", *methods], lines)
 
 
 def below_the_paper(rows: list[Row], methods: list[str]) -> Iterable[list[object]]:
     """By McNemar's exact test on the paired draws, two-sided at 5%, with no allowance for many cells."""
-    for row, method, size in product(rows, methods, SIZES):
+    for row, method, size in product(rows, methods, rows[0].sizes):
         paper, ours = np.array(row.cells["paper", size].correct), np.array(row.cells[method, size].correct)
         if paper.sum() > ours.sum():
             p_value = binomtest(int((ours & ~paper).sum()), int((ours != paper).sum())).pvalue
@@ -119,10 +126,10 @@ def coverage(scenario: Scenario, finding: Finding) -> float:
 
 def report(rows: list[Row], methods: list[str]) -> None:
     def rates(row: Row, method: str) -> str:
-        return " / ".join(percent(row.cells[method, size].correct, 0) for size in SIZES)
+        return " / ".join(percent(row.cells[method, size].correct, 0) for size in row.sizes)
 
     print_table(
-        f"Correct verdicts at {' / '.join(map(str, SIZES))} target images, %",
+        f"Correct verdicts at {' / '.join(map(str, rows[0].sizes))} target images, %",
         ["Scenario", "Truth", *methods],
         [[row.name, row.scenario.truth, *(rates(row, method) for method in methods)] for row in rows],
     )
@@ -140,7 +147,7 @@ def report(rows: list[Row], methods: list[str]) -> None:
     for data in DATA:
         pure = [row for row in rows if row.data == data and row.scenario.truth == Verdict.PREVALENCE]
         print_pooled(f"Coverage of the 95% interval in {data} prevalence draws", pure, methods, coverage)
-    for row, size in product(rows, SIZES):
+    for row, size in product(rows, rows[0].sizes):
         if shortage := row.cells[methods[0], size].shortage:
             print(f"\nLeft out: {row.name}, at {size}. {shortage}")
 
@@ -148,8 +155,9 @@ def report(rows: list[Row], methods: list[str]) -> None:
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--draws", type=int, default=200)
+    parser.add_argument("--sizes", nargs="+", type=int, default=SIZES)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--layer", choices=datasets.LAYERS, default="block6")
+    parser.add_argument("--layer", choices=datasets.LAYERS, default=datasets.DEFAULT_LAYER)
     parser.add_argument("--held-out", action="store_true", help="only the chest patients not used in tuning")
     parser.add_argument("--data", nargs="+", choices=DATA, default=DATA)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))

@@ -14,6 +14,8 @@ from shiftaudit.stats.nuisance import PROCESSING, SAMPLE, learn_nuisance
 from shiftaudit.stats.scenarios import Scenario
 
 LAYERS = ("cls", "block6")
+DEFAULT_LAYER = "block6"
+"""That of the default encoder."""
 VENDORS = ("A", "A_after_update", "B", "C", "D")
 
 

@@ -22,7 +22,6 @@ from benchmarks.validity import tally
 from shiftaudit.stats import Cohort, Verdict, identify, identify_each
 from shiftaudit.stats.scenarios import Scenario
 
-LAYER = "block6"
 IMAGE_CHANGE = (Verdict.COVARIATE, Verdict.MIXED)
 
 
@@ -48,7 +47,7 @@ def heads(count: int) -> tuple[list[str], NDArray, NDArray, NDArray]:
 
 @cache
 def chest(*, sharpened: bool = False, grouped: bool = False) -> Cohort:
-    return datasets.chest(LAYER, sharpened=sharpened, grouped=grouped)
+    return datasets.chest(datasets.DEFAULT_LAYER, sharpened=sharpened, grouped=grouped)
 
 
 def product(

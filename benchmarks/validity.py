@@ -1,6 +1,8 @@
 """What the default method does beyond the scenarios: no shift, real vendors, distorted scores, root cause.
 
 python -m benchmarks.validity [no-shift | scores | causes] [--draws N] [--seed N]
+
+All on the default encoder layer.
 """
 
 import argparse
@@ -15,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import datasets
 from benchmarks.accuracy import percent, print_table
+from benchmarks.datasets import DEFAULT_LAYER
 from shiftaudit import read_image
 from shiftaudit.imaging.properties import measure_properties
 from shiftaudit.stats import Cohort, Finding, Verdict, identify
@@ -34,8 +37,8 @@ def tally(findings: Iterable[Finding]) -> str:
 
 
 def no_shift(draws: int, rng: np.random.Generator) -> None:
-    chest, patients = datasets.chest(), datasets.chest(grouped=True)
-    children, screening = datasets.pediatric(), datasets.mammography()
+    chest, patients = datasets.chest(DEFAULT_LAYER), datasets.chest(DEFAULT_LAYER, grouped=True)
+    children, screening = datasets.pediatric(DEFAULT_LAYER), datasets.mammography()
     rare = Scenario(Verdict.NONE, 1000, (0.97, 0.03), (0.97, 0.03))
     small = replace(UNCHANGED, reference_size=500)
     cases = {
@@ -73,7 +76,7 @@ def scores(draws: int, rng: np.random.Generator) -> None:
         "Mammography scores against 1,600 exams from vendor A", ["Target", "250 exams", "1,600 exams"], rows
     )
 
-    chest, rows = datasets.chest(), []
+    chest, rows = datasets.chest(DEFAULT_LAYER), []
     distortions = {
         "Logit + 0.5": lambda s: expit(logit(s) + 0.5),
         "Logit doubled": lambda s: expit(2 * logit(s)),
@@ -92,9 +95,9 @@ def causes(draws: int, rng: np.random.Generator) -> None:
     ]
 
     def described(*, sharpened: bool, version: str) -> Cohort:
-        cohort = datasets.chest(sharpened=sharpened)
+        cohort = datasets.chest(DEFAULT_LAYER, sharpened=sharpened)
         measured = [
-            measure_properties(x + 0.5 * (x - ndimage.uniform_filter(x, 5)) if sharpened else x)
+            measure_properties((x + 0.5 * (x - ndimage.uniform_filter(x, 5))).clip(0, 1) if sharpened else x)
             for x in images
         ]
         return cohort.replace(

@@ -31,10 +31,7 @@ class Drag:
     def steadiest(self) -> Gauge:
         """For each condition, the gauge that gives its prevalence most precisely despite the drag."""
         conditions = self.evidence.signals.conditions
-        gauges = [self.of_images] if self.of_images else []
-        if self.nuisance is None or not gauges:
-            gauges.append(self._of_best)
-        gauges.append(self._of_scores)
+        gauges = [gauge for gauge in (self.of_images, self._of_best, self._of_scores) if gauge]
         noise = 1 / conditions.pool.effective_patients
         precision = [
             np.square(conditions.separation(g.signal)) / np.bincount(conditions.owner, noise + g.drag)

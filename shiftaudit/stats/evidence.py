@@ -136,7 +136,7 @@ class Evidence:
         if self.attribute_tests:
             p["attributes"] = combine_attributes(self.attribute_tests)
         if p:
-            p["covariate"] = combine(p.values(), [tuning.COVARIATE_WEIGHTS[name] for name in p])
+            p["covariate"] = combine(p.values())
         return p
 
     @cached_property

@@ -7,13 +7,11 @@ rule is worth.
 # Sharing alpha (simulation)
 
 COVARIATE_SHARE = 0.42
-"""The image question's share of alpha. A product's findings divide the rest equally."""
+"""The image question's share of alpha, which embeddings and headers halve. The findings divide the rest."""
 COVARIATE_SHARE_UNLABELLED = 0.6
 """The same, where no finding has labels."""
 OWN_WEIGHTS = {"prevalence": 0.54, "outputs": 0.04}
 """Within a finding. The prevalence question has the least power, so it gets the most."""
-COVARIATE_WEIGHTS = {"features": 3.0, "attributes": 1.0}
-"""A header that moves gives strong evidence, so it needs less of alpha than the images do."""
 VIEW_WEIGHTS = {"coarse": 5.0, "fine": 2.0, "subgroups": 2.0, "shape": 1.0}
 DISEASES_WEIGHT = 0.25
 """Of the diseases behind a class, together, against the class itself."""

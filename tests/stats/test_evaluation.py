@@ -88,9 +88,8 @@ def test_a_bad_design_is_refused(cohort, bad):
         evaluate(cohort, [STILL], **bad)
 
 
-def test_the_accuracy_benchmark_reports_every_public_scenario(public_data, capsys, monkeypatch):
-    monkeypatch.setattr(accuracy, "SIZES", (100,))
-    accuracy.main(["--draws", "1", "--methods", "images"])
+def test_the_accuracy_benchmark_reports_every_public_scenario(public_data, capsys):
+    accuracy.main(["--draws", "1", "--methods", "images", "--sizes", "100"])
     printed = capsys.readouterr().out
     assert (printed.count("| chest: "), printed.count("| pediatric: ")) == (13, 4)
     assert "over the 12 chest shifts" in printed

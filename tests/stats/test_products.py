@@ -113,6 +113,14 @@ def test_nuisance_shows_the_class_mix_through_processing_that_mimics_disease(rng
     assert abs(identify(*sides, labelled=labelled).image_prevalence.estimate[1] - prevalence) > 0.2
 
 
+def test_nuisance_does_not_blind_the_audit_to_prevalence_beside_a_change_of_patients(rng):
+    like_disease = np.eye(24)[0] * rng.uniform(0.5, 1, (40, 1))
+    sides = draw(rng, 1000, separation=1), draw(rng, 400, 0.7, women=0.65, separation=1)
+    finding = identify(*sides, nuisance=like_disease)
+    assert finding.verdict == "mixed"
+    assert finding.prevalence.high[1] - finding.prevalence.low[1] < 0.4
+
+
 def test_under_a_large_image_shift_prevalence_is_left_open(rng):
     target = draw(rng, 300, separation=1, features=lambda z: z + np.r_[0, 0, [1] * 22])
     reference = draw(rng, 800, separation=1)
