@@ -115,7 +115,7 @@ def _from_weights(file: ModelFile, root: Path) -> TaskModel:
         architecture = Architecture(name, library or "timm", json.dumps(file.arguments, sort_keys=True))
     assert file.classes
     assert file.activation
-    outputs = _negative_first(Outputs(file.classes, bool(file.multi_label), file.activation))
+    outputs = Outputs(file.classes, bool(file.multi_label), file.activation)
     channels = file.channels or 3
     if file.preprocessing is not None:
         return _assembled(file.weights, architecture, _own_transforms(file, root, channels), outputs)
@@ -168,7 +168,10 @@ def _outputs(file: ModelFile, shipped: Shipped) -> Outputs:
         return _as_shipped(Outputs(classes, True, activation), shipped.classes)
     if len(classes) == 1:
         return Outputs((f"no {classes[0]}", classes[0]), False, activation)
-    return _negative_first(_as_shipped(Outputs(classes, False, activation), shipped.classes))
+    outputs = _as_shipped(Outputs(classes, False, activation), shipped.classes)
+    if positive_of([slug(name) for name in classes]) == 0:
+        return replace(outputs, classes=classes[::-1], swapped=not outputs.swapped)
+    return outputs
 
 
 def _as_shipped(outputs: Outputs, shipped: tuple[str, ...]) -> Outputs:
@@ -183,12 +186,6 @@ def _as_shipped(outputs: Outputs, shipped: tuple[str, ...]) -> Outputs:
             f"`classes` are in another order than the model's own outputs; write {json.dumps(shipped)}."
         )
     return outputs
-
-
-def _negative_first(outputs: Outputs) -> Outputs:
-    if outputs.multi_label or positive_of([slug(name) for name in outputs.classes]) != 0:
-        return outputs
-    return replace(outputs, classes=outputs.classes[::-1], swapped=not outputs.swapped)
 
 
 def _own_transforms(file: ModelFile, root: Path, channels: int) -> Transforms:

@@ -1,10 +1,12 @@
 """Read and build objects that are written in MONAI's bundle syntax."""
 
+import ast
 import json
 import re
 import sys
 import threading
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -78,9 +80,22 @@ def needed_by(key: str, config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _own_modules(config: str, root: Path) -> list[str]:
-    """The modules and packages in `root` that the configuration imports."""
+    """The modules and packages in `root` that the configuration imports, and then those that they do."""
     names = re.findall(r"(?:import |from )(\w+)|(?<![\w.])(\w+)\.", config)
-    return sorted(name for name in {"".join(found) for found in names} if _sources(root, name))
+    own = sorted(name for name in {"".join(found) for found in names} if _sources(root, name))
+    for name in own:  # It grows meanwhile.
+        imported = {each for file in _sources(root, name) for each in _imports(file)}
+        own += sorted(each for each in imported if each not in own and _sources(root, each))
+    return own
+
+
+def _imports(file: Path) -> Iterator[str]:
+    with suppress(SyntaxError):  # Nothing can import such a file.
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module.partition(".")[0]
 
 
 def _sources(root: Path, name: str) -> list[Path]:

@@ -24,6 +24,8 @@ class Baseline:
     last_day: date
     slots: np.ndarray = field(repr=False)
     """Its members that still count. Images that arrive later never join, even if taken in the period."""
+    number: int = 0
+    """That of the decision."""
 
     @classmethod
     def from_act(cls, act: Act, snapshot: Snapshot) -> Self:
@@ -39,7 +41,8 @@ class Baseline:
             place = np.bincount(snapshot.scanner[slots]).argmax()
             scanner, slots = list(snapshot.scanners.values())[place], slots[snapshot.scanner[slots] == place]
         first, last = (date.fromisoformat(decision[day]) for day in ("first_day", "last_day"))
-        return cls(decision["sha256"], snapshot.scanners.get(scanner.id, scanner), first, last, slots)
+        scanner = snapshot.scanners.get(scanner.id, scanner)
+        return cls(decision["sha256"], scanner, first, last, slots, act.number)
 
     def sha256(self, selections: Iterable[Selection]) -> str:
         """A hash of the very images that the products are compared with."""

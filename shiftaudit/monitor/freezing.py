@@ -69,7 +69,7 @@ def set_baselines(
         chosen = _back_tested(history, chosen, progress)
         record_plan(archive, history)
         latest = {
-            act.detail["scanner_id"]: act.detail
+            act.detail["scanner_id"]: {} if history.has_new_model(act.number) else act.detail
             for act in history.snapshot.journal.standing(ActKind.BASELINE)
         }
         with workspace.store.writing() as commit:

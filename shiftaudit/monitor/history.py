@@ -1,14 +1,15 @@
 """A workspace's monitoring history as it stood at one moment, which a report can name and reopen."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from shiftaudit.archive.archive import Archive
 from shiftaudit.audit.cohorts import findings_of, require_upright, to_cohorts
 from shiftaudit.audit.provenance import aliases_mark, encoder_names, plan_settings
 from shiftaudit.audit.thresholds import require_usable_threshold
@@ -22,11 +23,14 @@ from shiftaudit.ingest.products import model_of, planned_models, planned_product
 from shiftaudit.models import Encoder, describe_encoder
 from shiftaudit.monitor.baselines import Baseline
 from shiftaudit.monitor.state import Sources
+from shiftaudit.monitor.versions import plans_at, replaced_model, scored_then
 from shiftaudit.plan import Plan
 from shiftaudit.store import Cases, Product, Scanner, Selection, Snapshot, Workspace
 from shiftaudit.store.frozen import freeze, thaw
 from shiftaudit.store.journal import ActKind
 from shiftaudit.store.schema import Relation
+
+_MODEL_FIELDS = {"model", "model_classes", "model_multi_label"}
 
 
 class History:
@@ -40,7 +44,7 @@ class History:
         self.products = {product.id: product for product in sources.products}
         self.selections = {p.id: Selection(self.snapshot, p, sources.encoder) for p in sources.products}
         self._validation: dict[str, Cases] = {}
-        self._wider: dict[tuple[str, ...], History] = {}
+        self._wider: dict[tuple[tuple[str, str | None], ...], History] = {}
 
     @classmethod
     def now(cls, workspace: Workspace, progress: Progress = quietly, *, signed: int | None = None) -> Self:
@@ -65,24 +69,47 @@ class History:
             held.pop_all()
         return history
 
-    def including(self, earlier: Sources) -> "History":
-        """The same history, with those of an earlier plan's products that have left the plan since."""
-        gone = tuple(product.id for product in earlier.products if product.id not in self.products)
-        if gone and gone not in self._wider:
-            products = [product for product in earlier.products if product.id in gone]
-            validation = {key: earlier.validation[key] for key in gone if key in earlier.validation}
-            self._wider[gone] = wider = copy.copy(self)
+    def including(self, earlier: Sources, *, models: bool) -> "History":
+        """The same history, with those of an earlier plan's products that have left the plan since.
+
+        With `models`, a product whose model has been replaced has the earlier one again.
+        """
+        products = {}
+        for then in earlier.products:
+            if not (now := self.products.get(then.id)):
+                products[then.id] = then
+            elif models and now.model and then.model not in (None, now.model):
+                products[then.id] = now.model_copy(update=then.model_dump(include=_MODEL_FIELDS))
+        key = tuple((product.id, product.model) for product in products.values())
+        if products and key not in self._wider:
+            validation = {key: earlier.validation[key] for key in products if key in earlier.validation}
+            kept = {key: sha256 for key, sha256 in self.sources.validation.items() if key not in products}
+            self._wider[key] = wider = copy.copy(self)
+            wider.products, wider._validation = self.products | products, {}
             wider.sources = self.sources.model_copy(
-                update={
-                    "products": [*self.sources.products, *products],
-                    "validation": self.sources.validation | validation,
-                }
+                update={"products": list(wider.products.values()), "validation": kept | validation}
             )
-            wider.products = self.products | {product.id: product for product in products}
             wider.selections = self.selections | {
-                product.id: Selection(self.snapshot, product, self.sources.encoder) for product in products
+                key: Selection(self.snapshot, product, self.sources.encoder)
+                for key, product in products.items()
             }
-        return self._wider[gone] if gone else self
+        return self._wider[key] if products else self
+
+    def reference(self, baseline: Baseline, product: str) -> Cases:
+        """A baseline's images, with the scores of the model that it was set under."""
+        selection = self.selections[product]
+        model = replaced_model(selection.product, self._plans.get(baseline.number, {}))
+        return scored_then(selection, model, baseline.slots) if model else selection.cases(baseline.slots)
+
+    def has_new_model(self, baseline: int) -> bool:
+        """Whether any product's model has been replaced since the baseline of that number was set."""
+        return any(replaced_model(one, self._plans.get(baseline, {})) for one in self.products.values())
+
+    @cached_property
+    def _plans(self) -> dict[int, Mapping[str, Any]]:
+        if not any(product.model for product in self.products.values()):
+            return {}
+        return plans_at(self.snapshot.journal.acts, Archive(self.workspace.root).entries())
 
     @cached_property
     def last_restatement(self) -> int:

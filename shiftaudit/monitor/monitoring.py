@@ -13,6 +13,7 @@ from shiftaudit.durable import lock_file, write_whole
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.ingest import Progress, quietly
 from shiftaudit.ingest.runs import note_problems, note_run
+from shiftaudit.monitor import baselines
 from shiftaudit.monitor.addenda import addendum
 from shiftaudit.monitor.history import History
 from shiftaudit.monitor.notices import plan_mistakes
@@ -168,11 +169,15 @@ def _catch_up(history: History, archive: Archive, due: list[int], progress: Prog
 
 
 def _as_planned(history: History, earlier: Mapping[int, Earlier], week: int, last: int) -> History:
-    """A past week keeps the products that it was audited with, though they have left the plan since."""
+    """A past week keeps the products that it was audited with, though they have left the plan since.
+
+    It keeps their models too, unless it has been given a new baseline.
+    """
     reported = [one for one in earlier if one <= week]
     if not reported or week >= max([last, *earlier]) or week > max(earlier):
         return history
-    return history.including(earlier[max(reported)].state.sources)
+    sources, standing = earlier[max(reported)].state.sources, baselines.in_force(history.baselines, week)
+    return history.including(sources, models=all(b.number in sources.baselines for b in standing.values()))
 
 
 def _relabelled(last: Marks, now: Marks, state: State, *, is_last: bool) -> bool:

@@ -145,6 +145,7 @@ class FleetWeek:
             data={product: sha256_of(sorted(own)) for product, own in rows.items()},
             context=sha256_of(
                 [history.sources.sha256, sorted(taught), sorted(coverage.tally(p)[:4] for p in sent)]
+                + [one.id for one in coverage.baselines.values() if history.has_new_model(one.number)]
             ),
             admitted={
                 p: sum(coverage.tally(pair).admitted for pair in sent if pair.product == p)
@@ -238,7 +239,7 @@ class FleetWeek:
                 baseline=baseline,
                 product=selection.product,
                 week=self.week,
-                reference=selection.cases(baseline.slots),
+                reference=history.reference(baseline, pair.product),
                 recent=selection.cases(history.taken(baseline.scanner, self.week, since=first)),
                 sent=self.coverage.tally(pair).images,
                 validation=history.validation(pair.product),

@@ -64,6 +64,13 @@ def positive_of(names: Sequence[str]) -> int | None:
     return int(signs[0] is False or signs[1] is True)
 
 
+def normal_of(names: Sequence[str]) -> int:
+    """The place of the healthy class among exclusive ones: the first, unless the names say otherwise."""
+    if len(names) == 2:
+        return int(positive_of(names) == 0)
+    return next((place for place, name in enumerate(names) if not (is_finding(name) or is_code(name))), 0)
+
+
 def two_classes(sided: dict[str, int]) -> tuple[str, ...]:
     """The names of the negative and the positive class: the labels' own, where each side has one."""
     named = [[word for word, its in sided.items() if its == side and not is_code(word)] for side in (0, 1)]

@@ -52,7 +52,8 @@ def to_cases(
     embeddings = _vectors(snapshot, Relation.EMBEDDINGS, picked.embeddings) if features else None
     source = np.full(count, "", object)
     if product.model:
-        outputs, delay = Outputs(_vectors(snapshot, Relation.SCORES, picked.model_scores)), None
+        scores = _vectors(snapshot, Relation.SCORES, picked.model_scores)
+        outputs, delay = Outputs(None if scores is None else scores[:, classes.model_columns]), None
         source[_present(outputs.scores, count)] = product.model
     else:
         outputs = table_outputs(rows[Kind.SCORES], cells[Kind.SCORES], classes, product, picked.silent)

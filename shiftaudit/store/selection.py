@@ -99,6 +99,12 @@ class Selection:
         narrowed.links, narrowed.classes, narrowed._eligible = dict(links), self.classes, self._eligible
         return narrowed
 
+    def with_model(self, model: str) -> "Selection":
+        """The same product with the scores of another model, which has the same classes."""
+        other = Selection(self.snapshot, self.product.model_copy(update={"model": model}), self._encoder)
+        other.links, other.classes, other._eligible = self.links, self.classes, self._eligible
+        return other
+
     @cached_property
     def from_tables(self) -> "Selection":
         """The same product with its imported scores, which a model's own otherwise hide."""

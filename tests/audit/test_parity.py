@@ -115,3 +115,39 @@ def test_a_workspace_with_both_checks_them_and_audits_only_the_models(tmp_path):
     assert events == [[], [("parity", "alarm")]]
     with selected(Workspace.open(clinic.workspace)) as selection:
         assert set(selection.cases().score_source) == {describe_model(model).id}
+
+
+def test_a_positive_class_that_comes_first_is_audited_as_the_positive_one(folder, tmp_path):
+    model = write_tiny_model(tmp_path / "model")
+    model.write_text(TINY_MODEL.replace('"normal", "disease"', '"covid", "normal"'))
+    clinic = Clinic(tmp_path, f"[model]\npath = '{model}'")
+    clinic.run("ingest", folder)
+    cases = stored(Workspace.open(clinic.workspace))
+    assert cases.classes == ("normal", "covid")
+    expected = [1 - deployed(folder / f"{number}.dcm") for number in range(1, 21)]
+    np.testing.assert_allclose(cases.scores[:, 1], expected, atol=1e-5)
+
+
+def test_a_replaced_model_is_held_to_the_baselines_own_scores_and_rewrites_no_week(tmp_path):
+    model = write_tiny_model(tmp_path / "model")
+    clinic = Clinic(tmp_path, f"[model]\npath = '{model}'\nthreshold = 0.5")
+    for week in range(5):
+        clinic.take("feed", "A", week, n=30)
+    clinic.run("ingest", tmp_path / "feed")
+    clinic.set_baseline()
+    clinic.run("audit", "--week", "2026-W13")
+    first = describe_model(model).id
+
+    model.write_text(TINY_MODEL.replace("mean = 0.5", "mean = 0.0"))  # It now flags every image.
+    clinic.run("ingest", tmp_path / "feed")
+    clinic.run("audit", "--week", "2026-W14")
+    report = clinic.report("2026-W14")
+    assert [(e["kind"], e["level"]) for e in report["events"]] == [("new_model_version", "alarm")]
+
+    clinic.run("import", "labels", clinic.table("label"))
+    report = clinic.run("audit", "--week", "2026-W14", "--json")
+    assert report["findings"][0]["performance"]["status"] == "worse"
+    assert clinic.report("2026-W13-a1")["provenance"]["models"] == [first]
+
+    clinic.set_baseline()
+    assert clinic.run("audit", "--week", "2026-W14", "--json")["events"] == []

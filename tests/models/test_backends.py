@@ -211,9 +211,19 @@ def test_scores_that_do_not_come_first_must_be_named(tmp_path, model_file, image
     np.testing.assert_allclose(scores, by_hand(small_network(), images).softmax(1), atol=1e-6)
 
 
-def test_a_positive_class_that_comes_first_is_swapped_with_its_score(tmp_path, model_file, images):
-    save_script(small_network(2), tmp_path / "m.ts")
-    model = describe_model(model_file("m.ts", classes=["covid", "normal"]))
-    assert model.classes == ("normal", "covid")
-    expected = by_hand(small_network(2), images).softmax(1).flip(1)
-    np.testing.assert_allclose(model.score(images), expected, atol=1e-6)
+def test_a_module_that_the_networks_own_imports_is_in_its_id_and_is_not_shared(tmp_path, model_file, images):
+    torch.save(small_network().state_dict(), tmp_path / "m.pth")
+    model_file("m.pth", network={"_target_": "own_nets.Net"})
+    (tmp_path / "own_nets.py").write_text(
+        "import torch, own_settings\n"
+        "from tests.models.makers import small_network\n"
+        "def Net(): return small_network(3, torch.nn.LeakyReLU(own_settings.SLOPE))\n"
+    )
+    ids = set()
+    for slope in (2, 30):
+        folder = shutil.copytree(tmp_path, tmp_path / f"{slope}", ignore=shutil.ignore_patterns("[0-9]*"))
+        (folder / "own_settings.py").write_text(f"SLOPE = {slope}")
+        ids.add((model := describe_model(folder)).id)
+        expected = by_hand(small_network(3, nn.LeakyReLU(slope)), images).softmax(1)
+        np.testing.assert_allclose(model.score(images), expected, atol=1e-5)
+    assert len(ids) == 2

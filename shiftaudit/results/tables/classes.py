@@ -1,7 +1,7 @@
 """Line labels up with the classes that were scored."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from shiftaudit.results import polarity
@@ -27,6 +27,8 @@ class Classes:
     notices: tuple[str, ...]
     listed: frozenset[int] = frozenset()
     """The findings that some `label` names. Leaving one of these out says that it is absent."""
+    moved: int = 0
+    """The place that the first class has among a model's own outputs."""
 
     @property
     def problem(self) -> str:
@@ -44,6 +46,22 @@ class Classes:
         return (
             "Some labels fit none of the scored classes, or could fit two; "
             "write each label as the name of a class."
+        )
+
+    @property
+    def model_columns(self) -> list[int]:
+        """The place of each class among a model's own outputs."""
+        return [self.moved, *(place for place in range(len(self.names)) if place != self.moved)]
+
+    def starting_at(self, place: int) -> "Classes":
+        """With the class at `place` first, where audits expect the healthy one. Labels keep their meaning."""
+        order = replace(self, moved=place).model_columns
+        return replace(
+            self,
+            names=tuple(self.names[each] for each in order),
+            score_columns=self.score_columns and tuple(self.score_columns[each] for each in order),
+            meanings={word: order.index(number) for word, number in self.meanings.items()},
+            moved=place,
         )
 
     def explain(self, misfits: Collection[str]) -> str:
@@ -131,7 +149,7 @@ def line_up(
         notices.append(
             f"{len(strangers)} label values fit no scored class; their images count as unlabelled."
         )
-    return Classes(
+    classes = Classes(
         names,
         multi_label,
         tuple(score_columns),
@@ -141,6 +159,8 @@ def line_up(
         tuple(notices),
         frozenset(listed.values()),
     )
+    scored_in_order = not multi_label and (model_classes or len(score_columns) > 2)
+    return classes.starting_at(polarity.normal_of(list(map(slug, names)))) if scored_in_order else classes
 
 
 def _are_independent(words: Collection[str], findings: Sequence[str], scored: Sequence[str]) -> bool:
