@@ -50,7 +50,14 @@ def own_tables(place: object, columns: Mapping[str, str]) -> Tables:
     """A table that stands for images also gives their attributes, scores and labels, where it has them."""
     if not isinstance(place, Path) or not is_table(place):
         return Tables()
-    return Tables(**{kind.value: (place,) for kind in _sheets(load(place), tuple(columns.items()))})
+    sheets = _sheets(load(place), tuple(columns.items()))
+    return Tables(**{kind.value: (place,) for kind, sheet in sheets.items() if not _is_unread(kind, sheet)})
+
+
+def _is_unread(kind: Kind, sheet: Sheet) -> bool:
+    """An export has its column of labels before anyone has filled it in."""
+    cells = (cell for name in value_columns(sheet.columns, kind) for cell in sheet.columns[name])
+    return kind == Kind.LABELS and not any(cells)
 
 
 @lru_cache(maxsize=1)

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, takewhile
 from typing import Any, TypeVar
 
 from shiftaudit.errors import ShiftAuditError
@@ -102,8 +103,8 @@ def joined(results: Iterable[Result]) -> list[Result]:
     return whole
 
 
-def newest_by_key(rows: Sequence[Row]) -> dict[str, dict[str, Row]]:
-    """For each key column, the row that counts for each key: the newest, or else the last.
+def by_key(rows: Sequence[Row]) -> dict[str, dict[str, list[Row]]]:
+    """For each key column, the rows of each key, with the newest last.
 
     A row goes by its study, since a product often names raw images that PACS does not keep. It goes by
     its images when it names just one, or when the study has rows for other images.
@@ -111,24 +112,28 @@ def newest_by_key(rows: Sequence[Row]) -> dict[str, dict[str, Row]]:
     image_sets = defaultdict(set)
     for row in rows:
         image_sets[row.study].add(frozenset(row.images))
-    columns: dict[str, dict[str, Row]] = defaultdict(dict)
+    columns: dict[str, dict[str, list[Row]]] = defaultdict(dict)
     for row in rows:
         by_image = len(row.images) == 1 or (row.images and len(image_sets[row.study] - {frozenset()}) > 1)
         keys = (
             [row.study] if row.study and not by_image else [("sop_instance_uid", one) for one in row.images]
         )
         for column, key in keys:
-            held = columns[column].get(key)
-            if not (held and held.time and row.time and held.time.timestamp() > row.time.timestamp()):
-                columns[column][key] = row
+            held = columns[column].setdefault(key, [])
+            newer = takewhile(partial(_is_older, row), reversed(held))
+            held.insert(len(held) - sum(1 for _ in newer), row)
     return columns
+
+
+def _is_older(row: About, other: About) -> bool:
+    return bool(row.time and other.time and row.time.timestamp() < other.time.timestamp())
 
 
 def score_tables(results: Sequence[Result]) -> list[Table]:
     """A scores table for each kind of key that the results use."""
     return [
-        as_table(Kind.SCORES, column, {key: result.cells for key, result in rows.items()})
-        for column, rows in newest_by_key(results).items()
+        as_table(Kind.SCORES, column, {key: own[-1].cells for key, own in rows.items()})
+        for column, rows in by_key(results).items()
     ]
 
 

@@ -74,7 +74,7 @@ def findings_in_reports(classes: Classes, product: Product) -> dict[int, Sequenc
 
 def _read(cells: TableRows, classes: Classes, product: Product, count: int) -> np.ndarray:
     read = np.full((count, len(classes.names)) if classes.multi_label else count, -1)
-    newest = cells.newest()
+    newest = cells.merged()  # An addendum has only the findings that it names.
     for place, findings in findings_in_reports(classes, product).items() if newest else ():
         present = np.asarray(marks(newest.distinct, findings))[newest.codes]
         if classes.multi_label:

@@ -46,5 +46,17 @@ class TableRows:
         """The last row about each image."""
         return self._where(len(self) - 1 - np.unique(self.images[::-1], return_index=True)[1])
 
+    def merged(self) -> "TableRows":
+        """One row about each image, with the last value that any of its rows gives each column."""
+        repeated = np.bincount(self.images)[self.images] > 1
+        whole: dict[int, Values] = {}
+        for image, values in self._where(repeated):
+            whole[image] = {**whole.get(image, {}), **values}
+        return TableRows(
+            np.append(self.images[~repeated], np.fromiter(whole, int)),
+            np.append(self.codes[~repeated], len(self.distinct) + np.arange(len(whole))),
+            [*self.distinct, *whole.values()],
+        )
+
     def _where(self, chosen: np.ndarray) -> "TableRows":
         return TableRows(self.images[chosen], self.codes[chosen], self.distinct)

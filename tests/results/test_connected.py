@@ -153,7 +153,7 @@ def test_a_table_gives_grades_statuses_and_thresholds_for_each_finding(tmp_path)
 def test_a_first_grade_of_one_does_not_fix_the_scale(tmp_path):
     clinic = Clinic(tmp_path)
     for row, grade in zip(studies(clinic, n=2), (1, 9), strict=True):
-        message = senders.triage_json("abnormal", grade, study_uid=row["study"])
+        message = senders.triage_json("scored", grade, study_uid=row["study"])
         clinic.run("import", "scores", send(clinic, f"{grade}.json", message))
     clinic.run("ingest", tmp_path / "export")
     assert sorted(stored(clinic).scores[:, 1]) == [1, 9]
@@ -224,3 +224,17 @@ def test_preview_shows_what_would_be_read_and_else_the_fields(tmp_path):
     report = send(clinic, "sample.hl7", senders.oru("TX|REP||Small effusion."))
     assert clinic.run("preview", report, "--report", "--json")["read"][0]["labels"]["effusion"] == 1
     assert not list((clinic.workspace / "store").rglob("*.parquet"))
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_an_addendum_changes_only_the_findings_that_it_names(tmp_path, together):
+    clinic = Clinic(tmp_path, "[model]\nmulti_label = true")
+    table = b"accession,score_pneumothorax,score_nodule,score_edema,label\nA1,0.9,0.1,0.1,"
+    clinic.run("ingest", send(clinic, "images.csv", table))
+    texts = {"10": "Large right pneumothorax.", "11": "ADDENDUM: Telephoned to the ward. Also a nodule."}
+    for hour, text in sorted(texts.items(), reverse=together):
+        report = senders.oru(f"TX|REP||{text}", accession="A1", study=None, time=f"20260302{hour}0000")
+        send(clinic, f"reports/{len([*tmp_path.glob('reports/*')])}.hl7", report)
+        if not together or hour == "10":
+            clinic.run("import", "labels", tmp_path / "reports")
+    assert stored(clinic).labels.tolist() == [[1, 1, 0]]

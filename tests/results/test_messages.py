@@ -11,6 +11,7 @@ from pydicom import dcmread, uid
 from shiftaudit import ShiftAuditError
 from shiftaudit.imaging import Rejection
 from shiftaudit.mappings import Reports, Results
+from shiftaudit.results.messages.deliveries import Delivery
 from shiftaudit.results.messages.reading import MAX_BYTES, read_reports, read_results
 from shiftaudit.results.result import check_one_product, score_tables
 from tests.results import senders
@@ -366,6 +367,20 @@ def test_an_order_with_no_results_has_failed_whatever_its_score():
     assert read(content).status == "failed"
 
 
+def test_a_structured_report_with_no_number_is_no_negative_if_its_words_say_otherwise():
+    def outcome(*content, **settings):
+        result = read(senders.sr(("126000", "Report"), [*senders.algorithm(), *content]), **settings)
+        return result.outcome if isinstance(result, Rejection) else result.scores or result.status
+
+    finding, comment = ("121071", "Finding"), ("121106", "Comment")
+    found = senders.coded(finding, ("36118008", "Pneumothorax", "SCT"))
+    assert outcome(found) == outcome(senders.words(finding, "Pneumothorax detected, 93%")) == "skipped"
+    assert outcome(found, score="121071", finding="", words={"Pneumothorax": 1}) == {"": 1}
+    assert outcome(senders.words(comment, "Processing failed: no memory")) == "failed"
+    assert outcome(senders.words(comment, "Not for diagnostic use.")) == "negative"
+    assert outcome(senders.coded(finding, ("17621005", "Normal", "SCT"))) == "negative"
+
+
 def test_a_bad_line_of_json_costs_no_other():
     lines = [triage_json("normal", 0.1, f"A{number}") for number in range(4)]
     lines[1] = lines[1][:-12]
@@ -392,3 +407,8 @@ def test_a_score_that_is_no_number_is_a_failure(word, score):
 def test_a_unit_of_percent_is_read_from_its_code_or_its_text(unit):
     result = read(oru(f"NM|AI01^Pneumothorax score^L||87|{unit}|||||F"), score="AI01")
     assert [*result.scores.values()] == [0.87]
+
+
+def test_a_delivery_of_nothing_but_negatives_is_remarked_on():
+    delivery = Delivery([read(triage_json("normal", accession=f"A{number}")) for number in range(30)])
+    assert "None of the 30 results has a score" in delivery.tables(Results())[0].notices[0]

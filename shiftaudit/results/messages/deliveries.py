@@ -14,14 +14,15 @@ from shiftaudit.results.result import (
     Labelled,
     Result,
     as_table,
+    by_key,
     check_one_product,
-    newest_by_key,
     score_tables,
 )
 from shiftaudit.results.tables import Kind, Table
 from shiftaudit.results.tables.columns import KEYS
 
 _ROUNDING = 0.02
+_MANY = 30
 
 
 @dataclass(repr=False)
@@ -51,9 +52,13 @@ class Delivery:
     def notices(self) -> list[str]:
         """Counts and fixed sentences only."""
         words = {"skipped": "passed over", "broken": "broken"}
-        return [
-            f"Messages {words[one.outcome]}: {count:,}. {one.reason}" for one, count in self.unread.items()
-        ]
+        notices = [f"Messages {words[one.outcome]}: {n:,}. {one.reason}" for one, n in self.unread.items()]
+        if len(self.results) >= _MANY and not any(result.scores for result in self.results):
+            notices.append(
+                f"None of the {len(self.results):,} results has a score. If the product found something in "
+                "any of them, try that one with `shiftaudit preview`, and correct the mapping."
+            )
+        return notices
 
     @property
     def sender(self) -> str | None:
@@ -76,12 +81,17 @@ class Delivery:
                 'results in the plan, to "" if all are one score.'
             )
         tables = score_tables(self.results) + [
-            as_table(Kind.REPORTS, column, {key: dict(row.labels) for key, row in rows.items()})
-            for column, rows in newest_by_key(self.labelled).items()
+            as_table(Kind.REPORTS, column, {key: _amended(own) for key, own in rows.items()})
+            for column, rows in by_key(self.labelled).items()
         ]
         tables.sort(key=lambda table: KEYS.index(table.key_column), reverse=True)
         notices = (*self.notices, *unreadable_notices(row.labels for row in self.labelled))
         return [*tables[:-1], *(replace(last, notices=notices) for last in tables[-1:])]
+
+
+def _amended(reports: Sequence[Labelled]) -> dict[str, int]:
+    """A whole report replaces those before it, and an addendum only the findings that it names."""
+    return {finding: label for report in reports for finding, label in report.labels.items()}
 
 
 def labelled_reports(

@@ -1,6 +1,7 @@
 """DICOM structured reports: TID 1500 measurement reports, CAD reports and basic text (PS3.16)."""
 
 import io
+import re
 
 from pydicom import Dataset, dcmread, uid
 from pydicom.dataelem import RawDataElement
@@ -9,7 +10,11 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import dicom
 from shiftaudit.imaging.fields import items, text
 from shiftaudit.imaging.silence import silence
-from shiftaudit.results.messages.tree import Message, Node, NoResult, outermost
+from shiftaudit.results.messages.tree import FAILURE, Message, Node, NoResult, outermost
+from shiftaudit.results.polarity import is_finding
+from shiftaudit.results.reports.cells import report_labels
+from shiftaudit.results.reports.labelling import MAX_CHARACTERS
+from shiftaudit.results.words import slug
 
 ALGORITHM_NAME, ALGORITHM_VERSION, FINDINGS_SUMMARY = "111001", "111003", "111017"
 _USUAL = {
@@ -35,6 +40,11 @@ _NOT_THE_PRODUCT = {"109101", "109103", "109104"}  # Acquiring, modifying and de
 _ABOUT_THE_PRODUCT = {ALGORITHM_NAME, ALGORITHM_VERSION}
 _OBSERVER_TYPE, _DEVICE, _DEVICE_NAME = "121005", "121007", "121013"
 _DOSE_REPORTS = {"113701", "113500", "128401"}  # X-ray, radiopharmaceutical and patient dose.
+_FAILED = re.compile(
+    r"\b(?:(?:processing|analysis|algorithm|inference) (?:has )?(?:failed|failure|error)"
+    r"|(?:could not be|unable to|failed to) (?:process|analy[sz]e))",
+    re.IGNORECASE,
+)
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _DAMAGED = "A structured report is cut short or corrupt; have it sent again."
 
@@ -83,8 +93,20 @@ def _message(dataset: Dataset) -> Message:
     message.lists_only_positives = _PARTLY_FAILED not in summaries and (
         bool(summaries) or title == _MEASUREMENT_REPORT or "CAD" in kind
     )
+    if not summaries and not message.has_measurements:
+        _read_words(message)
     message.by_person = not by_device and not summaries and "CAD" not in kind
     return message
+
+
+def _read_words(message: Message) -> None:
+    """A report with no number is no negative if it tells of a failure or a finding."""
+    prose = "\n".join(node.value for node in message.nodes if node.prose)[:MAX_CHARACTERS]
+    coded = (node.value for path in _USUAL["finding"] for node in message.find(path) if node.code)
+    if _FAILED.search(prose):
+        message.add(message.root, [FAILURE], "failed")
+    elif any(is_finding(slug(name)) for name in coded) or 1 in report_labels([prose], {})[0].values():
+        message.lists_only_positives = False
 
 
 def _add_header(message: Message, dataset: Dataset) -> None:

@@ -80,6 +80,7 @@ class Message:
             raise ShiftAuditError(
                 f"A message is past the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels; split it."
             )
+        vars(self).pop("_by_name", None)  # The index is made again when it is next needed.
         self.nodes.append(Node(tuple(names), value.strip(), parent, parent.depth + 1))
         return self.nodes[-1]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shiftaudit.results.reports.labelling import UNCERTAIN, labels_from_reports
+from shiftaudit.results.reports.labelling import UNCERTAIN, stated_labels
 from shiftaudit.results.reports.phrases import BUILT_IN, built_in_name
 from shiftaudit.results.tables import Kind, Table
 from shiftaudit.results.words import slug
@@ -20,8 +20,8 @@ def stored_name(finding: str) -> str:
 def report_labels(texts: Sequence[str], phrases: Mapping[str, Sequence[str]]) -> list[dict[str, int]]:
     """Label every finding that has phrases, since the text is not kept for products that come later."""
     findings = list(dict.fromkeys([*BUILT_IN, *map(stored_name, phrases)]))
-    labels = labels_from_reports(texts, findings, phrases=phrases)
-    return [dict(zip(findings, row, strict=True)) for row in labels.tolist()]
+    rows = (zip(findings, row, strict=True) for row in stated_labels(texts, findings, phrases))
+    return [{finding: label for finding, label in row if label is not None} for row in rows]
 
 
 def unreadable_notices(rows: Iterable[Mapping[str, int]]) -> Iterator[str]:

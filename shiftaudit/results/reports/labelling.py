@@ -8,7 +8,7 @@ import numpy as np
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.results.reports.cues import Stance, on_other_side, stance
 from shiftaudit.results.reports.phrases import BUILT_IN, Phrases, built_in_name, literal
-from shiftaudit.results.reports.sentences import sentences
+from shiftaudit.results.reports.sentences import is_addendum, sentences
 
 UNCERTAIN = -1
 MAX_CHARACTERS = 200_000
@@ -55,7 +55,7 @@ def labels_from_reports(
 
     A finding is 1 if any sentence affirms it, -1 if one doubts it and none affirms it, and otherwise 0:
     it is denied, has resolved, belongs to the history, or is not mentioned. A text that is missing, empty
-    or not English gives -1 throughout. One that calls the study non-diagnostic gives -1 for what it omits.
+    or not English gives -1 throughout. An addendum or a non-diagnostic study gives -1 for what it omits.
 
     Args:
         texts: One report for each study.
@@ -66,12 +66,22 @@ def labels_from_reports(
     Returns:
         An array of 1, 0 and -1, with a row for each text and a column for each finding.
     """
+    rows = [
+        [UNCERTAIN if label is None else label for label in row]
+        for row in stated_labels(texts, findings, phrases or {})
+    ]
+    return np.array(rows, np.int8).reshape(len(rows), len(findings))
+
+
+def stated_labels(
+    texts: Iterable[str | None], findings: Sequence[str], phrases: Mapping[str, Sequence[str]]
+) -> list[Sequence[int | None]]:
+    """As `labels_from_reports`, with None for a finding that an addendum leaves as it was."""
     if isinstance(texts, str | bytes) or isinstance(findings, str):
         raise ShiftAuditError("Give the reports and the findings as lists, even if there is only one.")
-    own = {_spelt(finding): words for finding, words in (phrases or {}).items()}
+    own = {_spelt(finding): words for finding, words in phrases.items()}
     patterns = [_phrases_of(finding, own).pattern for finding in findings]
-    rows = [_label(text, patterns) for text in texts]
-    return np.array(rows, np.int8).reshape(len(rows), len(patterns))
+    return [_label(text, patterns) for text in texts]
 
 
 def _spelt(finding: str) -> str:
@@ -88,7 +98,7 @@ def _phrases_of(finding: str, own: Mapping[str, Sequence[str]]) -> Phrases:
     return BUILT_IN.get(name) or literal([name])
 
 
-def _label(text: object, patterns: Sequence[re.Pattern[str]]) -> list[int]:
+def _label(text: object, patterns: Sequence[re.Pattern[str]]) -> Sequence[int | None]:
     if isinstance(text, bytes):
         raise ShiftAuditError("A report is bytes, not text; decode it first.")
     if isinstance(text, str) and len(text) > MAX_CHARACTERS:
@@ -97,6 +107,8 @@ def _label(text: object, patterns: Sequence[re.Pattern[str]]) -> list[int]:
     stances = [_highest_stance(described, pattern) for pattern in patterns]
     if len(_FOREIGN.findall(described)) > len(english := _ENGLISH.findall(described)):
         return [UNCERTAIN] * len(patterns)
+    if isinstance(text, str) and is_addendum(text):
+        return [None if one is None else _LABELS[one] for one in stances]
     if all(one is None for one in stances) and (not english or _PLACEHOLDER.search(described)):
         return [UNCERTAIN] * len(patterns)
     unmentioned = UNCERTAIN if _UNREADABLE.search(described) else 0

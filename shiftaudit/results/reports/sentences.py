@@ -25,6 +25,10 @@ _HEADING = re.compile(
     r"|\b(?:findings?|impressions?|conclusions?) ?:",
     re.MULTILINE | re.IGNORECASE,
 )
+_ADDENDUM = re.compile(r"\W*(?:\w+ ){0,2}(?:addend(?:um|a)|amendment|supplementary report)\b", re.IGNORECASE)
+_WHOLE_REPORT = re.compile(
+    r"\b(?:findings|impression) ?:|\boriginal report\W*(?::|$)", re.IGNORECASE | re.MULTILINE
+)
 _SPACES, _BLANK_LINES = re.compile(" {3,}"), re.compile("\n{3,}")
 _MARKUP = re.compile(r"</?[a-zA-Z][^<>]{0,200}>")
 # A line that stops on one of these words, or before a small letter, was only wrapped.
@@ -42,6 +46,11 @@ _PLAIN = str.maketrans({"\r": "\n", "\t": " ", "\u2019": "'", "\u2013": "-", "\u
 def is_background(heading: str) -> bool:
     """Whether a section with this heading tells why the study was made, and not what it shows."""
     return bool(_BACKGROUND_NAME.fullmatch(heading.casefold().strip(" :")))
+
+
+def is_addendum(report: str) -> bool:
+    """Whether the text adds to a report that it does not hold."""
+    return bool(_ADDENDUM.match(report)) and not _WHOLE_REPORT.search(report)
 
 
 def sentences(report: str) -> list[str]:
