@@ -15,6 +15,7 @@ from shiftaudit.imaging import READER_VERSION
 from shiftaudit.models import describe_encoder
 from shiftaudit.store import Workspace
 from shiftaudit.store.schema import SCHEMAS
+from shiftaudit.store.workspace import PLAN
 
 START = date(2025, 1, 6)
 FLEETS = {
@@ -81,12 +82,18 @@ def fill(workspace: Workspace, scanners: int, weeks: int, images: int) -> Path:
     return workspace.root / "scores.csv"
 
 
+def _create(root: Path) -> Workspace:
+    """No image is embedded, so the encoder only has to have a name, and needs no download."""
+    (Workspace.create(root).root / PLAN).write_text('[encoder]\nname = "test_resnet"\nweights = "random"\n')
+    return Workspace.open(root)
+
+
 def run(fleets: dict[str, tuple[int, int, int]] = FLEETS) -> None:
     results: dict[str, list[str]] = {}
     for scanners, weeks, images in fleets.values():
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch, "workspace")
-            table = fill(Workspace.create(root), scanners, weeks, images)
+            table = fill(_create(root), scanners, weeks, images)
             last = START + timedelta(weeks=weeks - 1)
             week, period = (
                 f"{last:%G-W%V}",
@@ -111,7 +118,7 @@ def run(fleets: dict[str, tuple[int, int, int]] = FLEETS) -> None:
                     Path(scratch, "summary"),
                 ),
                 "status": (),
-                "query": ("SELECT scanner, count(*) FROM images GROUP BY ALL",),
+                "query": ("SELECT scanner, avg(score) FROM images JOIN scores USING (case_id) GROUP BY ALL",),
                 "history": (),
             }
             for name, arguments in commands.items():

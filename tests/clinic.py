@@ -1,6 +1,8 @@
 """A hospital of tiny images, driven through the command line."""
 
+import copy
 import json
+import shutil
 from datetime import date, timedelta
 
 import numpy as np
@@ -31,6 +33,13 @@ class Clinic:
         self.rng, self.rows = np.random.default_rng(seed), []
         run("init", self.workspace)
         self.plan(plan)
+
+    def copy(self, folder):
+        """The same clinic, in a folder of its own that a test may change."""
+        other = copy.deepcopy(self)
+        other.root = shutil.copytree(self.root, folder / "clinic")
+        other.workspace = other.root / "workspace"
+        return other
 
     def plan(self, text):
         (self.workspace / "shiftaudit.toml").write_text(f"{text}\n{TINY}")

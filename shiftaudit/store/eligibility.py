@@ -1,6 +1,8 @@
 """Which stored images count for a product. Every image is stored, so correcting a rule brings it back."""
 
+import os
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import duckdb
 import pyarrow as pa
@@ -27,8 +29,14 @@ def exclusions(images: pa.Table, rules: Sequence[Eligibility]) -> list[str | Non
     """For each row of the relation `images`, why it does not count."""
     if not len(images) or EVERYTHING in rules:
         return [None] * len(images)
-    with duckdb.connect(config={"threads": 1}) as database:
+    with _scratch(os.getpid()).cursor() as database:
         return [reason for (reason,) in database.from_arrow(images).select(exclusion(rules)).fetchall()]
+
+
+@cache
+def _scratch(process: int) -> duckdb.DuckDBPyConnection:
+    """To connect takes longer than to judge a shard. A connection does not survive a fork."""
+    return duckdb.connect(config={"threads": 1})
 
 
 def without_free_text(rules: Eligibility) -> Eligibility:

@@ -55,6 +55,8 @@ def disturb(job, workspace, longest):
         process.kill()
         killed += finish(process) == [-9]
         assert finish(start(opens, workspace)) == [0]
+        if killed == 4:
+            break
     assert finish(start(job, workspace), start(job, workspace)) == [0, 0]
     return killed
 

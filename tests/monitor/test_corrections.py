@@ -1,6 +1,5 @@
 """People's mistakes, made and put right through the command line."""
 
-import copy
 import json
 import multiprocessing
 import resource
@@ -40,12 +39,23 @@ def original(tmp_path_factory):
     return clinic
 
 
+@pytest.fixture(scope="module")
+def a_week_on(original, tmp_path_factory):
+    clinic = original.copy(tmp_path_factory.mktemp("later"))
+    week(clinic, 3)
+    audit(clinic)
+    return clinic
+
+
 @pytest.fixture
 def clinic(original, tmp_path):
-    clinic = copy.deepcopy(original)
-    clinic.root = shutil.copytree(original.root, tmp_path / "clinic")
-    clinic.workspace = clinic.root / "workspace"
-    return clinic
+    return original.copy(tmp_path)
+
+
+@pytest.fixture
+def later(a_week_on, tmp_path):
+    """With a report on W13 too."""
+    return a_week_on.copy(tmp_path)
 
 
 def audit(clinic, *more):
@@ -281,9 +291,8 @@ def test_erasure_reaches_every_file_and_lasts(clinic):
 
 
 @pytest.mark.parametrize("lost", ["a file", "the manifest", "the night"])
-def test_a_store_that_lost_data_is_named_and_refused_until_the_loss_is_accepted(clinic, original, lost):
-    week(clinic, 3)
-    audit(clinic)
+def test_a_store_that_lost_data_is_named_and_refused_until_the_loss_is_accepted(later, original, lost):
+    clinic = later
     store = clinic.workspace / "store"
     if lost == "the night":
         shutil.rmtree(store)
@@ -320,8 +329,7 @@ def test_an_unmounted_share_is_said_that_night(clinic):
 
 def test_new_reports_are_as_readable_as_their_folder(clinic):
     (clinic.workspace / "reports").chmod(0o750)
-    week(clinic, 3)
-    audit(clinic)
+    audit(clinic, "--week", "2026-W13")
     paths = ("2026-W13", "2026-W13/report.pdf", "index.html")
     assert [stat.S_IMODE((clinic.workspace / "reports" / p).stat().st_mode) for p in paths] == [
         0o750,
@@ -371,9 +379,8 @@ def test_a_withdrawn_baseline_fails_status(clinic):
     assert "was withdrawn" in clinic.run("status", code=1)
 
 
-def test_an_older_archive_beside_a_newer_store_is_named(clinic, original):
-    week(clinic, 3)
-    audit(clinic)
+def test_an_older_archive_beside_a_newer_store_is_named(later, original):
+    clinic = later
     shutil.rmtree(clinic.workspace / "reports")
     shutil.copytree(original.workspace / "reports", clinic.workspace / "reports")
     shutil.copy(original.workspace / "ledger.jsonl", clinic.workspace)

@@ -1,4 +1,3 @@
-import copy
 import csv
 import shutil
 from datetime import date
@@ -34,10 +33,7 @@ def original(tmp_path_factory):
 
 @pytest.fixture
 def clinic(original, tmp_path):
-    clinic = copy.deepcopy(original)
-    clinic.root = shutil.copytree(original.root, tmp_path / "clinic")
-    clinic.workspace = clinic.root / "workspace"
-    return clinic
+    return original.copy(tmp_path)
 
 
 def events(output):

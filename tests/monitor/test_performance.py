@@ -1,9 +1,7 @@
 """A model that fails is never shown green, through the command line."""
 
-import copy
 import csv
 import json
-import shutil
 
 import pytest
 
@@ -41,10 +39,7 @@ def original(tmp_path_factory):
 
 @pytest.fixture
 def clinic(original, tmp_path):
-    clinic = copy.deepcopy(original)
-    clinic.root = shutil.copytree(original.root, tmp_path / "clinic")
-    clinic.workspace = clinic.root / "workspace"
-    return clinic
+    return original.copy(tmp_path)
 
 
 def test_without_labels_a_falling_flag_rate_has_two_readings_and_a_number_of_reads(original):

@@ -1,6 +1,5 @@
 """The record stays true, and no mistake in it passes for an all-clear."""
 
-import copy
 import shutil
 from datetime import datetime, timedelta
 
@@ -28,10 +27,7 @@ def original(tmp_path_factory):
 
 @pytest.fixture
 def clinic(original, tmp_path):
-    clinic = copy.deepcopy(original)
-    clinic.root = shutil.copytree(original.root, tmp_path / "clinic")
-    clinic.workspace = clinic.root / "workspace"
-    return clinic
+    return original.copy(tmp_path)
 
 
 def kinds(output):
