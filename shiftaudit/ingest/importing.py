@@ -20,7 +20,7 @@ from shiftaudit.results.reports.phrases import BUILT_IN
 from shiftaudit.results.tables import Kind, Table
 from shiftaudit.store import Selection, Snapshot, Workspace
 from shiftaudit.store.erasure import Tombstones
-from shiftaudit.store.imports import Matching, append_import, matching, misfits, unchanged
+from shiftaudit.store.imports import RowMatches, append_import, matching, misfits, unchanged
 from shiftaudit.store.labels import findings_in_reports
 from shiftaudit.store.products import Findings, Import, imports
 from shiftaudit.store.schema import CASE_LENGTH
@@ -29,14 +29,14 @@ _EXAMPLES = 3
 _ROWS_THAT_SHOW_A_SCALE = 25
 
 
-class Gap(NamedTuple):
+class Undescribed(NamedTuple):
     """The images that no table of some kind describes."""
 
     images: int
     examples: list[str]
 
     @classmethod
-    def of(cls, selection: Selection, kind: Kind, slots: np.ndarray | None = None) -> "Gap":
+    def of(cls, selection: Selection, kind: Kind, slots: np.ndarray | None = None) -> "Undescribed":
         without = selection.without(kind, slots)
         return cls(
             len(without), [digest[:CASE_LENGTH] for digest in selection.snapshot.digests(without[:_EXAMPLES])]
@@ -48,10 +48,10 @@ class Imported:
     """A table that was new to the store."""
 
     path: Path
-    matching: Matching
+    matching: RowMatches
     number: int
     """Its number in the history."""
-    without: Gap
+    without: Undescribed
     withheld: tuple[str, ...]
     notices: tuple[str, ...]
     """Counts and row numbers only, so fit for a log."""
@@ -162,7 +162,7 @@ def _store(workspace: Workspace, selections: Mapping[str, Selection], one: Fresh
         if is_sweeping(selection, changed):
             notices.append("So many changes are an alarm, until you withdraw an import or sign the report.")
     return Imported(
-        one.request.path, met, number, Gap.of(selection, table.kind), table.withheld, tuple(notices)
+        one.request.path, met, number, Undescribed.of(selection, table.kind), table.withheld, tuple(notices)
     )
 
 
@@ -178,7 +178,7 @@ def unread_findings(selection: Selection) -> Iterator[str]:
         )
 
 
-def _advice(selection: Selection, met: Matching) -> Iterator[str]:
+def _advice(selection: Selection, met: RowMatches) -> Iterator[str]:
     if met.unmatched:
         yield (
             "Unmatched rows are kept, and count once their images are ingested. "

@@ -13,7 +13,7 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging.files import File
 from shiftaudit.ingest import class_folders
 from shiftaudit.ingest.accounting import Accounting
-from shiftaudit.ingest.importing import Gap, check_labels, naming, unread_findings
+from shiftaudit.ingest.importing import Undescribed, check_labels, naming, unread_findings
 from shiftaudit.ingest.ingest import Progress, Run, carry_out, plan_ingest, quietly, run_locally
 from shiftaudit.ingest.messages import AMONG_IMAGES, among_images, read_messages
 from shiftaudit.ingest.news import as_delivered, delivered
@@ -274,7 +274,7 @@ def _check_tables(selection: Selection, given: Sequence[_Given], folders: int) -
             continue
         for part in range(folders):
             slots = selection.admitted(np.flatnonzero(snapshot.catalogue["part"].to_numpy() == part))
-            gap = Gap.of(selection, kind, slots)
+            gap = Undescribed.of(selection, kind, slots)
             if gap.images and not (
                 kind == Kind.LABELS and gap.images == len(slots)
             ):  # A target is seldom labelled.

@@ -9,7 +9,7 @@ from shiftaudit.report import formats
 from shiftaudit.results.tables import Kind
 from shiftaudit.store import Cases
 from shiftaudit.store.schema import first_id
-from shiftaudit.store.selection import Links, Selection
+from shiftaudit.store.selection import RowLinks, Selection
 
 _FEWEST_SWEEPING, _SWEEPING_SHARE = 20, 0.1
 _ROUNDING = 0.01
@@ -94,19 +94,19 @@ def _restated(selection: Selection, since: int) -> np.ndarray:
     return selection.admitted(slots)
 
 
-def _rivals(selection: Selection) -> tuple[Links, Links]:
+def _rivals(selection: Selection) -> tuple[RowLinks, RowLinks]:
     """The rows that give scores, and those that give labels."""
     given, read = selection.links[Kind.LABELS], selection.links[Kind.REPORTS]
     slots, rows = np.concatenate([given.slots, read.slots]), np.concatenate([given.rows, read.rows])
     order = np.lexsort((rows, slots)) if len(given.slots) and len(read.slots) else slice(None)
-    return selection.links[Kind.SCORES], Links(slots[order], rows[order])
+    return selection.links[Kind.SCORES], RowLinks(slots[order], rows[order])
 
 
-def _repeats(links: Links) -> Links:
+def _repeats(links: RowLinks) -> RowLinks:
     return links.where(np.diff(links.slots, prepend=-1) == 0)
 
 
-def _until(links: Links, since: int) -> Links:
+def _until(links: RowLinks, since: int) -> RowLinks:
     batches = links.rows >> 32
     first = batches[np.searchsorted(links.slots, links.slots)]
     return links.where(batches <= np.maximum(first, since))

@@ -25,7 +25,7 @@ from shiftaudit.store.scanners import find_scanner
 
 
 @dataclass(frozen=True)
-class Decision:
+class BaselineDecision:
     scanner: str
     images: int
     patients: int
@@ -46,7 +46,7 @@ def set_baselines(
     reason: str,
     scanners: Sequence[str] = (),
     progress: Progress = quietly,
-) -> list[Decision]:
+) -> list[BaselineDecision]:
     """Freeze the period's images as the baseline of these scanners, or of all, and back-test each."""
     words = statement(by=by, reason=reason)
     with deciding(workspace) as archive, History.now(workspace, progress) as history:
@@ -120,13 +120,13 @@ def _require_period(history: History, first_day: date, last_day: date) -> None:
         raise ShiftAuditError(f"The period ends in the future, on {last_day}; correct --to.")
 
 
-def _counted(history: History, baseline: Baseline) -> Decision:
+def _counted(history: History, baseline: Baseline) -> BaselineDecision:
     each = [selection.cases(baseline.slots, features=False) for selection in history.selections.values()]
     for cases in each:
         require_upright(to_cohorts(cases, findings_of(cases)))
     labelled = {case for cases in each for case in cases.case[to_cohort(cases).labelled]}
     enough = any(len(np.unique(cases.patient)) >= MIN_PATIENTS for cases in each)
-    return Decision(
+    return BaselineDecision(
         baseline.scanner.name,
         len(history.admitted(baseline.slots)),
         len(np.unique(np.concatenate([cases.patient for cases in each]))),
@@ -136,8 +136,8 @@ def _counted(history: History, baseline: Baseline) -> Decision:
 
 
 def _back_tested(
-    history: History, chosen: dict[Baseline, Decision], progress: Progress
-) -> dict[Baseline, Decision]:
+    history: History, chosen: dict[Baseline, BaselineDecision], progress: Progress
+) -> dict[Baseline, BaselineDecision]:
     pairs = [
         (baseline, product)
         for baseline in chosen

@@ -6,6 +6,7 @@ No sealed file is touched. After this, the audit reads those weeks as it reads a
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 from shiftaudit.archive.archive import Archive, Archived, encode, in_force, read_archived, state_path
 from shiftaudit.archive.ledger import LedgerEntry
 from shiftaudit.archive.standing import FleetStanding, ScannerStanding, Topic
-from shiftaudit.audit.provenance import plan_settings
+from shiftaudit.audit.provenance import aliases_mark, plan_settings
 from shiftaudit.calendar import monday, parse_week, sunday
 from shiftaudit.durable import lock_file, write_whole
 from shiftaudit.errors import ShiftAuditError
@@ -162,7 +163,9 @@ class _Reports:
 
     def _mark(self, old: Sequence[Archived], converted: dict[str, Earlier]) -> None:
         """A report whose week has had no data since it was sealed is up to date."""
-        sources = converted[old[-1].id].state.sources.model_copy(update={"as_of": None})
+        sources = converted[old[-1].id].state.sources
+        mark = aliases_mark(replace(self.workspace, plan=Plan.model_validate(sources.plan)))
+        sources = sources.model_copy(update={"as_of": None, "aliases_mark": mark})
         earlier = {week: converted[report.id] for week, report in in_force(old).items()}
         with History(self.workspace, sources) as history:
             selection, ids = history.selections[SOLE_PRODUCT], history.snapshot.catalogue["id"].to_numpy()

@@ -19,7 +19,7 @@ from shiftaudit.store.retirements import Retirements
 
 
 @dataclass(frozen=True)
-class Status:
+class WorkspaceStatus:
     images: int
     baselines: list[dict[str, Any]]
     """The latest decision for each scanner that is not retired."""
@@ -48,7 +48,7 @@ class Status:
         return not (self.stale or self.behind or self.off or self.ingest.failure or self.audit.failure)
 
 
-def status(workspace: Workspace) -> Status:
+def status(workspace: Workspace) -> WorkspaceStatus:
     archive, plan = open_record(workspace), workspace.plan
     reports, outcomes = (
         archive.reports(),
@@ -69,7 +69,7 @@ def status(workspace: Workspace) -> Status:
         episodes = [e for e in standing if not retired.cover([e.topic.subject], e.topic.product, week)]
         today = datetime.now(plan.time_zone).date()
         unaudited = _unaudited_weeks(days, decisions, in_force(reports), today)
-        return Status(
+        return WorkspaceStatus(
             unaudited=list(map(week_name, unaudited)),
             behind=bool(last and unaudited) and today - sunday(unaudited[0]) > PATIENCE["audit"],
             images=sum(days.values()),

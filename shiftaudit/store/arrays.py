@@ -16,7 +16,7 @@ from shiftaudit.results.tables.classes import Classes
 from shiftaudit.store.cases import Cases
 from shiftaudit.store.diseases import named_diseases
 from shiftaudit.store.labels import stored_labels
-from shiftaudit.store.outputs import Outputs, delays, table_outputs
+from shiftaudit.store.outputs import ProductOutputs, delays, table_outputs
 from shiftaudit.store.products import Product
 from shiftaudit.store.schema import CASE_LENGTH, Relation
 from shiftaudit.store.snapshot import Snapshot
@@ -53,7 +53,7 @@ def to_cases(
     source = np.full(count, "", object)
     if product.model:
         scores = _vectors(snapshot, Relation.SCORES, picked.model_scores)
-        outputs, delay = Outputs(None if scores is None else scores[:, classes.model_columns]), None
+        outputs, delay = ProductOutputs(None if scores is None else scores[:, classes.model_columns]), None
         source[_present(outputs.scores, count)] = product.model
     else:
         outputs = table_outputs(rows[Kind.SCORES], cells[Kind.SCORES], classes, product, picked.silent)

@@ -25,7 +25,7 @@ _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 @dataclass(frozen=True)
-class Matching:
+class RowMatches:
     """Both sides of a join. The rows are given by their numbers in the table."""
 
     kind: Kind
@@ -123,7 +123,7 @@ def append_import(
     return act
 
 
-def matching(snapshot: Snapshot, table: Table, number: int) -> Matching:
+def matching(snapshot: Snapshot, table: Table, number: int) -> RowMatches:
     """How the snapshot's pending table of this number, counted from 0, met the images."""
     batch = snapshot.moment.tables + 1 + number
     query = "SELECT row & 4294967295, min(status) FROM matches WHERE row >> 32 = ? GROUP BY ALL"
@@ -132,7 +132,7 @@ def matching(snapshot: Snapshot, table: Table, number: int) -> Matching:
     for place, line in enumerate(table.lines):
         lines.get(statuses.get(place, "unmatched"), lines["matched"]).append(line)
     [(images,)] = snapshot.rows("SELECT count(DISTINCT slot) FROM applied WHERE row >> 32 = ?", batch)
-    return Matching(table.kind, len(lines.pop("matched")), images, **lines)
+    return RowMatches(table.kind, len(lines.pop("matched")), images, **lines)
 
 
 def misfits(selection: Selection, table: Table) -> list[str]:

@@ -18,7 +18,7 @@ _CLOCK_SLACK = 5
 
 
 @dataclass(frozen=True, repr=False)
-class Outputs:
+class ProductOutputs:
     """See the fields of Cases."""
 
     scores: np.ndarray | None
@@ -37,7 +37,7 @@ class Outputs:
 
 def table_outputs(
     rows: pa.Table, cells: TableRows, classes: Classes, product: Product, silent: np.ndarray
-) -> Outputs:
+) -> ProductOutputs:
     """Read rows of scores. A negative, stated or under the mask `silent`, scores the bottom of the scale."""
     count, width = len(silent), len(classes.score_columns)
     stated = np.where(silent, Status.NEGATIVE.value, "").astype(object)
@@ -51,7 +51,7 @@ def table_outputs(
     since[cells.images[whole]] = np.flatnonzero(whole)
     statuses = stated if any(stated) else None
     if not width or not (len(rows) or silent.any()):
-        return Outputs(None, statuses)
+        return ProductOutputs(None, statuses)
 
     given, origins = _newest_scores(rows, cells.images, since, classes)
     given[np.isnan(given) & rest_negative[:, None]] = np.nanmin(given, initial=0)
@@ -60,11 +60,11 @@ def table_outputs(
     scores = np.hstack([1 - given if classes.unit_scale else -given, given]) if width == 1 else given
     sent = _thresholds(cells, classes, scores.shape)
     if (flags := _flags(cells, classes, origins)) is None:
-        return Outputs(scores, statuses, sent)
+        return ProductOutputs(scores, statuses, sent)
     planned = np.array([product.threshold(name) for name in classes.names], float)
     thresholds = planned if sent is None else np.where(np.isnan(sent), planned, sent)
     shown = as_flagged(scores, *np.broadcast_arrays(flags, thresholds), classes)
-    return Outputs(shown, statuses, sent, (np.abs(shown - scores) > 0).any(axis=1))
+    return ProductOutputs(shown, statuses, sent, (np.abs(shown - scores) > 0).any(axis=1))
 
 
 def delays(cells: TableRows, days: np.ndarray, seconds: pa.ChunkedArray, zone: tzinfo) -> np.ndarray | None:

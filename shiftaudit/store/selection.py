@@ -38,14 +38,14 @@ class ScannerWeek(NamedTuple):
     week: int
 
 
-class Links(NamedTuple):
+class RowLinks(NamedTuple):
     """Pairs of an image and a table row that describes it, in order of slot."""
 
     slots: np.ndarray
     rows: np.ndarray
 
-    def where(self, mask: np.ndarray) -> "Links":
-        return Links(self.slots[mask], self.rows[mask])
+    def where(self, mask: np.ndarray) -> "RowLinks":
+        return RowLinks(self.slots[mask], self.rows[mask])
 
     def within(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each link's place among these slots, and its row, oldest import first."""
@@ -93,7 +93,7 @@ class Selection:
     def tally(self, slots: np.ndarray) -> Tally:
         return Tally(*(int(column[slots].sum(dtype=np.uint64)) for column in self._counted))
 
-    def with_links(self, links: Mapping[Kind, Links]) -> "Selection":
+    def with_links(self, links: Mapping[Kind, RowLinks]) -> "Selection":
         """As if the tables had held only these rows. The images and the findings stay as they are."""
         narrowed = Selection(self.snapshot, self.product, self._encoder)
         narrowed.links, narrowed.classes, narrowed._eligible = dict(links), self.classes, self._eligible
@@ -156,11 +156,11 @@ class Selection:
         return self._mask(self.snapshot.table(query)["slot"].to_numpy())
 
     @cached_property
-    def links(self) -> dict[Kind, Links]:
+    def links(self) -> dict[Kind, RowLinks]:
         query = "SELECT slot, row FROM applied WHERE kind = ? AND coalesce(product = ?, true) ORDER BY ALL"
         found = {kind: self.snapshot.table(query, kind.value, self.product.id) for kind in Kind}
         return {
-            kind: Links(links["slot"].to_numpy(), links["row"].to_numpy()) for kind, links in found.items()
+            kind: RowLinks(links["slot"].to_numpy(), links["row"].to_numpy()) for kind, links in found.items()
         }
 
     @cached_property

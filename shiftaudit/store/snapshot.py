@@ -42,7 +42,7 @@ _OUTCOMES = f"""
     ) r GROUP BY stamp, r.site, r.outcome, r.reason, copy"""
 
 
-class FileCount(NamedTuple):
+class FileTally(NamedTuple):
     site: str
     outcome: str
     reason: str
@@ -118,7 +118,7 @@ class Snapshot:
         start: datetime | None = None,
         end: datetime | None = None,
         days: tuple[date, date] | None = None,
-    ) -> list[FileCount]:
+    ) -> list[FileTally]:
         """Files by when they were stored, from `start` up to but not including `end`.
 
         With `days`, a first and a last, a file whose image has a date goes by that date instead.
@@ -129,7 +129,7 @@ class Snapshot:
             WHERE coalesce(day BETWEEN ? AND ?, coalesce(time >= ?, true) AND coalesce(time < ?, true))
             GROUP BY ALL ORDER BY ALL"""
         counts = self.rows(query, *(days or (None, None)), *bounds)
-        return [FileCount(self.disclosure.show(site), *rest) for site, *rest in counts]
+        return [FileTally(self.disclosure.show(site), *rest) for site, *rest in counts]
 
     @cached_property
     def catalogue(self) -> pa.Table:
