@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import datasets
 from benchmarks.accuracy import print_table
 from shiftaudit import Cohort, review_sample, watch
-from shiftaudit.stats.rates import Pools
+from shiftaudit.stats.rates import WeekPools
 from shiftaudit.stats.reads import Reads
 from shiftaudit.stats.standards import TOLERANCE
 
@@ -189,7 +189,7 @@ def reads(runs: int, rng: np.random.Generator) -> None:
 
 
 def _recalls(cohort: Cohort, threshold: float) -> NDArray:
-    pools = Pools.whole(Reads.of(cohort, threshold))
+    pools = WeekPools.whole(Reads.of(cohort, threshold))
     return np.array([pools.sensitivity().estimate[0], pools.specificity().estimate[0]])
 
 

@@ -20,7 +20,7 @@ from benchmarks import datasets
 from benchmarks.accuracy import print_table
 from shiftaudit.stats import Cohort, Verdict, identify
 from shiftaudit.stats.components import Components
-from shiftaudit.stats.monitor import Assessment, Monitor, Span
+from shiftaudit.stats.monitor import Assessment, Monitor, WeeklyCohorts
 from shiftaudit.stats.standards import Goal
 from shiftaudit.stats.volumes import mix_change
 from shiftaudit.stats.weeks import LONGEST_POOL, Budget, back_test_each, shared_wobble
@@ -69,7 +69,7 @@ class Population:
 
 
 def monitors(baselines: list[tuple[Cohort, NDArray]], validation: Cohort) -> list[Monitor]:
-    spans, labelled = [Span({"": cohort}, weeks) for cohort, weeks in baselines], {"": validation}
+    spans, labelled = [WeeklyCohorts({"": cohort}, weeks) for cohort, weeks in baselines], {"": validation}
     wobbles = shared_wobble([back_test_each(span.cohorts, span.weeks, labelled)[""] for span in spans])
     return [
         Monitor(span, {"": Goal()}, BUDGET.scanner, {"": wobble}, labelled)
@@ -78,7 +78,7 @@ def monitors(baselines: list[tuple[Cohort, NDArray]], validation: Cohort) -> lis
 
 
 def follow(monitor: Monitor, later: Cohort, weeks: NDArray) -> Iterator[Assessment]:
-    span, tracks = Span({"": later}, weeks), {}
+    span, tracks = WeeklyCohorts({"": later}, weeks), {}
     for week in np.unique(weeks).tolist():
         past = span.between(week - LONGEST_POOL + 1, week)
         assessment = monitor.step(tracks, week, past, past)[""]

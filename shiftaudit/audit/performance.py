@@ -6,7 +6,7 @@ import numpy as np
 
 from shiftaudit.calendar import week_name
 from shiftaudit.report import performance as report
-from shiftaudit.stats.measured import Measured
+from shiftaudit.stats.measured import Measurement
 from shiftaudit.stats.standards import TOLERANCE
 from shiftaudit.stats.standing import Ground, Standing
 
@@ -39,7 +39,7 @@ def performance_of(
 
 
 def measured_of(
-    measured: Measured, cases: np.ndarray | None = None, *, dated: bool = False
+    measured: Measurement, cases: np.ndarray | None = None, *, dated: bool = False
 ) -> report.Measured:
     fields = {name: value for name, value in asdict(measured).items() if name in report.Measured.model_fields}
     fields |= {name: week_name(fields[name]) if dated else None for name in ("first_week", "last_week")}

@@ -15,7 +15,7 @@ from shiftaudit.monitor.episodes import Episodes, Sign
 from shiftaudit.monitor.weekly import FleetWeek
 from shiftaudit.report import wording
 from shiftaudit.report.model import Entry
-from shiftaudit.stats.label_watch import ByClass, LabelMemory, Labels, pooled, reads_of
+from shiftaudit.stats.label_watch import ByClass, LabelMemory, ScannerLabels, pooled, reads_of
 from shiftaudit.stats.standing import Standing
 from shiftaudit.stats.weeks import LONGEST_POOL
 
@@ -26,10 +26,10 @@ class Pools:
     """One week's pools. Call `of_site` for each site's entries, and then `of_fleet`."""
 
     def __init__(
-        self, fleet: FleetWeek, episodes: Episodes, labels: Mapping[Pair, Mapping[str, Labels]]
+        self, fleet: FleetWeek, episodes: Episodes, labels: Mapping[Pair, Mapping[str, ScannerLabels]]
     ) -> None:
         self._fleet, self._episodes, self._labels = fleet, episodes, labels
-        self._by_site: dict[tuple[str, str], list[list[Labels]]] = defaultdict(list)
+        self._by_site: dict[tuple[str, str], list[list[ScannerLabels]]] = defaultdict(list)
         self._validation: dict[tuple[str, str], ByClass] = {}
         self.memories: dict[str, dict[str, dict[str, LabelMemory]]] = {}
 
@@ -64,7 +64,7 @@ class Pools:
                 labels = [one for site in by_site for one in site]
                 yield self._judged(_with_worst(entry, own), FLEET, product, labels)
 
-    def _judged(self, entry: Entry, subject: str, product: str, labels: Sequence[Labels]) -> Entry:
+    def _judged(self, entry: Entry, subject: str, product: str, labels: Sequence[ScannerLabels]) -> Entry:
         """Labels that have an alarm of their own are shown with the rest, and left out of the test."""
         if not labels or entry.performance is None:
             return entry
@@ -107,7 +107,7 @@ class Pools:
     def _findings(self, product: str) -> int:
         return len({name for pair, own in self._labels.items() if pair.product == product for name in own})
 
-    def _validation_of(self, product: str, finding: str, like: Labels) -> ByClass:
+    def _validation_of(self, product: str, finding: str, like: ScannerLabels) -> ByClass:
         if (product, finding) not in self._validation:
             cases = self._fleet.history.validation(product)
             known = findings_of(cases) if cases else {}

@@ -18,8 +18,8 @@ from shiftaudit.monitor.state import Carried
 from shiftaudit.report.accounts import Arrivals, LabelAgreement
 from shiftaudit.report.model import Entry, Event, Week
 from shiftaudit.stats.finding import Verdict
-from shiftaudit.stats.label_watch import Labels
-from shiftaudit.stats.monitor import Assessment, Monitor, Span, Track
+from shiftaudit.stats.label_watch import ScannerLabels
+from shiftaudit.stats.monitor import Assessment, Monitor, Track, WeeklyCohorts
 from shiftaudit.stats.weeks import Budget
 from shiftaudit.store import Cases, Product
 
@@ -30,7 +30,7 @@ class Audited:
     """Each with a trend of this week alone, and the level of its evidence before episodes are decided."""
     events: list[Event]
     carried: Carried
-    labels: dict[str, Labels]
+    labels: dict[str, ScannerLabels]
     """By finding, where there are any."""
     arrivals: Arrivals
     agreement: list[LabelAgreement]
@@ -79,7 +79,7 @@ class ScannerAudit:
             silent_weeks=self._happenings.silent_weeks,
         )
         labels = {
-            name: Labels(
+            name: ScannerLabels(
                 one.reads,
                 monitor.baseline_reads[name],
                 monitor.goals[name],
@@ -99,18 +99,18 @@ class ScannerAudit:
         return findings_of(self.reference)
 
     @cached_property
-    def _recent(self) -> Span:
-        return Span(to_cohorts(self.recent, self._findings), self._weeks)
+    def _recent(self) -> WeeklyCohorts:
+        return WeeklyCohorts(to_cohorts(self.recent, self._findings), self._weeks)
 
     @cached_property
-    def _past(self) -> Span:
-        return Span(to_cohorts(self.past, self._findings), weeks_of(self.past.day))
+    def _past(self) -> WeeklyCohorts:
+        return WeeklyCohorts(to_cohorts(self.past, self._findings), weeks_of(self.past.day))
 
     @cached_property
     def _monitor(self) -> Monitor:
         baseline = to_cohorts(self.reference, self._findings)
         return Monitor(
-            baseline=Span(baseline, weeks_of(self.reference.day)),
+            baseline=WeeklyCohorts(baseline, weeks_of(self.reference.day)),
             goals={
                 name: goal_for(self.product, self.reference, label, baseline[name], self._past.cohorts[name])
                 for name, label in self._findings.items()

@@ -11,7 +11,7 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats.correction import shares_to_correct_to
 from shiftaudit.stats.finding import Prevalence
 from shiftaudit.stats.impact import Forecaster, Impact
-from shiftaudit.stats.measured import DOUBT, Measured
+from shiftaudit.stats.measured import DOUBT, Measurement
 from shiftaudit.stats.realignment import Realignment
 from shiftaudit.stats.standing import Standing
 from shiftaudit.stats.vetoes import contradicts
@@ -59,7 +59,7 @@ def with_realignment(
         return replace(standing, realignment_refusal=str(refusal))
 
 
-def _beyond_a_threshold(measured: Measured, impact: Impact) -> bool:
+def _beyond_a_threshold(measured: Measurement, impact: Impact) -> bool:
     ranks_worse = any(
         m.name == "AUC" and m.p_value is not None and m.p_value < DOUBT for m in measured.metrics
     )

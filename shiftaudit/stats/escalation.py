@@ -9,7 +9,7 @@ from shiftaudit.stats.finding import Verdict
 from shiftaudit.stats.harm import Harm
 from shiftaudit.stats.likeness import Change
 from shiftaudit.stats.shares import Share
-from shiftaudit.stats.weeks import Detector, Level, Outcome
+from shiftaudit.stats.weeks import Detector, Level, ShiftOutcome
 
 _MOST_SUPPORT, _LEAST_SUPPORT = 3.0, -2.0
 _SUPPORT_FOR_GROSS_FALL = 2.0
@@ -35,7 +35,7 @@ class HarmMemory:
 
 
 def escalate(
-    memory: HarmMemory | None, shift: Outcome, harm: Harm, detector: Detector, *, others_estimated: bool
+    memory: HarmMemory | None, shift: ShiftOutcome, harm: Harm, detector: Detector, *, others_estimated: bool
 ) -> tuple[Level, HarmMemory]:
     """An episode stays silent until a week shows both that the shift is there and that it does harm.
 

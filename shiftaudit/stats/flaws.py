@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from shiftaudit.stats.label_watch import BASELINE, VALIDATION, ByClass, LabelWatch
-from shiftaudit.stats.measured import Measure
-from shiftaudit.stats.rates import PooledRate, Pools
+from shiftaudit.stats.measured import MeasuredMetric
+from shiftaudit.stats.rates import PooledRate, WeekPools
 from shiftaudit.stats.shares import Share
 from shiftaudit.stats.standards import RECALLS, Standard, copy_the_flags
 from shiftaudit.stats.standing import Ground
@@ -20,7 +20,7 @@ class Flaw:
     ground: Ground
     sure: bool
     """Whether it is plain enough for an alarm."""
-    measures: tuple[Measure, ...] = ()
+    measures: tuple[MeasuredMetric, ...] = ()
     """The figures that show it."""
 
 
@@ -51,7 +51,7 @@ def flaw_of(
 
 def _standards(name: str, by_class: ByClass) -> dict[str, Standard]:
     whole = {of_class: reads.take(reads.complete) for of_class, reads in by_class.items()}
-    return {of_class: Standard(name, Pools.whole(reads)) for of_class, reads in whole.items() if reads}
+    return {of_class: Standard(name, WeekPools.whole(reads)) for of_class, reads in whole.items() if reads}
 
 
 def _useless(by_class: Mapping[str, Sequence[Standard]]) -> Iterator[Flaw]:
@@ -102,5 +102,5 @@ def _out_of_reach(flags: Share, validated: Standard) -> bool:
     return bool(too_few or too_many or flags.value in (0, 1))
 
 
-def _measure(metric: str, rate: PooledRate, of_class: str) -> Measure:
-    return Measure(metric, float(rate.estimate[0]), *rate.interval(), of_class=of_class)
+def _measure(metric: str, rate: PooledRate, of_class: str) -> MeasuredMetric:
+    return MeasuredMetric(metric, float(rate.estimate[0]), *rate.interval(), of_class=of_class)

@@ -15,13 +15,13 @@ from shiftaudit.stats.label_watch import LabelOutcome, LabelWatch, reads_of
 from shiftaudit.stats.likeness import Change, ImageChange
 from shiftaudit.stats.measured import prevalence_of
 from shiftaudit.stats.performance import Metric
-from shiftaudit.stats.rates import Pools
+from shiftaudit.stats.rates import WeekPools
 from shiftaudit.stats.readings import ClassMixChange, FlagChange, OperatingPoint
 from shiftaudit.stats.realignment import product_change
 from shiftaudit.stats.review import cases_to_read
-from shiftaudit.stats.shares import NoResult, Share
+from shiftaudit.stats.shares import Share, Unanswered
 from shiftaudit.stats.standards import METRICS, Goal
-from shiftaudit.stats.standing import Ground, Readings, Standing, Status
+from shiftaudit.stats.standing import Ground, Standing, Status, TwoReadings
 from shiftaudit.stats.vetoes import contradicts, rules_out, vetoed
 
 FEWEST_TO_HOLD = 50
@@ -348,7 +348,7 @@ class Harm:
         if not self.found.verdict.is_shift or self.labels.ground is Ground.LABELS_COPY_FLAGS:
             return None
         reads = reads_of(self.target, self.goal.threshold).get("")
-        return prevalence_of(Pools.whole(reads)) if reads and reads.complete.all() else None
+        return prevalence_of(WeekPools.whole(reads)) if reads and reads.complete.all() else None
 
     @cached_property
     def _point(self) -> OperatingPoint | None:
@@ -402,7 +402,7 @@ class Harm:
     def _could_be_a_loss(self, flag_change: float) -> bool:
         return self._point is None or self._point.loss(flag_change) > self.goal.tolerance
 
-    def _readings(self) -> Readings | None:
+    def _readings(self) -> TwoReadings | None:
         """Of flags that fell with a shift, or keep the product from holding, unless labels say which."""
         before, now = self._flags_before, self.flags_now
         if self._point is None or self._is_read:
@@ -417,10 +417,10 @@ class Harm:
         return None if settled else readings
 
     @cached_property
-    def _no_result(self) -> NoResult | None:
-        return NoResult.of(self.baseline, self.target)
+    def _no_result(self) -> Unanswered | None:
+        return Unanswered.of(self.baseline, self.target)
 
-    def _could_hide(self, failed: NoResult) -> bool:
+    def _could_hide(self, failed: Unanswered) -> bool:
         return self._could_be_a_loss(-max(failed.rise, 0))
 
     def _under_floor(self) -> bool:

@@ -14,7 +14,7 @@ from shiftaudit.stats.finding import MIN_PATIENTS, Finding, Verdict
 from shiftaudit.stats.identification import require_same_widths
 from shiftaudit.stats.likeness import MIN_OVERLAP, Change, ImageChange, Likeness
 from shiftaudit.stats.paper import Seed
-from shiftaudit.stats.performance import Measures, Metric, Performance, bootstrap, interval
+from shiftaudit.stats.performance import Measures, Metric, WeightedMetrics, bootstrap, interval
 from shiftaudit.stats.pool import learnable_classes
 from shiftaudit.stats.raking import ClassMix, Matching, strata
 from shiftaudit.stats.reviewed import Reviewed
@@ -194,7 +194,7 @@ class Forecaster:
             reason = f"Fewer than {MIN_PATIENTS} of the reference's labelled patients are like the target's."
             return self._refused(replace(impact, effective_size=min(sizes)), reason)
 
-        performance = Performance(sample, self.threshold)
+        performance = WeightedMetrics(sample, self.threshold)
         flagged = sample.scores[:, 1:].sum(axis=1) >= self.threshold
         before = performance.estimates(
             None if self.labelled is self.baseline else earlier.weights(mix.before)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftaudit.stats.cohort import Cohort
-from shiftaudit.stats.measured import DOUBT, HOLDING_ERROR, LONGEST_LABEL_POOL, Key, Measured, measure
+from shiftaudit.stats.measured import DOUBT, HOLDING_ERROR, LONGEST_LABEL_POOL, Key, Measurement, measure
 from shiftaudit.stats.reads import Reads
 from shiftaudit.stats.standards import Goal, Standard
 from shiftaudit.stats.standing import Ground
@@ -45,7 +45,7 @@ class LabelMemory:
 
 @dataclass(frozen=True)
 class LabelOutcome:
-    measured: Measured | None
+    measured: Measurement | None
     level: Literal["alarm", "ongoing", "watch", "clear"]
     memory: LabelMemory
 
@@ -122,7 +122,7 @@ class LabelWatch:
 
     def _measure(
         self, memory: LabelMemory, reads: ByClass, level: float, since: int | None, error: float
-    ) -> Measured | None:
+    ) -> Measurement | None:
         each = {
             name: measure(
                 current,
@@ -139,13 +139,13 @@ class LabelWatch:
         return _merged(each) if len(reads) > 1 and each else next(iter(each.values()), None)
 
 
-def _failing(memory: LabelMemory, measured: Measured | None) -> tuple[Key, ...]:
+def _failing(memory: LabelMemory, measured: Measurement | None) -> tuple[Key, ...]:
     """What must be shown to hold again. A subgroup counts only where it fails alone."""
     keys = dict.fromkeys([*memory.failing, *(m.key for m in (measured.failures if measured else ()))])
     return tuple(key for key in keys if not key[1] or (key[0], "", "") not in keys)
 
 
-def _recovery(measured: Measured, memory: LabelMemory, reads: ByClass) -> int | None:
+def _recovery(measured: Measurement, memory: LabelMemory, reads: ByClass) -> int | None:
     """The week from which labels show the loss to be over. Where they are few, a long quiet does instead."""
     if measured.holds_from is not None and measured.holds_from > memory.shown:
         return measured.holds_from
@@ -154,7 +154,7 @@ def _recovery(measured: Measured, memory: LabelMemory, reads: ByClass) -> int | 
     return memory.shown + 1 if quiet and (weeks > memory.shown).sum() >= LONGEST_LABEL_POOL else None
 
 
-def _merged(by_class: Mapping[str, Measured]) -> Measured:
+def _merged(by_class: Mapping[str, Measurement]) -> Measurement:
     """The worst class's counts, with every class's metrics."""
     each = by_class.values()
     worst = min(each, key=lambda measured: (not measured.failures, measured.doubt))
@@ -171,7 +171,7 @@ def _merged(by_class: Mapping[str, Measured]) -> Measured:
     )
 
 
-class Labels(NamedTuple):
+class ScannerLabels(NamedTuple):
     """What one scanner's audit of one finding gives to a pool."""
 
     recent: ByClass
@@ -181,7 +181,7 @@ class Labels(NamedTuple):
     """Whether these labels have an alarm of their own."""
 
 
-def pooled(scanners: Sequence[Labels], validation: ByClass) -> tuple[LabelWatch, ByClass]:
+def pooled(scanners: Sequence[ScannerLabels], validation: ByClass) -> tuple[LabelWatch, ByClass]:
     """Several scanners' recent labels as those of one site or fleet, and what they are held to.
 
     Each baseline counts as much as its scanner's recent labels do, so that a new mix of scanners is not taken

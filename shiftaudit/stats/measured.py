@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftaudit.stats.performance import Metric
-from shiftaudit.stats.rates import PooledRate, Pools
+from shiftaudit.stats.rates import PooledRate, WeekPools
 from shiftaudit.stats.reads import Reads
 from shiftaudit.stats.standards import RECALLS, Goal, Standard, copy_the_flags
 
@@ -32,7 +32,7 @@ Key = tuple[str, str, str]
 
 
 @dataclass(frozen=True)
-class Measure:
+class MeasuredMetric:
     """One metric on the labels, with its 95% interval, beside what it is held to."""
 
     name: str
@@ -66,7 +66,7 @@ class Measure:
 
 
 @dataclass(frozen=True)
-class Measured:
+class Measurement:
     """What the labels of the weeks from `first_week` to `last_week` show."""
 
     first_week: int
@@ -75,8 +75,8 @@ class Measured:
     missed: int
     """Labelled positives that were not flagged."""
     false_flags: int
-    metrics: tuple[Measure, ...]
-    subgroups: tuple[Measure, ...] = ()
+    metrics: tuple[MeasuredMetric, ...]
+    subgroups: tuple[MeasuredMetric, ...] = ()
     prevalence: Metric | None = None
     complete: bool = True
     """False if labels reach only some scores. Sensitivity and specificity are then upper bounds."""
@@ -92,7 +92,7 @@ class Measured:
     """Rows where the label and the flag differ: misses first, and the surest first."""
 
     @property
-    def failures(self) -> tuple[Measure, ...]:
+    def failures(self) -> tuple[MeasuredMetric, ...]:
         return tuple(measure for measure in self.metrics + self.subgroups if measure.worse)
 
 
@@ -105,7 +105,7 @@ def measure(
     since: int | None = None,
     error: float = HOLDING_ERROR,
     watched: Sequence[Key] = (),
-) -> Measured:
+) -> Measurement:
     """Test the newest 1 to 16 labelled weeks, and describe the pool that says most.
 
     Args:
@@ -120,7 +120,7 @@ def measure(
     recent = reads.take(reads.week >= np.unique(reads.week)[-LONGEST_LABEL_POOL:][0]) or reads
     whole = recent.take(recent.complete)
     results = [
-        _Trial(Pools.by_week(part), standards, goal, level).result(since, error, watched)
+        _Trial(WeekPools.by_week(part), standards, goal, level).result(since, error, watched)
         for part in ([whole] if whole is recent else [whole, recent])
         if part
     ]
@@ -169,10 +169,10 @@ class _Test:
             sure.append(self.rate.chance_to_reach(self.floor, self.tolerance) > 1 - error)
         return np.all([self.p_values == 1, np.isfinite(self.rate.estimate), *sure], axis=0)
 
-    def measure(self, pool: int, cases: int) -> Measure:
+    def measure(self, pool: int, cases: int) -> MeasuredMetric:
         low, high = self.rate.at([pool]).interval()
         against = max(self.standards, key=lambda name: self.standards[name].estimate[0], default="")
-        return Measure(
+        return MeasuredMetric(
             name=self.key[0],
             estimate=float(self.rate.estimate[pool]),
             low=low,
@@ -190,12 +190,12 @@ class _Test:
 
 @dataclass(frozen=True)
 class _Trial:
-    pools: Pools
+    pools: WeekPools
     standards: Sequence[Standard]
     goal: Goal
     level: float
 
-    def result(self, since: int | None, error: float, watched: Sequence[Key]) -> Measured:
+    def result(self, since: int | None, error: float, watched: Sequence[Key]) -> Measurement:
         pools, reads = self.pools, self.pools.reads
         complete = bool(reads.complete.all())
         overall, subgroups = list(self._overall(complete)), list(self._subgroups())
@@ -222,7 +222,7 @@ class _Trial:
         inside = (pools.age <= pool) & ~reads.presumed
         wrong = np.flatnonzero(inside & (reads.positive != reads.flagged))
         wrong = wrong[np.lexsort((-np.abs(reads.score[wrong] - self.goal.threshold), reads.flagged[wrong]))]
-        return Measured(
+        return Measurement(
             first_week=int(pools.first_weeks[pool]),
             last_week=int(pools.first_weeks[0]),
             labelled=int(inside.sum()),
@@ -268,7 +268,7 @@ class _Trial:
             for metric in RECALLS:
                 yield self._test((metric, attribute, value), _SUBGROUPS_SHARE / (2 * len(found)))
 
-    def _measures(self, tests: Sequence[_Test], pool: int, complete: bool) -> Iterator[Measure]:
+    def _measures(self, tests: Sequence[_Test], pool: int, complete: bool) -> Iterator[MeasuredMetric]:
         reads = self.pools.reads
         rows = {"sensitivity": reads.positive, "specificity": ~reads.positive, "PPV": reads.flagged}
         flags_read = not (reads.presumed & reads.flagged).any()
@@ -290,7 +290,7 @@ class _Trial:
                 yield found
 
 
-def prevalence_of(pools: Pools, pool: int = -1) -> Metric | None:
+def prevalence_of(pools: WeekPools, pool: int = -1) -> Metric | None:
     """The share of positives. None where every label is positive, as in a list of confirmed cases."""
     rate = pools.prevalence().at([pool])
     if not rate.estimate[0] < 1:

@@ -25,7 +25,7 @@ from shiftaudit.stats.weeks import (
     Detector,
     Level,
     Memory,
-    Outcome,
+    ShiftOutcome,
     exposure_of,
     first_of_enough,
     take_each,
@@ -40,7 +40,7 @@ _MOST_WITHOUT_RESULT = 0.2
 
 
 @dataclass(frozen=True, repr=False)
-class Span:
+class WeeklyCohorts:
     """Some weeks of images: one cohort for each of a product's findings, all with the same rows."""
 
     cohorts: Mapping[str, Cohort]
@@ -110,7 +110,7 @@ class Assessment:
 class Monitor:
     """A product on a scanner. Mappings are by finding."""
 
-    baseline: Span
+    baseline: WeeklyCohorts
     goals: Mapping[str, Goal]
     level: float
     """The chance of a false alarm in one week, for all the findings together."""
@@ -154,7 +154,13 @@ class Monitor:
         }
 
     def step(
-        self, tracks: Mapping[str, Track], week: int, recent: Span, past: Span, *, new_version: bool = False
+        self,
+        tracks: Mapping[str, Track],
+        week: int,
+        recent: WeeklyCohorts,
+        past: WeeklyCohorts,
+        *,
+        new_version: bool = False,
     ) -> dict[str, Assessment]:
         """Audit `week`.
 
@@ -214,7 +220,13 @@ class Monitor:
         return {name: self._assess(*step, detector, estimated, reads[name]) for name, step in steps.items()}
 
     def _assess(
-        self, track: Track, shift: Outcome, harm: Harm, detector: Detector, estimated: bool, reads: ByClass
+        self,
+        track: Track,
+        shift: ShiftOutcome,
+        harm: Harm,
+        detector: Detector,
+        estimated: bool,
+        reads: ByClass,
     ) -> Assessment:
         standing, labels = harm.standing, harm.labels
         known = None if track.shift.onset is None else track.harm
@@ -272,7 +284,7 @@ def _noting_version(track: Track, week: int, new_version: bool | None) -> Track:
 class _Tests:
     """One week's joint audits. A product's findings mostly ask for the same few."""
 
-    def __init__(self, monitor: Monitor, recent: Span, week: int) -> None:
+    def __init__(self, monitor: Monitor, recent: WeeklyCohorts, week: int) -> None:
         self._monitor, self._images = monitor, dict[tuple[int, bool], ImageChange]()
         self.span = cache(lambda first: recent.between(first, week))
         self.astray = cache(lambda first: astray(monitor.baseline.cohorts, self.span(first).cohorts))
@@ -281,7 +293,7 @@ class _Tests:
     def finding(self, name: str, first: int, alpha: float) -> Finding:
         return self._audit(first, alpha)[name]
 
-    def images(self, shift: Outcome) -> ImageChange:
+    def images(self, shift: ShiftOutcome) -> ImageChange:
         explanation = shift.finding.explanation
         sides = (
             next(iter(span.cohorts.values()))

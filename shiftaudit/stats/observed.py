@@ -11,7 +11,7 @@ from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.decisions import as_decided
 from shiftaudit.stats.finding import MIN_PATIENTS
 from shiftaudit.stats.paper import Seed
-from shiftaudit.stats.performance import Metric, Performance, bootstrap, interval
+from shiftaudit.stats.performance import Metric, WeightedMetrics, bootstrap, interval
 from shiftaudit.stats.pool import MIN_CLASS_PATIENTS
 from shiftaudit.stats.reviewed import Reviewed
 from shiftaudit.stats.significance import MeanTest
@@ -84,11 +84,11 @@ def observed_performance(
     )
 
 
-def _performance(sample: Reviewed, threshold: float, scale: ScoreScale) -> Performance:
+def _performance(sample: Reviewed, threshold: float, scale: ScoreScale) -> WeightedMetrics:
     """Scores that were moved to follow the product's decisions are no longer its risks."""
     decided = as_decided(sample.cohort, threshold)
     risks = scale if decided is sample.cohort else None
-    return Performance(replace(sample, cohort=decided), threshold, prevalence=True, scale=risks)
+    return WeightedMetrics(replace(sample, cohort=decided), threshold, prevalence=True, scale=risks)
 
 
 def _require_same_classes(reference: Cohort, target: Cohort) -> None:

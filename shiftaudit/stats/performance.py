@@ -28,7 +28,7 @@ class Metric:
 
 
 @dataclass(frozen=True)
-class Performance:
+class WeightedMetrics:
     """The positive class's metrics or, with more than two classes, each one's against the rest."""
 
     sample: Reviewed

@@ -73,7 +73,7 @@ class PooledRate:
 
 
 @dataclass(frozen=True)
-class Pools:
+class WeekPools:
     """The newest labelled week, the newest two, and so on."""
 
     reads: Reads

@@ -11,7 +11,7 @@ from shiftaudit.stats.finding import Prevalence
 from shiftaudit.stats.performance import Metric
 from shiftaudit.stats.reads import Reads
 from shiftaudit.stats.shares import Share
-from shiftaudit.stats.standing import Readings
+from shiftaudit.stats.standing import TwoReadings
 
 _Z = 1.96
 _DISAGREES = 2.5
@@ -53,10 +53,10 @@ class OperatingPoint:
         share = self.prevalence if flag_change < 0 else 1 - self.prevalence
         return abs(flag_change) / max(share, 1e-3)
 
-    def readings(self, before: float, now: float) -> Readings:
+    def readings(self, before: float, now: float) -> TwoReadings:
         metric, was = ("sensitivity", self.sensitivity) if now < before else ("specificity", self.specificity)
         prevalence = float(np.clip(self.prevalence + (now - before) / self.lift, 0, 1))
-        return Readings(
+        return TwoReadings(
             before, now, self.prevalence, prevalence, metric, was, max(was - self.loss(now - before), 0)
         )
 

@@ -53,7 +53,7 @@ class Share:
 
 
 @dataclass(frozen=True)
-class NoResult:
+class Unanswered:
     """The images on which the product gave no result."""
 
     images: int

@@ -9,7 +9,7 @@ import numpy as np
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats.cohort import Cohort
-from shiftaudit.stats.rates import PooledRate, Pools
+from shiftaudit.stats.rates import PooledRate, WeekPools
 from shiftaudit.stats.reads import Reads
 
 TOLERANCE = 0.05
@@ -50,13 +50,13 @@ class Standard:
     """Labelled images whose performance later weeks should keep."""
 
     name: str
-    pools: Pools
+    pools: WeekPools
 
     @classmethod
     def all_of(cls, references: Mapping[str, Reads | None]) -> list[Self]:
         """References that agree are joined, since their own error is what limits the test."""
         whole = {name: reads and reads.take(reads.complete) for name, reads in references.items()}
-        standards = [cls(name, Pools.whole(reads)) for name, reads in whole.items() if reads]
+        standards = [cls(name, WeekPools.whole(reads)) for name, reads in whole.items() if reads]
         if len(standards) != 2:
             return standards
         for name in RECALLS:
@@ -64,7 +64,7 @@ class Standard:
             if one and other and not _AGREEMENT < one.chance_to_reach(other)[0] < 1 - _AGREEMENT:
                 return standards
         joined = Reads.joined([standard.pools.reads for standard in standards])
-        return [cls(" and ".join(standard.name for standard in standards), Pools.whole(joined))]
+        return [cls(" and ".join(standard.name for standard in standards), WeekPools.whole(joined))]
 
     def rate(self, metric: str, attribute: str = "", value: str = "") -> PooledRate | None:
         """None where it has too few patients to be a standard."""
@@ -99,7 +99,7 @@ def copy_the_flags(reads: Reads, standards: Sequence[Standard] = ()) -> bool:
 def inversion(reference: Cohort) -> str:
     """Why a labelled reference whose positives score under its negatives cannot be used, or else nothing."""
     reads = Reads.of(reference, 0.5) if len(reference.classes) == 2 else None
-    auc = Pools.whole(reads).auc() if reads else None
+    auc = WeekPools.whole(reads).auc() if reads else None
     if auc is None or not (auc.estimate[0] < _INVERTED_AUC and auc.quantile(_SURELY)[0] < 0.5):
         return ""
     return (

@@ -5,9 +5,9 @@ from enum import StrEnum
 
 from shiftaudit.stats.impact import Impact
 from shiftaudit.stats.likeness import Change
-from shiftaudit.stats.measured import Measure, Measured
+from shiftaudit.stats.measured import MeasuredMetric, Measurement
 from shiftaudit.stats.realignment import Realignment
-from shiftaudit.stats.shares import NoResult
+from shiftaudit.stats.shares import Unanswered
 
 
 class Status(StrEnum):
@@ -141,7 +141,7 @@ _GROUNDS = {
 
 
 @dataclass(frozen=True)
-class Readings:
+class TwoReadings:
     """The two accounts of a flag rate that moved, which scores alone cannot part."""
 
     flagged_before: float
@@ -164,13 +164,13 @@ class Standing:
     change: Change = Change.NONE
     loss: float = 0.0
     """The largest loss, measured or estimated, as a share. It puts the worst harm first."""
-    measured: Measured | None = None
+    measured: Measurement | None = None
     impact: Impact | None = None
     """The estimate without labels, after a shift. None where labels contradict it."""
-    reference_flaws: tuple[Measure, ...] = ()
+    reference_flaws: tuple[MeasuredMetric, ...] = ()
     """What a reference's own labels show, where that decides the status."""
-    readings: Readings | None = None
-    no_result: NoResult | None = None
+    readings: TwoReadings | None = None
+    no_result: Unanswered | None = None
     cases_to_read: int | None = None
     """How many more labels would settle an `unknown` or an `at_risk`."""
     realignment: Realignment | None = None

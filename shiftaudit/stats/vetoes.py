@@ -6,7 +6,7 @@ import numpy as np
 
 from shiftaudit.stats.finding import Finding, Verdict
 from shiftaudit.stats.impact import Impact
-from shiftaudit.stats.measured import Measured
+from shiftaudit.stats.measured import Measurement
 from shiftaudit.stats.performance import Metric
 
 _STRONG_DOUBT = 0.002
@@ -21,7 +21,7 @@ _RULES = {
 
 
 def vetoed(
-    finding: Finding, prevalence: Metric | None, measured: Measured | None, *, failing: bool
+    finding: Finding, prevalence: Metric | None, measured: Measurement | None, *, failing: bool
 ) -> Finding:
     """The finding, less what the labels contradict.
 
@@ -57,7 +57,7 @@ def vetoed(
     )
 
 
-def contradicts(measured: Measured, impact: Impact) -> bool:
+def contradicts(measured: Measurement, impact: Impact) -> bool:
     """Whether any measured metric is at odds with its estimate."""
     estimates = {metric.name: metric for metric in impact.metrics}
     return any(
@@ -67,7 +67,7 @@ def contradicts(measured: Measured, impact: Impact) -> bool:
     )
 
 
-def rules_out(measured: Measured, name: str, feared: float, tolerance: float) -> bool:
+def rules_out(measured: Measurement, name: str, feared: float, tolerance: float) -> bool:
     """Whether labels put a metric within the tolerance, and its whole interval above the feared value."""
     return any(
         seen.name == name and not seen.of_class and feared < seen.low and seen.loss <= tolerance

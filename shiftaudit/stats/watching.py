@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.stats.cohort import UNLABELLED, Cohort, is_missing
 from shiftaudit.stats.identification import require_same_widths
-from shiftaudit.stats.monitor import Assessment, Monitor, Span, Track, first_needed
+from shiftaudit.stats.monitor import Assessment, Monitor, Track, WeeklyCohorts, first_needed
 from shiftaudit.stats.realignment import is_new_version
 from shiftaudit.stats.standards import TOLERANCE, Goal, inversion
 from shiftaudit.stats.weeks import LONGEST_POOL, Budget, back_test_each, shared_wobble
@@ -59,7 +59,7 @@ def watch(
         raise ShiftAuditError(f"A fleet has at least one scanner, not {scanners}.")
     goal = Goal(threshold, floor or {}, tolerance)
     weeks = np.repeat(np.arange(-len(before), len(later)), [len(cohort) for cohort in before + later])
-    everything = Span({_ONLY: joined(before + later)}, weeks)
+    everything = WeeklyCohorts({_ONLY: joined(before + later)}, weeks)
     baseline, validation = everything.between(-len(before), -1), {_ONLY: labelled} if labelled else {}
     for reference in (baseline.cohorts[_ONLY], *validation.values()):
         if reason := inversion(reference):
@@ -67,7 +67,7 @@ def watch(
     [wobble] = shared_wobble([back_test_each(baseline.cohorts, baseline.weeks, validation)[_ONLY]])
     level, processing = Budget(1, scanners, 1).scanner, None if nuisance is None else np.asarray(nuisance)
     monitor = Monitor(baseline, {_ONLY: goal}, level, {_ONLY: wobble}, validation, processing)
-    scores = Span({_ONLY: everything.cohorts[_ONLY].replace(features=None, properties={})}, weeks)
+    scores = WeeklyCohorts({_ONLY: everything.cohorts[_ONLY].replace(features=None, properties={})}, weeks)
 
     assessments, track = [], Track()
     for week, cohort in enumerate(later):

@@ -170,7 +170,7 @@ class Memory:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ShiftOutcome:
     finding: Finding
     level: Level
     first_week: int
@@ -194,13 +194,13 @@ class Detector:
     level: float
     """The chance of a false alarm in one week."""
 
-    def step(self, memory: Memory, week: int, start: int, test: Test) -> Outcome:
+    def step(self, memory: Memory, week: int, start: int, test: Test) -> ShiftOutcome:
         """Audit `week`, whose own test takes the weeks from `start` on: see `first_of_enough`."""
         run = (*(first for first in memory.run if first >= memory.earliest(week)), start)
         watch_level = max(WATCH_LEVEL, self.level)
         latest = test(start, watch_level if memory.onset is None else max(_STILL_THERE, watch_level))
         if latest.verdict is Verdict.INSUFFICIENT_DATA:
-            return Outcome(latest, "waiting", start, self.alarm_below(1), memory, memory.onset)
+            return ShiftOutcome(latest, "waiting", start, self.alarm_below(1), memory, memory.onset)
         if memory.onset is not None:
             return replace(self._continue_episode(memory, run, latest, test), latest=latest)
 
@@ -215,15 +215,15 @@ class Detector:
             # One clear week dates the change itself, unless the weeks before it had been building up.
             onset = run[0] if memory.evidence > _WORTH_POOLING else first
             opened = Memory(onset=onset, questions=_questions(finding))
-            return Outcome(finding, "alarm", first, below, opened, onset, latest)
+            return ShiftOutcome(finding, "alarm", first, below, opened, onset, latest)
         carried = Memory(run=run, evidence=round(evidence, 2)) if evidence > 0 else Memory()
         if finding.verdict.is_shift:
-            return Outcome(finding, "watch", first, below, carried, first, latest)
-        return Outcome(finding, "clear", first, below, carried, None, latest)
+            return ShiftOutcome(finding, "watch", first, below, carried, first, latest)
+        return ShiftOutcome(finding, "clear", first, below, carried, None, latest)
 
     def _continue_episode(
         self, memory: Memory, quiet: tuple[int, ...], latest: Finding, test: Test
-    ) -> Outcome:
+    ) -> ShiftOutcome:
         """One episode is one alarm. A second kind of shift within it is news, and raises another."""
         finding, first, below = latest, quiet[-1], _STILL_THERE
         if not finding.verdict.is_shift and len(quiet) > 1:
@@ -231,10 +231,10 @@ class Detector:
             if pooled.verdict.is_shift:
                 finding, first = pooled, quiet[0]
             elif len(quiet) >= _QUIET_TESTS_TO_CLOSE and pooled.p_values.get("overall", 1) > 0.2:
-                return Outcome(latest, "clear", first, below, Memory())
+                return ShiftOutcome(latest, "clear", first, below, Memory())
         memory = replace(memory, run=() if finding.verdict.is_shift else quiet)
         if not finding.verdict.is_shift or finding.negligible:
-            return Outcome(finding, "watch", first, below, memory, memory.onset)
+            return ShiftOutcome(finding, "watch", first, below, memory, memory.onset)
         p = finding.p_values | {
             "prevalence": finding.p_values.get(
                 "prevalence_despite_images", finding.p_values.get("prevalence", 1)
@@ -244,10 +244,10 @@ class Detector:
             q for q in _questions(finding) if q not in memory.questions and p[q] < self.alarm_below(1)
         )
         if news:
-            return Outcome(
+            return ShiftOutcome(
                 finding, "alarm", first, below, replace(memory, questions=memory.questions + news), first
             )
-        return Outcome(finding, "ongoing", first, below, memory, memory.onset)
+        return ShiftOutcome(finding, "ongoing", first, below, memory, memory.onset)
 
     def alarm_below(self, tests: int) -> float:
         """The level for a pool of this many consecutive tests. Over all lengths, these sum to `level`."""

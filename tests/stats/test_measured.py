@@ -6,8 +6,8 @@ from scipy import stats
 
 from benchmarks.failures import Clinic
 from shiftaudit import Cohort, ShiftAuditError
-from shiftaudit.stats.label_watch import LabelMemory, Labels, LabelWatch, pooled, reads_of
-from shiftaudit.stats.rates import PooledRate, Pools
+from shiftaudit.stats.label_watch import LabelMemory, LabelWatch, ScannerLabels, pooled, reads_of
+from shiftaudit.stats.rates import PooledRate, WeekPools
 from shiftaudit.stats.reads import Reads
 from shiftaudit.stats.standards import Goal, inversion
 
@@ -25,7 +25,9 @@ def outcome(reference, target, level=1e-3, goal=None):
 
 
 def test_with_equal_weights_the_test_is_the_beta_binomial_one():
-    before, now = (Pools.whole(Reads.of(c, 0.5)).sensitivity() for c in (counted(182, 18), counted(14, 10)))
+    before, now = (
+        WeekPools.whole(Reads.of(c, 0.5)).sensitivity() for c in (counted(182, 18), counted(14, 10))
+    )
     draws = stats.beta(14.5, 10.5).sf(stats.beta(182.5, 18.5).ppf(np.linspace(0, 1, 200_001)[1:-1]))
     assert now.chance_to_reach(before)[0] == pytest.approx(draws.mean(), rel=0.02)
     assert now.quantile(0.025)[0] == pytest.approx(stats.beta(14.5, 10.5).ppf(0.025))
@@ -36,8 +38,8 @@ def test_each_pool_is_what_its_weeks_alone_give(rng):
     week = Clinic(300).week(rng).replace(groups=rng.integers(100, size=300))
     weeks = np.repeat([3, 5, 9], 100)
     pools, last_two = (
-        Pools.by_week(Reads.of(week, 0.5, weeks=weeks)),
-        Pools.whole(Reads.of(week.take(weeks > 3), 0.5)),
+        WeekPools.by_week(Reads.of(week, 0.5, weeks=weeks)),
+        WeekPools.whole(Reads.of(week.take(weeks > 3), 0.5)),
     )
     assert pools.first_weeks.tolist() == [9, 5, 3]
     for metric in ("sensitivity", "specificity", "PPV"):
@@ -49,14 +51,14 @@ def test_auc_is_mann_and_whitneys(rng):
     week = Clinic(200, sensitivity=0.7, specificity=0.7).week(rng)
     ill, well = (week.scores[week.labels == c, 1] for c in (1, 0))
     expected = stats.mannwhitneyu(ill, well).statistic / len(ill) / len(well)
-    assert Pools.whole(Reads.of(week, 0.5)).auc().estimate[0] == pytest.approx(expected)
+    assert WeekPools.whole(Reads.of(week, 0.5)).auc().estimate[0] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("chance", [lambda s: np.where(s >= 0.5, 0.9, 0.15), lambda s: 0.05 + 0.9 * s])
 def test_labels_on_high_scores_first_are_weighted_back(rng, chance):
     week = Clinic(20_000, sensitivity=0.75).week(rng)
     partly = week.replace(labels=np.where(rng.random(len(week)) < chance(week.scores[:, 1]), week.labels, -1))
-    pools = Pools.whole(Reads.of(partly, 0.5))
+    pools = WeekPools.whole(Reads.of(partly, 0.5))
     assert pools.sensitivity().estimate[0] == pytest.approx(0.75, abs=0.02)
     assert pools.prevalence().estimate[0] == pytest.approx(0.48, abs=0.02)
 
@@ -108,13 +110,16 @@ def test_a_failing_subgroup_is_named_and_its_misses_come_first(rng):
 def test_scanners_together_show_what_none_does_alone():
     baseline, week = reads_of(counted(180, 20), 0.5), reads_of(counted(16, 5), 0.5)
     assert outcome(counted(180, 20), counted(16, 5)).level != "alarm"
-    held_to, recent = pooled([Labels(week, baseline, Goal())] * 12, {})
+    held_to, recent = pooled([ScannerLabels(week, baseline, Goal())] * 12, {})
     assert held_to.step(LabelMemory(), recent, 1e-3).level == "alarm"
 
 
 def test_more_labels_from_the_weaker_scanner_are_no_loss():
     strong, weak = (reads_of(counted(hits, 500 - hits), 0.5) for hits in (480, 300))
-    scanners = [Labels(reads_of(counted(19, 1), 0.5), strong, Goal()), Labels(weak, weak, Goal())]
+    scanners = [
+        ScannerLabels(reads_of(counted(19, 1), 0.5), strong, Goal()),
+        ScannerLabels(weak, weak, Goal()),
+    ]
     held_to, recent = pooled(scanners, {})
     assert held_to.step(LabelMemory(), recent, 1e-3).measured.holding
 

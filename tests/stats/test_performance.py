@@ -4,12 +4,12 @@ from sklearn import metrics as sk
 
 from shiftaudit.stats import Cohort
 from shiftaudit.stats.calibration import ScoreScale
-from shiftaudit.stats.performance import Performance
+from shiftaudit.stats.performance import WeightedMetrics
 from shiftaudit.stats.reviewed import Reviewed
 
 
 def measure(cohort, threshold, weights=None, **options):
-    return Performance(Reviewed.of(cohort, threshold, weights), threshold, **options).estimates()
+    return WeightedMetrics(Reviewed.of(cohort, threshold, weights), threshold, **options).estimates()
 
 
 @pytest.mark.parametrize(("top", "threshold"), [(1, 0.5), (100, 50)])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from shiftaudit import Cohort
-from shiftaudit.stats.monitor import Monitor, Span
+from shiftaudit.stats.monitor import Monitor, WeeklyCohorts
 from shiftaudit.stats.standards import Goal
 from shiftaudit.stats.volumes import mix_change, share_rose, silence
 from shiftaudit.stats.weeks import Budget, back_test_each, shared_wobble
@@ -20,9 +20,13 @@ def monitor(baseline, later, level=1e-3, *, learn=True):
     reference, weeks = joined(baseline)
     [wobble] = shared_wobble([back_test(reference, weeks)]) if learn else [{}]
     cohort, numbers = joined(later, 100)
-    watch, tracks, outcomes = Monitor(Span({"": reference}, weeks), {"": Goal()}, level, {"": wobble}), {}, []
+    watch, tracks, outcomes = (
+        Monitor(WeeklyCohorts({"": reference}, weeks), {"": Goal()}, level, {"": wobble}),
+        {},
+        [],
+    )
     for week in range(100, 100 + len(later)):
-        past = Span({"": cohort.replace(labels=None)}, numbers).between(100, week)
+        past = WeeklyCohorts({"": cohort.replace(labels=None)}, numbers).between(100, week)
         outcomes.append(watch.step(tracks, week, past, past)[""])
         tracks = {"": outcomes[-1].track}
     return outcomes
