@@ -15,6 +15,7 @@ from shiftaudit.calendar import week_name, weeks_of
 from shiftaudit.monitor.baselines import Baseline
 from shiftaudit.monitor.events import Happenings
 from shiftaudit.monitor.state import Carried
+from shiftaudit.report import formats
 from shiftaudit.report.accounts import Arrivals, LabelAgreement
 from shiftaudit.report.model import Entry, Event, Week
 from shiftaudit.stats.finding import Verdict
@@ -169,7 +170,7 @@ class ScannerAudit:
         )
         if "overall" in finding.thresholds:
             finding = replace(finding, thresholds=finding.thresholds | {"overall": assessment.alarm_below})
-        observed = None
+        observed, days = None, formats.days(self.baseline.first_day, self.baseline.last_day)
         if self.observe:
             alpha = self.budget.other / len(self._findings)
             observed = tested(self.week)[name].observed(self._monitor.labelled.get(name), alpha)
@@ -181,7 +182,7 @@ class ScannerAudit:
             site=self.baseline.scanner.site,
             level=assessment.level,
             performance=performance_of(standing, sides.goal.tolerance, self.past.case, dated=True),
-            compared_with=f"Its own baseline, {self.baseline.first_day} to {self.baseline.last_day}",
+            compared_with=f"Its own baseline, {days}",
             onset=None if assessment.onset is None else week_name(assessment.onset),
             notices=[*finding.notices, *self._notices(assessment)],
             trend=[

@@ -67,7 +67,7 @@ def escalate(
     if harm.settled_at is not None:
         return "watch", replace(memory, silent=True, support=0.0, settled_at=harm.settled_at)
     if memory.settled_at is not None:
-        if not harm.moved_from(memory.settled_at, detector.level, weeks):
+        if not harm.flags.left(memory.settled_at, detector.level, weeks):
             return "watch", memory
         return "alarm", HarmMemory(processing_since=shift.first_week)
     gross = harm.may_miss_grossly and memory.support < _SUPPORT_FOR_GROSS_FALL
@@ -75,7 +75,7 @@ def escalate(
         return "watch", memory
     # A small scanner's week may be too little for the shift tests, where the flags of a few are plenty.
     shown = (sure and harm.change is not Change.PROCESSING) or (
-        gross and (sure or harm.flags_left_baseline(detector.level, weeks))
+        gross and (sure or harm.flags.left(harm.flags.before, detector.level, weeks))
     )
     if memory.silent and not shown:
         return "watch", memory
@@ -86,9 +86,9 @@ def _with_support(memory: HarmMemory, harm: Harm) -> HarmMemory:
     """A class mix that accounted for one flag rate is no account of another."""
     support, at = memory.support, memory.support_at
     if at is None or support <= 0:
-        at = harm.flags_now
-    elif harm.moved_from(at, _SAME_FLAGS):
-        support, at = 0.0, harm.flags_now
+        at = harm.flags.now
+    elif harm.flags.left(at, _SAME_FLAGS):
+        support, at = 0.0, harm.flags.now
     # A week whose flags are as expected takes back some of the doubt that earlier ones raised.
     evidence = harm.class_mix_support or float(np.clip(-support, 0, 1))
     if harm.scores_astray:  # Other patients would still be scored as their images suggest.

@@ -9,6 +9,7 @@ from scipy import special
 from shiftaudit.stats.advice import Offer, with_class_mix, with_realignment
 from shiftaudit.stats.cohort import Cohort
 from shiftaudit.stats.finding import Finding, Verdict
+from shiftaudit.stats.flag_rates import FlagRates
 from shiftaudit.stats.flaws import Flaw
 from shiftaudit.stats.impact import Forecast, Forecaster
 from shiftaudit.stats.label_watch import LabelOutcome, LabelWatch, reads_of
@@ -26,8 +27,6 @@ from shiftaudit.stats.vetoes import contradicts, rules_out, vetoed
 
 FEWEST_TO_HOLD = 50
 """Without labels, fewer patients than this could not show even a gross failure."""
-_FLAG_POOLS = (1, 2, 4, 8)
-_FLAG_DOUBT = 1.96
 _SURE = 1.645
 _NO_RESULT_DOUBT = 0.05
 _MOSTLY_LABELLED = 0.9
@@ -145,20 +144,8 @@ class Harm:
         return self.flaw if useless or self._ground not in _HELD_BY_LABELS else None
 
     @cached_property
-    def flags_now(self) -> Share:
-        return Share.flagged(self.target, self.goal.threshold)
-
-    def moved_from(self, before: Share, level: float, weeks: int = 1) -> bool:
-        """Whether the flags of up to so many weeks left `before`, at this level, as after a loss."""
-        pools = [self.flags_now, *self._flag_pools(weeks)[1:]]
-        return any(
-            self._could_be_a_loss(now.value - before.value)
-            and 2 * len(pools) * min(now.chance_under(before), before.chance_under(now)) < level
-            for now in pools
-        )
-
-    def flags_left_baseline(self, level: float, weeks: int) -> bool:
-        return self.moved_from(self._flags_before, level, weeks)
+    def flags(self) -> FlagRates:
+        return FlagRates(self.baseline, self.target, self.recent, self.ages, self.goal, self._point)
 
     @property
     def may_miss_grossly(self) -> bool:
@@ -206,7 +193,7 @@ class Harm:
             return Ground.TWO_READINGS
         if ground.status is not Status.HOLDING:
             return ground
-        if failed and failed.p_value < _NO_RESULT_DOUBT and self._could_hide(failed):
+        if failed and failed.p_value < _NO_RESULT_DOUBT and self.flags.could_be_a_loss(-max(failed.rise, 0)):
             return Ground.SOME_NO_RESULT
         own_labels = ground is Ground.LABELS_HOLD and self._labels_hold_alone
         return Ground.SCORES_ASTRAY if self.scores_astray and not own_labels else ground
@@ -238,21 +225,15 @@ class Harm:
             if self._labels_hold_alone or self._is_read:
                 return Ground.LABELS_HOLD
             # A few new labels are outweighed by the earlier weeks', so the flags are heard as well.
-            moved = self._drift if self.change is Change.NONE else self._moved_since(self._flags_earlier, 1)
+            earlier = self.flags.between(1, self.week - measured.first_week)
+            moved = self._drift if self.change is Change.NONE else self.flags.drift(earlier, 1)
             return Ground.TWO_READINGS if moved else Ground.LABELS_HOLD
         if self.labels.ground is Ground.LABELS_DOUBT:
             return Ground.LABELS_DOUBT
         weeks = self.week - measured.last_week if measured and measured.holding else 1
-        if not self._moved_since(then, weeks):
+        if not self.flags.drift(then, weeks):
             return Ground.EARLIER_LABELS_HOLD if len(self.target) else Ground.TOO_FEW
         return Ground.TWO_READINGS if self.was_settled_at else None
-
-    @property
-    def _flags_earlier(self) -> Share:
-        """In the weeks of the labels' pool before this one."""
-        assert self.labels.measured is not None
-        pool = (self.ages > 0) & (self.ages <= self.week - self.labels.measured.first_week)
-        return Share.flagged(self.recent, self.goal.threshold, pool)
 
     @cached_property
     def _flags_when_labelled(self) -> Share | None:
@@ -260,9 +241,7 @@ class Harm:
         measured = self.labels.measured
         if measured is None or not measured.holding:
             return self.was_settled_at
-        weeks = self.week - self.ages
-        pool = (weeks >= measured.first_week) & (weeks <= measured.last_week)
-        return Share.flagged(self.recent, self.goal.threshold, pool)
+        return self.flags.between(self.week - measured.last_week, self.week - measured.first_week)
 
     def _by_estimate(self) -> Ground:
         forecast = self._forecast
@@ -284,8 +263,10 @@ class Harm:
             return Ground.PROCESSING_CHANGED
         if self._under_floor():
             return Ground.REFERENCE_UNDER_FLOOR
-        patients = Share.flagged(self.recent, self.goal.threshold, self.ages < _FLAG_POOLS[-1]).patients
-        if self._vetoed.verdict is Verdict.INSUFFICIENT_DATA or patients < FEWEST_TO_HOLD:
+        if (
+            self._vetoed.verdict is Verdict.INSUFFICIENT_DATA
+            or self.flags.between().patients < FEWEST_TO_HOLD
+        ):
             return Ground.TOO_FEW
         if self.change is Change.NONE:
             return Ground.TWO_READINGS if self._drift else Ground.NOTHING_CHANGED
@@ -361,10 +342,6 @@ class Harm:
         return point
 
     @cached_property
-    def _flags_before(self) -> Share:
-        return Share.flagged(self.baseline, self.goal.threshold)
-
-    @cached_property
     def _flag_change(self) -> FlagChange | None:
         if self._point is None or self._forecast is None:
             return None
@@ -372,7 +349,7 @@ class Harm:
         if self._labelled_prevalence:
             mixes.append(ClassMixChange.by_labels(self._labelled_prevalence, self._point.prevalence))
         mix, expected = min(mixes, key=lambda m: m.error, default=None), self._forecast.flag_change
-        change = FlagChange.between(self._flags_before, self.flags_now, expected, self._point, mix)
+        change = FlagChange.between(self.flags.before, self.flags.now, expected, self._point, mix)
         return replace(change, in_scores=self._vetoed.verdict in (Verdict.PREVALENCE, Verdict.MIXED))
 
     @property
@@ -382,35 +359,17 @@ class Harm:
     @cached_property
     def _drift(self) -> Share | None:
         """A flag rate too weakly moved for a verdict."""
-        return None if self._is_read else self._moved_since(self._flags_before, _FLAG_POOLS[-1])
-
-    def _moved_since(self, before: Share, weeks: int) -> Share | None:
-        """The flag rate of a pool of at most so many recent weeks that a loss could have moved, if any."""
-        for now in self._flag_pools(weeks):
-            if (
-                self._could_be_a_loss(now.value - before.value)
-                and abs(now.errors_above(before)) > _FLAG_DOUBT
-            ):
-                return now
-        return None
-
-    def _flag_pools(self, weeks: int) -> list[Share]:
-        """The flag rates of the newest 1, 2, 4 and 8 weeks, going back no further than so many."""
-        lengths = sorted({min(length, weeks, self.ages.max(initial=0) + 1) for length in _FLAG_POOLS})
-        return [Share.flagged(self.recent, self.goal.threshold, self.ages < length) for length in lengths]
-
-    def _could_be_a_loss(self, flag_change: float) -> bool:
-        return self._point is None or self._point.loss(flag_change) > self.goal.tolerance
+        return None if self._is_read else self.flags.drift(self.flags.before)
 
     def _readings(self) -> TwoReadings | None:
         """Of flags that fell with a shift, or keep the product from holding, unless labels say which."""
-        before, now = self._flags_before, self.flags_now
+        before, now = self.flags.before, self.flags.now
         if self._point is None or self._is_read:
             return None
         if self._ground is Ground.TWO_READINGS:
-            now = self._drift or now if self.change is Change.NONE else now
+            now = (self._drift or now) if self.change is Change.NONE else now
             return self._point.readings(before.value, now.value)
-        if not self._vetoed.verdict.is_shift or now.errors_above(before) > -_FLAG_DOUBT:
+        if not (self._vetoed.verdict.is_shift and self.flags.fell):
             return None
         readings, seen = self._point.readings(before.value, now.value), self._labelled_prevalence
         settled = self._ground is Ground.LABELS_SHOW_LOSS and seen and seen.low > readings.prevalence
@@ -419,9 +378,6 @@ class Harm:
     @cached_property
     def _no_result(self) -> Unanswered | None:
         return Unanswered.of(self.baseline, self.target)
-
-    def _could_hide(self, failed: Unanswered) -> bool:
-        return self._could_be_a_loss(-max(failed.rise, 0))
 
     def _under_floor(self) -> bool:
         return any(
