@@ -52,12 +52,14 @@ def grid(pages: Sequence[Page], addenda: Sequence[Page]) -> list[Block]:
     if not (cells := _cells(pages, addenda, ids)):
         return []
     blocks: list[Block] = [Heading("Scanners by week")]
-    for product, own in cells.items():
-        rows = [_row(scanners[key], by_week, weeks) for key, by_week in own.items()]
+    worst_first = {answer.product: n for n, answer in enumerate(pages[-1].standing.answers)}
+    in_order = sorted(cells, key=lambda key: worst_first.get(products.get(key, key), len(worst_first)))
+    for product in in_order:
+        rows = [_row(scanners[key], by_week, weeks) for key, by_week in cells[product].items()]
         order = [*wording.MARKS, None]
         rows.sort(key=lambda row: (order.index(row.badge.level if row.badge else None), row.place.text))
         title = f.name(wording.product_name(products.get(product, product)) or "")
-        key = [Badge(*mark) for mark in wording.MARKS.items()] if product == list(cells)[-1] else []
+        key = [Badge(*mark) for mark in wording.MARKS.items()] if product == in_order[-1] else []
         blocks.append(Grid(title, charts.strip_axis(weeks), rows, key))
     return blocks
 

@@ -46,15 +46,20 @@ class Episode(Record):
     def what(self) -> str:
         if self.ground in wording.HARMS:
             return wording.HARMS[self.ground]
-        if self.topic.kind in ("shift", "pooled_labels"):
-            return wording.VERDICTS[self.verdict or "undetermined"].kind
+        if shift := self._shift:
+            return shift.kind
         return wording.EPISODES.get(self.topic.kind) or wording.EVENTS[self.topic.kind]
 
     @property
     def plain(self) -> str:
         """`what`, with the name of a shift put in plain words."""
-        verdict = wording.VERDICTS[self.verdict or "undetermined"]
-        return f"{verdict.changed} ({verdict.kind.lower()})" if self.what == verdict.kind else self.what
+        return f"{shift.changed} ({shift.kind.lower()})" if (shift := self._shift) else self.what
+
+    @property
+    def _shift(self) -> wording.Phrases | None:
+        """Its kind of shift, unless it is about an event, or about a harm that says more."""
+        named = self.topic.kind in ("shift", "pooled_labels") and self.ground not in wording.HARMS
+        return wording.VERDICTS[self.verdict or "undetermined"] if named else None
 
     @property
     def line(self) -> str:

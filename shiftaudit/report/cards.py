@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from shiftaudit.report import advice, answers, wording
+from shiftaudit.report import advice, answers, harm, wording
 from shiftaudit.report import formats as f
 from shiftaudit.report.document import Badge, Card, Link, Statement
 from shiftaudit.report.model import Entry, Event, Report
@@ -33,12 +33,15 @@ def card(report: Report, place: Place, also: Sequence[Event] = ()) -> Card:
 
 def line(place: Place, also: Sequence[Event] = ()) -> tuple[Badge, Link, Statement]:
     """Status, where, and what with its instruction."""
-    said = [answers.harm_in_a_line(entry)] if (entry := _leading(place)) else []
+    entry, lead = _leading(place), f"{title(place)}."
+    said = [answers.harm_in_a_line(entry)] if entry else []
+    if entry and entry.performance and wording.level(entry) == "clear":  # The badge says "No shift".
+        lead, said = f"Performance is {harm.status(entry).lower()}.", [entry.performance.reason]
     if entry and entry.onset:
         said.insert(0, f"Since about {f.week_start(entry.onset)}.")
     said += [f.sentence(event.detail) for event in (*place.events, *also)]
     said += [str(step) for step in instructions(place) if step.who]
-    return place.badge, link(place), Statement(f"{title(place)}.", " ".join(said))
+    return place.badge, link(place), Statement(lead, " ".join(said))
 
 
 def link(place: Place) -> Link:

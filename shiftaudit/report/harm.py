@@ -43,7 +43,8 @@ def leading(entry: Entry) -> Sequence[Metric]:
         return (overall or measured.failures or measured.metrics)[:_MOST_NAMED]
     # An estimate that settles nothing is left to the evidence.
     expected = entry.impact.metrics[:_MOST_NAMED] if entry.impact and performance.status != "unknown" else []
-    return sorted(expected, key=lambda metric: metric.estimate - (metric.reference or 0))
+    in_order = sorted(expected, key=lambda metric: metric.estimate - (metric.reference or 0))
+    return in_order if performance.status == "holding" else in_order[:1]
 
 
 def how_sure(entry: Entry, *, by_reports: bool = False) -> str:
@@ -74,8 +75,9 @@ def figures(entry: Entry, *, by_reports: bool = False, most: int = _MOST_NAMED) 
         return f"On its labels, {stated}."
     if shown and performance.measured and isinstance(shown[0], Measure):
         return f"{source(performance.measured, by_reports=by_reports)}: {stated}."
-    estimate = f"Estimated without labels: {stated}." * bool(shown)
-    return f"{estimate} {readings(performance.readings)}".strip() if most > 1 else estimate
+    if shown:
+        return f"Estimated without labels: {stated}."
+    return readings(performance.readings) * (most > 1)
 
 
 def source(measured: Measured, *, by_reports: bool = False) -> str:
@@ -225,7 +227,15 @@ def _expected(entry: Entry) -> list[Block]:
         note += f" They hold only if this is true: {f.sentence(impact.assumption)}"
     if impact.overlap is not None and impact.weighting == "importance":
         note += f" {f.percent(impact.overlap)} of these images resemble some in the reference."
-    return [*blocks, Paragraph(note), *_metrics(impact.metrics, "Estimated")]
+    blocks += [Paragraph(note), *_metrics(impact.metrics, "Estimated")]
+    if (
+        leading(entry)
+        and entry.performance
+        and entry.performance.status == "at_risk"
+        and (found := entry.performance.readings)
+    ):
+        blocks.append(Paragraph(f"The share of flags alone has two readings. {readings(found)}", quiet=True))
+    return blocks
 
 
 def _subgroup(attribute: str, name: str) -> str:

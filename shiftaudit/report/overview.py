@@ -13,9 +13,9 @@ from shiftaudit.report.sections import measured_table
 
 # As page.typ lays them out, in millimetres: the room on the first sheet, a line of text, and what a banner,
 # a card and a row take besides their text.
-_SHEET, _TEXT, _BANNER, _CARD, _ROW = 218, 4.2, 10, 33, 2.5
+_SHEET, _TEXT, _BANNER, _CARD, _ROW = 218, 4.2, 8, 33, 1.5
 # How many characters fit on a line of each.
-_IN_HEADLINE, _IN_BANNER, _IN_CARD, _IN_PLACE, _IN_ROW = 68, 100, 84, 28, 62
+_IN_HEADLINE, _IN_BANNER, _IN_CARD, _IN_PLACE, _IN_ROW = 76, 106, 86, 28, 68
 _Line = tuple[Badge, Link, Statement]
 _MOST_UNSETTLED = 10
 """Beyond this, places with no shift are only counted on page one."""

@@ -122,9 +122,11 @@ def _provenance(report: Report) -> list[Block]:
         chance = (
             f"{f.chance(made.alpha)} for the whole, and as much for all sites together and for all scanners"
         )
+    tolerances = sorted({e.performance.tolerance for e in report.findings if e.performance and e.reference})
     settings = [
         ("Method", f"{made.method}, with seed {made.seed}"),
         ("False alarms", f"{chance}. Each test gets a part of that chance, which is its limit."),
+        *(("Tolerance", f"A loss of up to {f.points(loss)} counts as holding.") for loss in tolerances),
         ("Encoder", made.encoder_name),
         ("Packages", ", ".join(f"{name} {version}" for name, version in made.packages.items())),
         ("Written", report.created.isoformat(timespec="seconds")),

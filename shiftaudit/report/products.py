@@ -80,6 +80,10 @@ def _worst(judged: _Judged) -> list[Entry]:
 def _sentence(product: str, judged: _Judged, level: Level, counted: str) -> str:
     (entry, performance), subject = judged[0], f.capital(wording.subject(product))
     where = _where(judged, counted)
+    if performance.status == "unknown" and entry.level in wording.URGENT:
+        return (
+            f"An alarm is open {where}, and it is not known whether {wording.subject(product)} works there."
+        )
     if performance.status == "unknown":
         return f"{f.capital(where)}, it is not known whether {wording.subject(product)} is working."
     if performance.status == "holding":

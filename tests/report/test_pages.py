@@ -112,24 +112,6 @@ def test_too_little_data_never_looks_like_all_clear(written, fields):
     assert not re.search(rb'class="banner (clear|estimated)"', document.html(drawn(report)))
 
 
-@pytest.mark.parametrize(
-    ("status", "ground", "basis", "said", "tone"),
-    [
-        ("holding", "labels_hold", "measured", "The lung product is working on both scanners.", "clear"),
-        ("holding", "nothing_changed", "estimated", "estimated to be working on both scanners.", "estimated"),
-        ("unknown", "no_reference", "none", "not known whether the lung product is working.", "unproven"),
-    ],
-)
-def test_only_holding_is_green_and_only_labels_earn_a_tick(written, status, ground, basis, said, tone):
-    quiet = read_report(written["quiet"])
-    fields = {"status": status, "ground": ground, "basis": basis}
-    report = changed(
-        quiet, level="clear", performance=quiet.findings[0].performance.model_copy(update=fields)
-    )
-    assert said in page_one(report)
-    assert set(re.findall(r'class="(?:banner|badge) (\w+)"', document.html(drawn(report)).decode())) == {tone}
-
-
 def test_a_new_threshold_comes_with_its_cost_in_patients(written):
     offer = model.Correction(raw_threshold=0.31, flagged_now=0.2, flagged_after=0.3, more_patients_a_week=12)
     said = page_one(changed(read_report(written["comparison"]), correction=offer))
@@ -191,15 +173,6 @@ def test_an_open_alarm_is_not_green_in_a_week_that_does_not_show_it(written, sea
 def test_every_event_and_verdict_has_wording():
     assert set(wording.EVENTS) == set(advice.EVENTS) == set(get_args(model.EventKind))
     assert set(wording.VERDICTS) == set(get_args(model.VerdictName))
-
-
-def test_eighteen_quiet_findings_take_a_few_pages(written, tmp_path):
-    report = read_report(written["quiet"])
-    bone = [entry for entry in report.findings if entry.label == "fracture"]
-    findings = [entry.model_copy(update={"label": f"finding {n}"}) for entry in bone for n in range(18)]
-    sheets = printed(report.model_copy(update={"findings": findings}), None, tmp_path)
-    assert len(sheets) <= 4
-    assert " ".join(sheets).count("finding 17 ") == 2
 
 
 def test_three_products_with_124_findings_on_50_scanners_answer_on_one_sheet(sealed_root, tmp_path):

@@ -30,12 +30,15 @@ def live(root):
     """The workspace, and each Monday by the name of what had happened."""
     hospital, mondays = Hospital(root), {}
 
-    def stage(name, weeks, *, south=False, upgraded=True, misses=0.0):
-        hospital.send(name, weeks, "Room 1", misses=misses)
-        hospital.send(name, weeks, "Room 2", upgraded=upgraded)
+    def send(folder, weeks, *, south=False, upgraded=True, misses=0.0):
+        hospital.send(folder, weeks, "Room 1", misses=misses)
+        hospital.send(folder, weeks, "Room 2", upgraded=upgraded)
         if south:
-            hospital.send(name, weeks, "Room 3", InstitutionName="South")
-        hospital.deliver(name)
+            hospital.send(folder, weeks, "Room 3", InstitutionName="South")
+
+    def stage(folder, weeks, **changes):
+        send(folder, weeks, **changes)
+        hospital.deliver(folder)
 
     def read(name):
         audit = hospital.run("audit", "--json")
@@ -50,24 +53,31 @@ def live(root):
                 message=message.body if message else "",
             )
 
-    stage("baseline", range(8), south=True, upgraded=False)
-    hospital.freeze("baseline", 0, 7)
-    stage("quiet", range(8, 10), south=True, upgraded=False)
+    # Room 1 is alone for the first half of the year, which keeps the quiet months cheap.
+    hospital.send("start/baseline/first", range(8), "Room 1")
+    hospital.send("start/spring", range(8, 32), "Room 1")
+    hospital.send("start/baseline/second", range(24, 32), "Room 2")
+    hospital.send("start/baseline/second", range(24, 32), "Room 3", InstitutionName="South")
+    send("start/quiet", range(32, 34), south=True, upgraded=False)
+    hospital.deliver("start")
+    hospital.freeze("start/baseline", 0, 7, "--scanner", "Room 1")
+    hospital.run("baseline", "set", *days(24, 31), "--scanner", "Room 2", "--scanner", "Room 3", *WHO)
     read("quiet")
     hospital.run("sign", "2025-W10", "--by", "MARKER^NAME", "--decision", "No action")
 
-    stage("silence", range(10, 12), upgraded=False)
+    stage("silence", range(34, 36), upgraded=False)
     read("silence")
     hospital.run("retire", "Room 3", *WHO)
     read("retired")
 
-    stage("upgrade", range(12, 18))
+    stage("upgrade", range(36, 42))
     read("upgrade")
-    hospital.freeze("upgrade", 12, 17, "--scanner", "Room 2")
+    hospital.freeze("upgrade", 36, 41, "--scanner", "Room 2")
 
-    stage("summer", range(18, 44))
-    stage("mistake", range(44, 45))
-    hospital.load("scores", "lung", "mistake", scale=0.2)
+    send("autumn/quiet", range(42, 44))
+    send("autumn/mistake", range(44, 45))
+    hospital.deliver("autumn")
+    hospital.load("scores", "lung", "autumn/mistake", scale=0.2)
     read("mistake")
     wrong = [step for step in hospital.run("history", "--json")["history"] if step["kind"] == "import"][-1]
     hospital.run("withdraw", wrong["number"], *WHO)

@@ -1,0 +1,120 @@
+"""Pages claim no more than is known. Each report is made from a vendor's table, which takes a moment."""
+
+import json
+import re
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from shiftaudit.report import wording
+from shiftaudit.report.render import read_report
+from tests.clinic import FIRST_MONDAY, Clinic
+from tests.report.reading import in_html, in_pdf, words
+
+WEEK, BASELINE_WEEKS = "2026-W13", 3
+
+
+def monitored(root, rooms, *, findings=("",), gain=0.0):
+    """Audit one week after a labelled baseline, and return the clinic with what the terminal said.
+
+    `rooms` has each scanner's images a week, and whether that week's are labelled. `gain` moves its logits.
+    """
+    clinic, rng = Clinic(root, "[model]\nthreshold = 0.5"), np.random.default_rng(0)
+    columns = [f"{kind}_{name}".rstrip("_") for name in findings for kind in ("score", "label")]
+    lines = [",".join(["accession_number", "patient", "date", "scanner", *columns])]
+    for week in range(BASELINE_WEEKS + 1):
+        later = week == BASELINE_WEEKS
+        for room, (images, labelled) in rooms.items():
+            for ill in rng.random((images, len(findings))) < 0.4:
+                scores = expit(5 * ill - 2.5 + gain * later + rng.normal(size=len(ill)))
+                labels = ill.astype(int) if labelled or not later else [""] * len(ill)
+                values = (f"{score:.5f},{label}" for score, label in zip(scores, labels, strict=True))
+                day = FIRST_MONDAY + timedelta(weeks=week)
+                lines.append(",".join([f"A{len(lines)}", f"P{len(lines)}", str(day), room, *values]))
+    (root / "exams.csv").write_text("\n".join(lines))
+    clinic.run("ingest", root / "exams.csv", "--site", "North")
+    clinic.set_baseline()
+    return clinic, clinic.run("audit", "--week", WEEK)
+
+
+@pytest.fixture(scope="module")
+def three_rooms(tmp_path_factory):
+    rooms = {"Room 1": (900, True), "Room 2": (200, False), "Room 3": (26, False)}
+    return monitored(tmp_path_factory.mktemp("rooms"), rooms)
+
+
+def test_only_holding_is_green_and_only_labels_earn_a_tick(three_rooms):
+    reports = three_rooms[0].workspace / "reports"
+    marks = {"Room 1": "clear", "Room 2": "estimated", "Room 3": "unproven"}
+    page = (reports / WEEK / "report.html").read_text()
+    for room, tone in marks.items():
+        anchor = wording.anchor("scanner", f"North / {room}", read_report(reports / WEEK).answers[0].product)
+        for grid in (page, (reports / "index.html").read_text()):
+            assert re.search(f'#{anchor}" [^>]*><title>{WEEK}: {wording.MARKS[tone]}<', grid)
+        assert re.search(f'<h3>North / {room} .*class="badge {tone}"', page)
+    assert 'class="banner unproven"' in page
+
+
+def test_a_week_that_could_have_missed_a_large_change_is_not_green(three_rooms):
+    report = read_report(three_rooms[0].workspace / "reports" / WEEK)
+    [small] = [entry for entry in report.findings if entry.name == "North / Room 3"]
+    assert max(small.prevalence.detectable) > 0.25
+    assert (small.level, small.performance.status) == ("clear", "unknown")
+
+
+def test_a_count_of_scanners_keeps_estimates_and_measurements_apart(three_rooms):
+    assert "Of 3 scanners: 1 not known, 1 holding (estimated) and 1 holding (measured)." in three_rooms[1]
+
+
+def test_the_terminal_takes_a_line_for_each_finding_at_80_columns(three_rooms):
+    rows = [line for line in three_rooms[1].splitlines() if line.startswith("\u2502")]
+    assert len(rows) == 3
+    assert max(map(len, rows)) <= 80
+
+
+def test_a_summary_says_where_nothing_was_measured(three_rooms, tmp_path):
+    three_rooms[0].run("summary", "--from", "2026-03-01", "--to", "2026-03-29", "--out", tmp_path / "out")
+    said = in_html(tmp_path / "out")
+    assert "no measured performance, on 2 of 3 scanners" in said
+    assert re.search(r"North / Room 1 Holding \(measured\) 2026-W13 900 \d+ \S+% \S+% to \S+%", said)
+
+
+@pytest.mark.parametrize(
+    ("images", "labelled", "sentence", "how_sure", "tone"),
+    [
+        (900, True, "The model is working on North / Room 1.", "Measured on 900 labelled images", "clear"),
+        (200, False, "The model is estimated to be working on North", "This is an estimate", "estimated"),
+    ],
+)
+def test_every_output_says_how_sure_it_is_that_the_model_works(
+    tmp_path, images, labelled, sentence, how_sure, tone
+):
+    clinic, terminal = monitored(tmp_path, {"Room 1": (images, labelled)})
+    reports = clinic.workspace / "reports"
+    index = (reports / "index.html").read_text()
+    for said in (terminal, in_html(reports / WEEK), in_pdf(reports / WEEK)[0], words(index)):
+        assert re.search(f"{re.escape(sentence)}.*{how_sure}", said, re.DOTALL)
+    assert sentence in clinic.run("status")
+    assert f'class="banner {tone}"' in index
+    assert f'class="badge {tone}"' in index.split("Every report</h2>")[1]
+
+
+def test_a_model_that_flags_nothing_is_not_reported_in_contradictions(tmp_path):
+    clinic, _ = monitored(tmp_path, {"Room 1": (150, True)}, gain=-7)
+    folder = clinic.workspace / "reports" / WEEK
+    assert json.loads((folder / "report.json").read_text())["findings"][-1]["target"]["flag_rate"] == 0
+    said = in_html(folder)
+    assert "The model is missing more cases" in said
+    assert "150 of 150 images are marked \u201cno pixels\u201d" in said
+    assert not re.findall(r"\b(\S+) to \1(?!\S)", said)
+    assert "Labels on the new images" not in said
+
+
+def test_eighteen_quiet_findings_take_a_few_pages(tmp_path):
+    findings = [f"finding{n}" for n in range(18)]
+    clinic, _ = monitored(tmp_path, {"Room 1": (60, False)}, findings=findings)
+    sheets = in_pdf(clinic.workspace / "reports" / WEEK)
+    assert len(sheets) <= 3
+    assert " ".join(sheets).count("finding17 ") == 1
