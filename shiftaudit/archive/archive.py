@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from shiftaudit.archive import ledger
 from shiftaudit.archive.ledger import REPORT_ID, REPORTS, Kind, LedgerEntry
 from shiftaudit.archive.seal import SUMS, digest, folder_faults, sealed
-from shiftaudit.archive.standing import FleetStanding, Span, renamed, spans
+from shiftaudit.archive.standing import EpisodeSpan, FleetStanding, renamed, spans
 from shiftaudit.calendar import parse_week
 from shiftaudit.durable import write_whole
 from shiftaudit.errors import ShiftAuditError
@@ -83,7 +83,7 @@ def reports_in(root: Path, entries: Sequence[LedgerEntry]) -> list[Archived]:
     ]
 
 
-def episodes(reports: Sequence[Archived], entries: Sequence[LedgerEntry] = ()) -> list[Span]:
+def episodes(reports: Sequence[Archived], entries: Sequence[LedgerEntry] = ()) -> list[EpisodeSpan]:
     """Every alarm that the reports in force hold, each once. All counts of alarms come from here.
 
     A retirement among `entries` closes its alarms at once, before any report can say so.

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shiftaudit.archive.standing import FleetStanding, Reading, ScannerStanding, renamed
+from shiftaudit.archive.standing import FleetStanding, Measurement, ScannerStanding, renamed
 from shiftaudit.report import charts, wording
 from shiftaudit.report import formats as f
 from shiftaudit.report.document import Badge, Block, Figure, Figures, Grid, GridRow, Heading, Link, Paragraph
@@ -30,7 +30,7 @@ class Trend(Record):
 
 
 @dataclass(frozen=True)
-class Page:
+class WeekPage:
     """One week's report or addendum in force."""
 
     week: str
@@ -43,7 +43,7 @@ class Page:
         return self.address + f"#{wording.anchor(scope, name, product)}" * bool(self.standing.answers)
 
 
-def grid(pages: Sequence[Page], addenda: Sequence[Page]) -> list[Block]:
+def grid(pages: Sequence[WeekPage], addenda: Sequence[WeekPage]) -> list[Block]:
     """Products by scanners by weeks, from pages in order of week. A scanner goes by its newest name."""
     weeks = f.weeks_between(f.monday(pages[0].week), f.monday(pages[-1].week))[-MOST_WEEKS:]
     pages, ids = [page for page in pages if page.week in weeks], renamed(page.standing for page in pages)
@@ -65,7 +65,7 @@ def grid(pages: Sequence[Page], addenda: Sequence[Page]) -> list[Block]:
 
 
 def _cells(
-    pages: Sequence[Page], addenda: Sequence[Page], ids: Mapping[str, str]
+    pages: Sequence[WeekPage], addenda: Sequence[WeekPage], ids: Mapping[str, str]
 ) -> dict[str, dict[str, dict[str, charts.GridCell]]]:
     """By product id, scanner id and week. No week stays green once late labels show that it was not."""
     by_name = {s.name: ids.get(key, key) for page in pages for key, s in page.standing.scanners.items()}
@@ -108,7 +108,7 @@ def trends(standings: Sequence[FleetStanding]) -> list[Trend]:
     today = {
         s.name: names[ids.get(key, key)] for standing in standings for key, s in standing.scanners.items()
     }
-    readings: dict[tuple[str, str | None, str | None], dict[str, Reading]] = defaultdict(dict)
+    readings: dict[tuple[str, str | None, str | None], dict[str, Measurement]] = defaultdict(dict)
     for standing in standings:
         for one in standing.readings:
             readings[one.product, one.label, one.scanner and today.get(one.scanner, one.scanner)][

@@ -9,7 +9,7 @@ from shiftaudit.archive import fleet
 from shiftaudit.archive.archive import Archived, episodes, in_force, reports_in
 from shiftaudit.archive.decisions import describe
 from shiftaudit.archive.ledger import LedgerEntry
-from shiftaudit.archive.standing import Episode, Span
+from shiftaudit.archive.standing import Episode, EpisodeSpan
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report import formats as f
 from shiftaudit.report import products, wording
@@ -57,7 +57,7 @@ def _address(report_id: str, form: str = "html") -> str:
 
 def _standing(reports: Sequence[Archived], entries: Sequence[LedgerEntry]) -> list[Block]:
     pages, addenda = (
-        [fleet.Page(r.week, _address(r.id), r.standing) for r in in_force(reports, kind).values()]
+        [fleet.WeekPage(r.week, _address(r.id), r.standing) for r in in_force(reports, kind).values()]
         for kind in ("weekly", "addendum")
     )
     last, spans = pages[-1], episodes(reports, entries)
@@ -76,7 +76,7 @@ def _standing(reports: Sequence[Archived], entries: Sequence[LedgerEntry]) -> li
     ]
 
 
-def _open(last: fleet.Page, still_open: Sequence[Episode]) -> list[Block]:
+def _open(last: fleet.WeekPage, still_open: Sequence[Episode]) -> list[Block]:
     """Alarms that differ only in the finding share a line."""
     alike: dict[tuple[object, ...], list[Episode]] = defaultdict(list)
     for one in sorted(still_open, key=lambda one: (one.ground not in wording.HARMS, wording.rank(one.level))):
@@ -93,7 +93,7 @@ def _open(last: fleet.Page, still_open: Sequence[Episode]) -> list[Block]:
     return [Table(("Status", "Where", "What, and what to do", "Raised"), rows, "ssts")] if rows else []
 
 
-def _link(page: fleet.Page, episode: Episode, labels: list[str]) -> Link:
+def _link(page: fleet.WeekPage, episode: Episode, labels: list[str]) -> Link:
     (scope, name), product = (
         page.standing.place(episode),
         page.standing.products.get(episode.topic.product or ""),
@@ -103,7 +103,7 @@ def _link(page: fleet.Page, episode: Episode, labels: list[str]) -> Link:
     return Link(f.name(name), to, wording.aside(scope, product, findings(labels)))
 
 
-def _closed(spans: Sequence[Span]) -> list[Block]:
+def _closed(spans: Sequence[EpisodeSpan]) -> list[Block]:
     rows = [
         (
             Link(f.name(span.latest.where), _address(span.report)),

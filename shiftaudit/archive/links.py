@@ -40,10 +40,10 @@ def surroundings(report: Report, standing: FleetStanding, sealed: Sequence[Archi
         return Surroundings(links)
     late = [one for one in in_force(sealed, "addendum").values() if earlier and one.week >= earlier[0].week]
     pages, addenda = (
-        [fleet.Page(r.week, to_report(r.id), r.standing) for r in own] for own in (earlier, late)
+        [fleet.WeekPage(r.week, to_report(r.id), r.standing) for r in own] for own in (earlier, late)
     )
     notices = [_replaces(one) for one in sealed if one.id == made.supersedes]
-    return Surroundings(links, fleet.grid([*pages, fleet.Page(week, "", standing)], addenda), notices)
+    return Surroundings(links, fleet.grid([*pages, fleet.WeekPage(week, "", standing)], addenda), notices)
 
 
 def _replaces(earlier: Archived) -> str:

@@ -56,7 +56,7 @@ class Episode(Record):
         return f"{shift.changed} ({shift.kind.lower()})" if (shift := self._shift) else self.what
 
     @property
-    def _shift(self) -> wording.Phrases | None:
+    def _shift(self) -> wording.VerdictWords | None:
         """Its kind of shift, unless it is about an event, or about a harm that says more."""
         named = self.topic.kind in ("shift", "pooled_labels") and self.ground not in wording.HARMS
         return wording.VERDICTS[self.verdict or "undetermined"] if named else None
@@ -75,7 +75,7 @@ class ScannerStanding(Record):
     """By the id of each product that is monitored on it, or has been, the worst level of its findings."""
 
 
-class Reading(Record):
+class Measurement(Record):
     """One finding's sensitivity and specificity, as one report measured them."""
 
     product: str
@@ -104,7 +104,7 @@ class FleetStanding(Record):
     """The names of each scanner and product whose performance is not holding."""
     measured: list[tuple[str, str]] = Field(default_factory=list)
     """The same, where labels show every finding to be holding. The rest are holding by an estimate."""
-    readings: list[Reading] = Field(default_factory=list)
+    readings: list[Measurement] = Field(default_factory=list)
 
     def place(self, episode: Episode) -> tuple[Literal["overall", "site", "scanner"], str]:
         """The scope and the name of what an episode is about."""
@@ -114,7 +114,7 @@ class FleetStanding(Record):
 
 
 @dataclass
-class Span:
+class EpisodeSpan:
     """An episode from the week that raised it to the last in which it was open."""
 
     topic: Topic
@@ -140,14 +140,14 @@ def renamed(standings: Iterable[FleetStanding]) -> dict[str, str]:
     return ids
 
 
-def spans(weeks: Iterable[tuple[str, str, FleetStanding]], ids: Mapping[str, str]) -> list[Span]:
+def spans(weeks: Iterable[tuple[str, str, FleetStanding]], ids: Mapping[str, str]) -> list[EpisodeSpan]:
     """Every episode once, from each week's name, report id and standing, oldest first."""
-    found: dict[tuple[Topic, str], Span] = {}
+    found: dict[tuple[Topic, str], EpisodeSpan] = {}
     for week, report, standing in weeks:
         for episode in standing.episodes:
             topic = episode.topic._replace(subject=ids.get(episode.topic.subject, episode.topic.subject))
             span = found.setdefault(
-                (topic, episode.raised), Span(topic, episode, episode, report, week, week, episode)
+                (topic, episode.raised), EpisodeSpan(topic, episode, episode, report, week, week, episode)
             )
             span.open_until, span.now = week, episode
             if episode.level in wording.URGENT:

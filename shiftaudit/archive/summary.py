@@ -8,7 +8,7 @@ from shiftaudit.archive import fleet
 from shiftaudit.archive.archive import Archive, episodes, in_force, read_archived, reports_in
 from shiftaudit.archive.decisions import describe
 from shiftaudit.archive.ledger import FOLDER_NAMES, LedgerEntry, head
-from shiftaudit.archive.standing import FleetStanding, Span, renamed
+from shiftaudit.archive.standing import EpisodeSpan, FleetStanding, renamed
 from shiftaudit.archive.summary_model import (
     AlarmTotal,
     Decision,
@@ -85,7 +85,7 @@ def _first_due(entries: Sequence[LedgerEntry]) -> str:
     return min([*reported, *(week_name(week_of(end) + 1) for end in ends)])
 
 
-def _alarm(span: Span, first: str, last: str, newest: str) -> AlarmTotal:
+def _alarm(span: EpisodeSpan, first: str, last: str, newest: str) -> AlarmTotal:
     still_open = span.open if last == newest else span.open_until >= last
     return AlarmTotal(
         where=span.now.where,

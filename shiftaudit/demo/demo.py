@@ -25,7 +25,7 @@ USUAL_PREVALENCE = 0.25
 
 
 @dataclass(frozen=True)
-class Scanner:
+class Room:
     site: str
     model: str
     prevalence: float
@@ -36,13 +36,13 @@ class Scanner:
 
 
 SCANNERS = {
-    "none": Scanner("North", "Room 1", USUAL_PREVALENCE, upgraded=False),
-    "prevalence": Scanner("North", "Room 2", 0.7, upgraded=False),
-    "covariate": Scanner("South", "Room 3", USUAL_PREVALENCE, upgraded=True),
-    "mixed": Scanner("South", "Room 4", 0.7, upgraded=True),
+    "none": Room("North", "Room 1", USUAL_PREVALENCE, upgraded=False),
+    "prevalence": Room("North", "Room 2", 0.7, upgraded=False),
+    "covariate": Room("South", "Room 3", USUAL_PREVALENCE, upgraded=True),
+    "mixed": Room("South", "Room 4", 0.7, upgraded=True),
 }
 """By the verdict that each should get."""
-FAILING = Scanner("South", "Room 5", 0.45, upgraded=False, usual_prevalence=0.45, faint=True)
+FAILING = Room("South", "Room 5", 0.45, upgraded=False, usual_prevalence=0.45, faint=True)
 """Its scores suggest fewer ill patients. Its labels show that they are being missed."""
 
 _PLAN = """\

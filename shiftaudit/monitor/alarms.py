@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from shiftaudit.archive.archive import episodes
-from shiftaudit.archive.standing import Span, Topic, renamed
+from shiftaudit.archive.standing import EpisodeSpan, Topic, renamed
 from shiftaudit.calendar import parse_week, this_week
 from shiftaudit.durable import lock_file, write_whole
 from shiftaudit.errors import ShiftAuditError
@@ -75,13 +75,13 @@ def inert(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", " ", text).translate(_FULL_WIDTH)
 
 
-def _mark(span: Span) -> Mark:
+def _mark(span: EpisodeSpan) -> Mark:
     """That labels show a loss is news even to someone who was told of the shift behind it."""
     mark = mark_of(span.topic, parse_week(span.first.raised))
     return (f"{mark[0]} on labels", *mark[1:]) if span.first.ground == "labels_show_loss" else mark
 
 
-def _news(spans: Sequence[Span], told: set[Mark]) -> list[Span]:
+def _news(spans: Sequence[EpisodeSpan], told: set[Mark]) -> list[EpisodeSpan]:
     """A superseding report may move an alarm to another week of its episode, which is no news."""
     moved, news = told - set(map(_mark, spans)), []
     for span in (span for span in spans if _mark(span) not in told):

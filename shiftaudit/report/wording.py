@@ -40,7 +40,7 @@ RECOMMENDATIONS: dict[Recommendation, str] = {
 }
 
 
-class Phrases(NamedTuple):
+class VerdictWords(NamedTuple):
     kind: str
     changed: str
     """As said of a scanner in use."""
@@ -49,40 +49,42 @@ class Phrases(NamedTuple):
     meaning: str
 
 
-VERDICTS: dict[VerdictName, Phrases] = {
-    "none": Phrases("No shift", "No shift found", "No shift found", ""),
-    "prevalence": Phrases(
+VERDICTS: dict[VerdictName, VerdictWords] = {
+    "none": VerdictWords("No shift", "No shift found", "No shift found", ""),
+    "prevalence": VerdictWords(
         "Prevalence shift",
         "The share of patients with the condition has changed",
         "The share of patients with the condition differs",
         "Patients with and without the condition look the same, in other proportions (prevalence shift).",
     ),
-    "covariate": Phrases(
+    "covariate": VerdictWords(
         "Covariate shift",
         "The images have changed",
         "The images differ",
         "The images differ in a way that disease rates do not explain (covariate shift).",
     ),
-    "mixed": Phrases(
+    "mixed": VerdictWords(
         "Mixed shift",
         "Both the images and the share with the condition have changed",
         "Both the images and the share with the condition differ",
         "The images differ, and so does the share of patients with the condition (mixed shift).",
     ),
-    "outputs": Phrases(
+    "outputs": VerdictWords(
         "Output shift",
         "The model's scores have changed",
         "The model's scores differ",
         "The images look the same, but the scores differ in a way that disease rates do not explain "
         "(output shift).",
     ),
-    "undetermined": Phrases(
+    "undetermined": VerdictWords(
         "Undetermined shift",
         "Something has changed, of a kind not yet known",
         "Something differs, of a kind not yet known",
         "The data cannot tell whether the difference lies in the images or in disease rates.",
     ),
-    "insufficient_data": Phrases("Too little data", "Too little data to tell", "Too little data to tell", ""),
+    "insufficient_data": VerdictWords(
+        "Too little data", "Too little data to tell", "Too little data to tell", ""
+    ),
 }
 HARMS: dict[Ground, str] = {
     "labels_show_loss": "The model is doing worse, on labelled cases",
