@@ -23,7 +23,7 @@ from shiftaudit.monitor.scanners import Audited
 from shiftaudit.monitor.sites import site_entries
 from shiftaudit.monitor.state import Carried, Period, State
 from shiftaudit.monitor.weekly import FleetWeek
-from shiftaudit.report import wording
+from shiftaudit.report import formats, wording
 from shiftaudit.report.accounts import FileCount, Volume
 from shiftaudit.report.model import Entry, Event, Level, Report, Week
 from shiftaudit.stats.monitor import Track
@@ -124,6 +124,7 @@ class _Week:
     def _waiting(self, pair: Pair, rule: str) -> Entry:
         name, site = self.places[pair.scanner]
         images = self.coverage.tally(pair).admitted
+        performance = unassessed(has_baseline=pair.scanner in self.coverage.baselines)
         return Entry(
             scope="scanner",
             name=name,
@@ -132,7 +133,7 @@ class _Week:
             verdict="insufficient_data",
             level="waiting",
             rule=rule,
-            performance=unassessed(has_baseline=pair.scanner in self.coverage.baselines),
+            performance=performance.model_copy(update={"reason": rule}),
             trend=[Week(week=self.name, images=images, verdict="insufficient_data", level="waiting")],
         )
 
@@ -240,7 +241,31 @@ class _Week:
         first = min((baseline.first_day for baseline in self.history.baselines), default=None)
         today = datetime.now(self.history.workspace.plan.time_zone).date()
         typos = dict.fromkeys(notice for one in rules for notice in unknown_terms(one))
-        return [*unaudited_images(self.history.snapshot.days(rules), first, today), *typos]
+        return [
+            *unaudited_images(self.history.snapshot.days(rules), first, today),
+            *typos,
+            *self._unmonitored(),
+        ]
+
+    def _unmonitored(self) -> Iterator[str]:
+        """A product that never scored a scanner may not be meant for it, or its feed was never routed."""
+        coverage = self.coverage
+        known = {
+            *coverage.pairs,
+            *(Pair(scanner, product) for scanner, product, _ in coverage.gaps() if product),
+        }
+        for product in self.history.products:
+            pairs = (Pair(scanner, product) for scanner in coverage.baselines)
+            names = [
+                self.places[pair.scanner][0]
+                for pair in pairs
+                if pair not in known and coverage.tally(pair).admitted and not coverage.retired(*pair)
+            ]
+            if names:
+                yield (
+                    f"{formats.capital(wording.subject(self.products[product]))} is not monitored on "
+                    f"{formats.series(names)}, which sent eligible images but no scores."
+                )
 
     def _with_trend(self, pair: Pair, entry: Entry) -> Entry:
         ids = [pair.scanner, *(old for old, new in self.fleet.before.formerly.items() if new == pair.scanner)]

@@ -43,7 +43,9 @@ EVENTS = {
         "Correct it until \u201cshiftaudit parity\u201d agrees, or remove its path from the plan.",
     ),
     "not_assessed": Instruction(
-        _LEAD, "Correct the plan or the baseline. If it was meant to stop, run \u201cshiftaudit retire\u201d."
+        _LEAD,
+        "Correct the plan or the baseline, or supply the scores. "
+        "If it was meant to stop, run \u201cshiftaudit retire\u201d.",
     ),
 }
 SCANNER_MIX = Instruction(_CLINIC, "Find out why patients are sent to other scanners than before.")

@@ -7,7 +7,7 @@ from shiftaudit.report import formats as f
 from shiftaudit.report.accounts import LabelAgreement
 from shiftaudit.report.document import Block, Figure, Figures, Heading, Paragraph, Table
 from shiftaudit.report.model import Entry
-from shiftaudit.report.performance import Measure, Measured, Metric, NoResult, Readings
+from shiftaudit.report.performance import Measure, Measured, Metric, NoResult, Performance, Readings
 
 _MOST_NAMED, _MOST_CASES = 2, 20
 _SELF_EVIDENT = ("labels_show_loss", "labels_hold", "estimated_loss", "no_result")
@@ -52,7 +52,7 @@ def how_sure(entry: Entry, *, by_reports: bool = False) -> str:
     if not (performance := entry.performance):
         return ""
     said = figures(entry, by_reports=by_reports)
-    return said if said and performance.ground in _SELF_EVIDENT else f"{performance.reason} {said}".strip()
+    return said if said and performance.ground in _SELF_EVIDENT else f"{_reason(performance)} {said}".strip()
 
 
 def in_short(entry: Entry, *, by_reports: bool = False) -> str:
@@ -60,7 +60,7 @@ def in_short(entry: Entry, *, by_reports: bool = False) -> str:
     if not (performance := entry.performance):
         return ""
     decisive = performance.ground in _SELF_EVIDENT
-    return (decisive and figures(entry, by_reports=by_reports, most=1)) or performance.reason
+    return (decisive and figures(entry, by_reports=by_reports, most=1)) or _reason(performance)
 
 
 def figures(entry: Entry, *, by_reports: bool = False, most: int = _MOST_NAMED) -> str:
@@ -129,6 +129,8 @@ def evidence(entry: Entry, agreement: LabelAgreement | None) -> list[Block]:
     if performance and performance.measured:
         heading = "Agreement with reports" if agreement else "Performance measured on labels"
         blocks += [Heading(heading, minor=True), *_measured(performance.measured, agreement)]
+        if performance.ground not in _ON_LABELS:
+            blocks.append(Paragraph("These labels alone do not settle the status.", quiet=True))
     elif performance and performance.on_reference and not (entry.impact and entry.impact.metrics):
         heading = "Performance on the reference's labels"
         blocks += [Heading(heading, minor=True), *_measured(performance.on_reference, None)]
@@ -144,6 +146,13 @@ def label_origin(agreement: LabelAgreement) -> str:
     return text + f" They agree with people in {agreed:,} of {agreement.compared:,}." * bool(
         agreement.compared
     )
+
+
+def _reason(performance: Performance) -> str:
+    measured = performance.measured
+    if performance.ground == "earlier_labels_hold" and measured and measured.last_week:
+        return f"{performance.reason} The newest labels are from {f.week_days(measured.last_week)}."
+    return performance.reason
 
 
 def _stated(metric: Metric) -> str:
@@ -228,12 +237,7 @@ def _expected(entry: Entry) -> list[Block]:
     if impact.overlap is not None and impact.weighting == "importance":
         note += f" {f.percent(impact.overlap)} of these images resemble some in the reference."
     blocks += [Paragraph(note), *_metrics(impact.metrics, "Estimated")]
-    if (
-        leading(entry)
-        and entry.performance
-        and entry.performance.status == "at_risk"
-        and (found := entry.performance.readings)
-    ):
+    if (found := entry.performance and entry.performance.readings) and leading(entry):
         blocks.append(Paragraph(f"The share of flags alone has two readings. {readings(found)}", quiet=True))
     return blocks
 

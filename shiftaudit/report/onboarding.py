@@ -14,7 +14,7 @@ _MOST_SITES_NAMED = 2
 
 def question(report: Report) -> str:
     """The comparison's title."""
-    sites = [f.name(name) for name in dict.fromkeys(e.name for e in report.findings if e.scope == "site")]
+    sites = [_site(name) for name in dict.fromkeys(e.name for e in report.findings if e.scope == "site")]
     where = f.series(sites) if len(sites) <= _MOST_SITES_NAMED else f"{len(sites):,} sites"
     return f"Can {f.name(report.provenance.model_name) or 'the model'} go live at {where}?"
 
@@ -57,6 +57,10 @@ def overview(report: Report, places: list[Place]) -> list[Block]:
     return blocks
 
 
+def _site(name: str) -> str:
+    return "the unnamed site" if name == "Unknown site" else f.name(name)
+
+
 def _order(entry: Entry) -> tuple[object, ...]:
     return RECOMMENDATIONS.index(entry.recommendation or "check_first"), *harm.order(entry)
 
@@ -82,7 +86,7 @@ def _badge(place: Place) -> Badge:
 
 
 def _banner(report: Report, place: Place, places: list[Place]) -> Banner:
-    entry, name = _deciding(place), f.name(place.name)
+    entry, name = _deciding(place), _site(place.name)
     performance = entry.performance
     cases = f.count(performance.cases_to_read, "case") if performance and performance.cases_to_read else None
     advised = {

@@ -50,7 +50,21 @@ def _answer(report: Report, product: str, own: list[Place], places: list[Place])
         basis=basis,
         level=level,
         sentence=_sentence(product, judged, level, _counted(report)),
-        how_sure=" ".join(filter(None, [sure, _tally(judged, own, _counted(report))])),
+        how_sure=" ".join(
+            filter(
+                None, [sure, _unanswered(report, product, performance), _tally(judged, own, _counted(report))]
+            )
+        ),
+    )
+
+
+def _unanswered(report: Report, product: str, performance: Performance) -> str:
+    """Sensitivity and specificity say nothing of the images that got no result."""
+    own = [one for one in report.arrivals if one.product == product]
+    share = sum(one.failed + one.not_arrived for one in own) / max(sum(one.images for one in own), 1)
+    said = performance.ground in ("no_result", "some_no_result")
+    return f"It gave no result on {f.percent(share)} of images." * (
+        share > performance.tolerance and not said
     )
 
 
@@ -88,8 +102,12 @@ def _sentence(product: str, judged: _Judged, level: Level, counted: str) -> str:
         return f"{f.capital(where)}, it is not known whether {wording.subject(product)} is working."
     if performance.status == "holding":
         measured = all(one.basis == "measured" for _, one in judged)
-        but = ", but an alarm is open" * (level in wording.URGENT)
-        return f"{subject} {'is' if measured else 'is estimated to be'} working {where}{but}."
+        verb = "is" if measured else "is estimated to be"
+        if level in wording.URGENT:  # Its cause, such as a new threshold, may lie outside what was measured.
+            return (
+                f"An alarm is open on {wording.subject(product)}, though performance {verb} holding {where}."
+            )
+        return f"{subject} {verb} working {where}."
     if performance.ground == "no_result":
         return f"{subject} gives no result on too many images {where}."
     if performance.status == "at_risk":

@@ -112,6 +112,23 @@ def test_a_model_that_flags_nothing_is_not_reported_in_contradictions(tmp_path):
     assert "Labels on the new images" not in said
 
 
+def test_a_product_that_gives_no_scores_is_named_with_its_cause(tmp_path):
+    clinic, _ = monitored(tmp_path, {"Room 1": (60, False), "Room 2": (60, False)})
+    clinic.plan("[products.model]\n[products.bone]\n[products.third]")
+    rows = [line.split(",") for line in (tmp_path / "exams.csv").read_text().splitlines()[1:]]
+    table = [
+        f"{key},{'failed' if n % 2 else score}"
+        for n, (key, _, _, room, score, _) in enumerate(rows)
+        if room == "Room 1"
+    ]
+    (tmp_path / "bone.csv").write_text("\n".join(["accession_number,score", *table]))
+    clinic.run("import", "scores", tmp_path / "bone.csv", "--product", "bone")
+    said = clinic.run("audit", "--week", WEEK)
+    assert "The bone product is not monitored on North / Room 2, which sent eligible images" in said
+    assert re.search(r"the bone product.*\n.*no result on 50% of images", said, re.IGNORECASE)
+    assert re.search(r"whether the third product is working.\s+The product has no scores", said)
+
+
 def test_eighteen_quiet_findings_take_a_few_pages(tmp_path):
     findings = [f"finding{n}" for n in range(18)]
     clinic, _ = monitored(tmp_path, {"Room 1": (60, False)}, findings=findings)
