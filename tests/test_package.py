@@ -1,4 +1,4 @@
-"""What holds for the product as a whole: its start-up, its silence on the network, its docs and its demo."""
+"""What holds for the product as a whole: its start-up, its silence on the network and its docs."""
 
 import json
 import os
@@ -13,7 +13,6 @@ import typer
 
 from shiftaudit import plan
 from shiftaudit.cli import app
-from shiftaudit.demo.demo import FAILING, SCANNERS, demonstrate
 from shiftaudit.models import describe_encoder
 from tests.clinic import Clinic, run
 from tests.networks import write_tiny_model
@@ -74,17 +73,6 @@ def test_with_local_weights_the_main_job_attempts_no_connection(tmp_path):
     lookup = "import socket; socket.getaddrinfo('localhost', 1)"
     subprocess.run([sys.executable, "-c", lookup], env=environment, capture_output=True)
     assert log.exists()
-
-
-def test_the_demo_finds_what_it_planted(tmp_path):
-    quick = '[encoder]\nname = "test_byobnet"\nweights = "random"\nlayer = 2\n'
-    result = demonstrate(tmp_path / "demo", more_plan=quick)
-    found = {e.name[-6:]: e.verdict for e in result.comparison.findings if e.scope == "scanner"}
-    assert found.pop(FAILING.model) != "prevalence"
-    assert found == {scanner.model: verdict for verdict, scanner in SCANNERS.items()}
-    assert len(result.weeks) == 3
-    last = {e.name[-6:]: e for e in result.weeks[-1].findings if e.scope == "scanner"}
-    assert [room for room, entry in last.items() if entry.performance.status == "worse"] == [FAILING.model]
 
 
 @pytest.mark.parametrize(

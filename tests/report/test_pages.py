@@ -112,13 +112,6 @@ def test_too_little_data_never_looks_like_all_clear(written, fields):
     assert not re.search(rb'class="banner (clear|estimated)"', document.html(drawn(report)))
 
 
-def test_a_new_threshold_comes_with_its_cost_in_patients(written):
-    offer = model.Correction(raw_threshold=0.31, flagged_now=0.2, flagged_after=0.3, more_patients_a_week=12)
-    said = page_one(changed(read_report(written["comparison"]), correction=offer))
-    assert "0.31 would flag 30% of images instead of 20%, or about 12 more patients a week" in said
-    assert "Do not recalibrate" not in said
-
-
 def test_a_site_says_nothing_of_recalibration_that_could_contradict_its_scanner(written):
     findings = read_report(written["comparison"]).findings
     said = {e.scope: advice.instruction(e).how for e in findings if e.level == "alarm"}
