@@ -40,6 +40,15 @@ def _answer(report: Report, product: str, own: list[Place], places: list[Place])
     # Among equals, a measurement says more than an estimate, and an alarm more than a quiet week.
     judged.sort(key=lambda pair: (pair[1].order[0], *harm.order(pair[0]), pair[1].basis != "measured"))
     entry, performance = judged[0]
+    if performance.status != "worse" and _is_another_model(own):
+        return Answer(
+            product=product,
+            status="unknown",
+            basis="none",
+            level=level,
+            sentence=f"It is not known whether {wording.subject(product)} is working.",
+            how_sure=f"{wording.EVENTS['parity']}, so no figure here is of the model in use.",
+        )
     if performance.status == "holding":
         sure, basis = _sure_of_all(report, judged), min((p for _, p in judged), key=lambda p: p.doubt).basis
     else:
@@ -56,6 +65,10 @@ def _answer(report: Report, product: str, own: list[Place], places: list[Place])
             )
         ),
     )
+
+
+def _is_another_model(own: list[Place]) -> bool:
+    return any(alarm.kind == "parity" for place in own for alarm in place.alarms)
 
 
 def _unanswered(report: Report, product: str, performance: Performance) -> str:

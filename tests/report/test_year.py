@@ -21,11 +21,15 @@ OPEN = {
     "silence": {("South / Room 3", None)},
     "retired": set(),
     "upgrade": UPGRADE,
-    "mistake": {("North / Room 1", "lung"), ("North / Room 2", "lung")},
+    "mistake": {("North / Room 1", "lung"), ("North / Room 2", "lung"), ("All scanners", "lung")},
     "mended": set(),
     "failure": {("North / Emergency", "lung")},
 }
 """The scanners and products that should be in alarm on each Monday."""
+WIDTH_AND_LINKS = """() => [
+    document.documentElement.scrollWidth,
+    [...document.querySelectorAll("a")].map(a => new URL(a.getAttribute("href"), location).href),
+]"""
 
 
 @pytest.fixture(scope="module")
@@ -138,7 +142,7 @@ def test_late_labels_put_the_failure_first(year):
 def test_the_year_is_summed_up_with_a_renamed_scanner_once_and_no_gap_for_the_baseline(year):
     summary = summary_of(year[1]["failure"])
     images = {scanner["scanner"]: scanner["images"] for scanner in summary["scanners"]}
-    assert images == {"North / Emergency": 44 * 30, "North / Room 2": 28 * 30, "South / Room 3": 10 * 30}
+    assert images == {"North / Emergency": 44 * 30, "North / Room 2": 44 * 30, "South / Room 3": 2 * 30}
     assert summary["missing_weeks"] == []
     assert {"retirement", "withdrawal"} <= {decision["kind"] for decision in summary["decisions"]}
     assert "Room 1" not in words(year[1]["failure"].index).split("Performance over time")[0]
@@ -153,9 +157,9 @@ def test_every_link_resolves_in_an_inspectors_copy(year, browser, tmp_path, widt
     links, targets = set(), {path.as_uri() for path in tmp_path.rglob("*")}
     for path in pages if width == 1280 else pages[-4:]:
         page.goto(path.as_uri())
-        assert page.evaluate("document.documentElement.scrollWidth") <= width, path
-        script = "all => all.map(a => new URL(a.getAttribute('href'), location).href)"
-        links |= set(page.locator("a").evaluate_all(script))
+        used, addresses = page.evaluate(WIDTH_AND_LINKS)
+        assert used <= width, path
+        links |= set(addresses)
     for path in pages:
         targets |= {f"{path.as_uri()}#{name}" for name in re.findall(r' id="([^"]+)"', path.read_text())}
     assert links <= targets

@@ -53,31 +53,26 @@ def live(root):
                 message=message.body if message else "",
             )
 
-    # Room 1 is alone for the first half of the year, which keeps the quiet months cheap.
-    hospital.send("start/baseline/first", range(8), "Room 1")
-    hospital.send("start/spring", range(8, 32), "Room 1")
-    hospital.send("start/baseline/second", range(24, 32), "Room 2")
-    hospital.send("start/baseline/second", range(24, 32), "Room 3", InstitutionName="South")
-    send("start/quiet", range(32, 34), south=True, upgraded=False)
-    hospital.deliver("start")
-    hospital.freeze("start/baseline", 0, 7, "--scanner", "Room 1")
-    hospital.run("baseline", "set", *days(24, 31), "--scanner", "Room 2", "--scanner", "Room 3", *WHO)
+    send("winter/baseline", range(8), south=True, upgraded=False)
+    send("winter/quiet", range(8, 10), south=True, upgraded=False)
+    hospital.deliver("winter")
+    hospital.freeze("winter/baseline", 0, 7)
     read("quiet")
     hospital.run("sign", "2025-W10", "--by", "MARKER^NAME", "--decision", "No action")
 
-    stage("silence", range(34, 36), upgraded=False)
+    stage("silence", range(10, 12), upgraded=False)
     read("silence")
     hospital.run("retire", "Room 3", *WHO)
     read("retired")
 
-    stage("upgrade", range(36, 42))
+    stage("upgrade", range(12, 18))
     read("upgrade")
-    hospital.freeze("upgrade", 36, 41, "--scanner", "Room 2")
+    hospital.freeze("upgrade", 12, 17, "--scanner", "Room 2")
 
-    send("autumn/quiet", range(42, 44))
-    send("autumn/mistake", range(44, 45))
-    hospital.deliver("autumn")
-    hospital.load("scores", "lung", "autumn/mistake", scale=0.2)
+    send("summer/quiet", range(18, 44))
+    send("summer/mistake", range(44, 45))
+    hospital.deliver("summer")
+    hospital.load("scores", "lung", "summer/mistake", scale=0.2)
     read("mistake")
     wrong = [step for step in hospital.run("history", "--json")["history"] if step["kind"] == "import"][-1]
     hospital.run("withdraw", wrong["number"], *WHO)
