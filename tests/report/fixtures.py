@@ -18,13 +18,13 @@ _runs = count()
 
 @pytest.fixture(scope="session")
 def hospital(tmp_path_factory):
-    return _hospital(tmp_path_factory)
+    return _hospital(tmp_path_factory.getbasetemp() / "hospital")
 
 
 @cache  # Each conftest that imports a fixture has a copy of its own.
-def _hospital(tmp_path_factory):
+def _hospital(root):
     """After its baseline, a quiet 2025-W06. Room 2 is upgraded in 2025-W07, whose images come in two lots."""
-    hospital = Hospital(tmp_path_factory.mktemp("hospital"))
+    hospital = Hospital(root)
     for room in ("Room 1", "Room 2"):
         hospital.send("baseline", range(4), room)
         hospital.send("later/quiet", [4], room)
