@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -120,24 +121,29 @@ def review(
 
     opened, place = Workspace.open(workspace), parse_place(folder) if folder else None
     if disagreements:
-        drawn = to_read_again(opened, week, place, product=product)
+        drawn, columns = to_read_again(opened, week, place, product=product)
     else:
-        drawn = draw_for_review(opened, week, place, size, product=product, stratified=stratified, seed=seed)
+        drawn, columns = draw_for_review(
+            opened, week, place, size, product=product, stratified=stratified, seed=seed
+        )
     by_uid = all(one.found.header.sop_instance_uid for one in drawn)
     rows = [
         (
             one.found.header.sop_instance_uid if by_uid else one.found.path,
             one.found.header.accession_number,
             round(one.weight, 4),
-            "",
+            *[""] * len(columns),
         )
         for one in drawn
     ]
     with open(out, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         write_csv(
-            file, [("sop_instance_uid" if by_uid else "file", "find_in_pacs", "weight", "label"), *rows]
+            file, [("sop_instance_uid" if by_uid else "file", "find_in_pacs", "weight", *columns), *rows]
         )
-    say(f"Wrote {len(rows)} cases to {out}. Once labelled: shiftaudit import labels {out}")
+    options = ["--product", product] if product else []
+    options += ["-w", str(workspace)] if workspace != Path() else []
+    say(f"Wrote {len(rows)} cases to {out}. Fill in {', '.join(columns)}.")
+    say(f"Once labelled: {shlex.join(['shiftaudit', 'import', 'labels', str(out), *options])}")
 
 
 def _workspace_of(report: str, given: Path) -> "Workspace":

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from shiftaudit.monitor.record import open_record
 from shiftaudit.pacs import DicomWeb
 from shiftaudit.report import harm
 from shiftaudit.report.model import Entry, Report
+from shiftaudit.results.tables.classes import Classes
 from shiftaudit.stats.review import review_sample
 from shiftaudit.stats.weeks import LONGEST_POOL
 from shiftaudit.store import Workspace
@@ -31,6 +33,12 @@ class Drawn:
     weight: float
 
 
+class Review(NamedTuple):
+    cases: list[Drawn]
+    label_columns: list[str]
+    """The headings that a reader fills in: one for each finding, where the product has several."""
+
+
 def draw_for_review(
     workspace: Workspace,
     week: str,
@@ -40,7 +48,7 @@ def draw_for_review(
     product: str | None = None,
     stratified: bool = True,
     seed: int = 0,
-) -> list[Drawn]:
+) -> Review:
     """Up to `size` cases from each scanner that has images in `place`, or else in the plan's sources.
 
     By default, as many as the week's report asks for. With several findings, the worst decides the draw.
@@ -70,12 +78,13 @@ def draw_for_review(
                 prevalence=worst.prevalence.reference[-1] if worst and worst.prevalence else None,
             )
             weights |= dict(zip(cases.case[rows], drawn.tolist(), strict=True))
-    return _located(workspace, weights, place, "no ingested image from that week")
+        columns = _label_columns(selection.classes)
+    return Review(_located(workspace, weights, place, "no ingested image from that week"), columns)
 
 
 def to_read_again(
     workspace: Workspace, week: str, place: Path | DicomWeb | None, *, product: str | None = None
-) -> list[Drawn]:
+) -> Review:
     """The cases in the week's report whose label and flag differ. Each keeps its sampling weight."""
     number, weights = parse_week(week), dict[str, float]()
     with History.now(workspace) as history:
@@ -93,7 +102,9 @@ def to_read_again(
             given = np.ones(len(cases)) if cases.label_weights is None else cases.label_weights
             rows = np.isin(cases.case, wanted)
             weights |= dict(zip(cases.case[rows], given[rows].tolist(), strict=True))
-    return _located(workspace, weights, place, "no case on which that week's report found a disagreement")
+        columns = _label_columns(selection.classes)
+    nothing = "no case on which that week's report found a disagreement"
+    return Review(_located(workspace, weights, place, nothing), columns)
 
 
 def require_still_safe(workspace: Workspace, report: Report, entry: Entry) -> None:
@@ -121,6 +132,10 @@ def require_still_safe(workspace: Workspace, report: Report, entry: Entry) -> No
                 raise ShiftAuditError(
                     f"The report {later.id} has more labels, and no longer offers this; see it."
                 )
+
+
+def _label_columns(classes: Classes) -> list[str]:
+    return [f"label_{name}" for name in classes.names] if classes.multi_label else ["label"]
 
 
 def _entries(workspace: Workspace, week: int, product: str) -> list[Entry]:

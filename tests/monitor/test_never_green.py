@@ -1,12 +1,13 @@
 """Ways in which a failing product could pass for a working one, through the commands and without pixels."""
 
+import shlex
 from datetime import timedelta
 
 import numpy as np
 import pytest
 from scipy.special import expit
 
-from tests.clinic import FIRST_MONDAY, Clinic, verdicts
+from tests.clinic import FIRST_MONDAY, Clinic, run, verdicts
 
 HEADER = "accession_number,patient,date,scanner,score,threshold,label"
 
@@ -86,3 +87,18 @@ def test_one_scanners_labels_do_not_stand_for_its_site(tmp_path):
     assert verdicts(output, field="recommendation")["A"] == "proceed"
     assert verdicts(output, "site", "performance")["North"]["ground"] != "labels_hold"
     assert verdicts(output, "site", "recommendation")["North"] != "proceed"
+
+
+def test_a_review_of_several_findings_can_be_filled_in_and_imported_as_it_says(tmp_path):
+    clinic = Clinic(tmp_path, "[model]\nthreshold = { effusion = 0.5, nodule = 0.5 }")
+    rows = [f"A{i},{FIRST_MONDAY},{i % 10 / 10},{i % 7 / 10}" for i in range(40)]
+    (listed := tmp_path / "exams.csv").write_text(
+        "\n".join(["accession_number,date,score_effusion,score_nodule", *rows])
+    )
+    clinic.run("ingest", listed, "--site", "North")
+    said = clinic.run("review", listed, "--week", "2026-W10", "--size", 12, "--out", tmp_path / "read.csv")
+    header, *cases = (tmp_path / "read.csv").read_text().splitlines()
+    assert header.endswith(",weight,label_effusion,label_nodule")
+    filled = (f"{case.removesuffix(',')}{place % 2},0" for place, case in enumerate(cases))
+    (tmp_path / "read.csv").write_text("\n".join([header, *filled]))
+    assert "12" in run(*shlex.split(" ".join(said.partition("Once labelled: shiftaudit")[2].split())))
