@@ -27,11 +27,12 @@ def week_of_results(clinic, week, *, threshold=0.4, say=lambda row: ("abnormal",
 
 @pytest.fixture(scope="module")
 def audited(tmp_path_factory):
-    """Three weeks of baseline; then a steady week, one with a new threshold, and one with no results."""
+    """Three weeks of baseline; then a steady week, a new threshold, no results, and `normal` for all."""
     clinic = Clinic(tmp_path_factory.mktemp("clinic"), SILENT)
     rows = [row for week in range(4) for row in week_of_results(clinic, week)]
     week_of_results(clinic, 4, threshold=0.45)
     week_of_results(clinic, 5, say=lambda row: None)
+    rows = week_of_results(clinic, 6, say=lambda row: ("normal", row["score"])) + rows
     texts = ("The lungs are clear.", "Left effusion.")
     reports = (senders.oru(f"TX|REP||{texts[row['label']]}", study=row["study"]) for row in rows)
     people = (f"{row['uid']},{row['label'] ^ (place == 0)}" for place, row in enumerate(rows[-5:]))
@@ -77,6 +78,13 @@ def test_results_that_stop_are_an_alarm_and_no_negatives(audited):
     report = audited.report("2026-W15")
     assert report["arrivals"][0]["not_arrived"] == 45
     assert "Results have stopped" in alarms(report)["missing_scores"]
+
+
+def test_results_that_say_normal_above_their_threshold_are_misses(audited):
+    report = audited.report("2026-W16")
+    [entry] = (entry for entry in report["findings"] if entry["scope"] == "scanner")
+    assert entry["performance"]["status"] == "worse"
+    assert "contradicts its score" in alarms(report)["new_threshold"]
 
 
 def test_a_comparison_reads_the_reports_among_its_images_each_time(tmp_path):
