@@ -235,7 +235,8 @@ def planted(request, tmp_path_factory):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:pydicom")
-def test_no_identifier_of_one_patient_leaves_the_workspace(planted, caplog):
+def test_no_identifier_of_one_patient_leaves_the_workspace(planted, caplog, monkeypatch):
+    monkeypatch.setattr("shiftaudit.ingest.nuisance.SAMPLE", 4)
     clinic, person = planted
     root, workspace = clinic.root, clinic.workspace
     caplog.set_level(logging.DEBUG)

@@ -67,7 +67,7 @@ class Result(About):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Report(About):
+class RadiologyReport(About):
     """A radiologist's report. Its text must reach no file or log."""
 
     text: str

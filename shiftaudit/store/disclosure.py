@@ -47,7 +47,7 @@ _FINDINGS = """
 Ask = Callable[..., list[tuple[Any, ...]]]
 
 
-class Labelled(NamedTuple):
+class NeutralLabel(NamedTuple):
     """A text and its neutral label, for the operator's terminal only."""
 
     label: str
@@ -114,11 +114,11 @@ class Disclosure:
         self._findings |= {name: stem not in rare for name, stem in stems.items()}
         return tuple(self._label(name) if stems[name] in rare else name for name in names)
 
-    def labels(self) -> list[Labelled]:
+    def labels(self) -> list[NeutralLabel]:
         """The label of every stored text and every finding that has been asked about."""
         query = "SELECT text FROM texts UNION SELECT site FROM stored_receipts WHERE site NOT NULL"
         shown = {text: text in self._safe for (text,) in self._ask(query)} | self._findings
-        return [Labelled(self._label(text), text, shown[text]) for text in sorted(shown)]
+        return [NeutralLabel(self._label(text), text, shown[text]) for text in sorted(shown)]
 
     def _label(self, text: str) -> str:
         """Keyed, so that nobody can test a guess against it. It is the same in every report."""

@@ -3,7 +3,7 @@
 import json
 
 from shiftaudit.durable import lock_file, write_whole
-from shiftaudit.store.disclosure import Disclosure, Labelled
+from shiftaudit.store.disclosure import Disclosure, NeutralLabel
 from shiftaudit.store.products import products
 from shiftaudit.store.selection import Selection
 from shiftaudit.store.snapshot import Snapshot
@@ -20,13 +20,13 @@ def keep_labels(workspace: Workspace, disclosure: Disclosure) -> None:
             write_whole(workspace.root / KEPT, json.dumps(_kept(workspace) | fresh).encode())
 
 
-def labels(workspace: Workspace) -> list[Labelled]:
+def labels(workspace: Workspace) -> list[NeutralLabel]:
     """Every label that a report of this workspace can hold. Some texts have come to be shown since."""
     with Snapshot(workspace.store) as snapshot:
         for product in products(workspace.plan, snapshot.journal):
             _ = Selection(snapshot, product).classes
         stored = {one.label: one for one in snapshot.disclosure.labels()}
-    compared = {label: Labelled(label, text, shown=False) for label, text in _kept(workspace).items()}
+    compared = {label: NeutralLabel(label, text, shown=False) for label, text in _kept(workspace).items()}
     return list((compared | stored).values())
 
 

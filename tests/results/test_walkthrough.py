@@ -3,8 +3,6 @@
 import json
 import re
 import shlex
-import subprocess
-import sys
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -21,16 +19,6 @@ from tests.results.senders import oru
 DOCS = Path(__file__).parents[2] / "docs"
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 needs_orthanc = pytest.mark.skipif(not orthanc.PROGRAM.exists(), reason="Orthanc is not unpacked")
-
-
-@needs_orthanc
-@pytest.mark.skipif(orthanc.is_isolated(), reason="already isolated")
-def test_with_only_loopback():
-    if not orthanc.can_be_isolated():
-        pytest.skip("network namespaces are not allowed here")
-    command = [*orthanc.ISOLATED, sys.executable, "-m", "pytest", "-qp", "no:cacheprovider"]
-    finished = subprocess.run([*command, f"{__file__}::test_the_page"], capture_output=True, text=True)
-    assert "1 passed" in finished.stdout, finished.stdout
 
 
 def hospital(sample):
@@ -54,7 +42,7 @@ def hospital(sample):
 
 
 @needs_orthanc
-@pytest.mark.skipif(not orthanc.is_isolated(), reason="the first test runs it, isolated")
+@pytest.mark.skipif(not orthanc.is_isolated(), reason="test_orthanc.py runs it, isolated")
 def test_the_page(tmp_path, monkeypatch):
     (tmp_path / "workspace").mkdir()
     monkeypatch.chdir(tmp_path / "workspace")

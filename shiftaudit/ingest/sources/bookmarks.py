@@ -22,7 +22,7 @@ class Listed(BaseModel):
     files: list[int] | None
 
 
-class Page(BaseModel):
+class Position(BaseModel):
     """What one listing found. The next need not ask for days before `start`, unless a file is outstanding."""
 
     start: date = date.min
@@ -37,12 +37,12 @@ class Bookmark:
     stamp: Callable[[Entry], int]
     settled: Callable[[list[int]], Collection[int]]
 
-    def resume(self) -> Page:
+    def resume(self) -> Position:
         """The day from which to list, and the studies whose files are all settled."""
         try:
-            page = Page.model_validate_json(self.path.read_bytes())
+            page = Position.model_validate_json(self.path.read_bytes())
         except (OSError, ValidationError):
-            return Page()
+            return Position()
         settled = set(self.settled([file for study in page.studies.values() for file in study.files or ()]))
         done = {
             stamp: study
@@ -50,11 +50,11 @@ class Bookmark:
             if study.files is not None and settled.issuperset(study.files)
         }
         outstanding = [study.day for stamp, study in page.studies.items() if stamp not in done]
-        return Page(start=min([page.start, *outstanding]), studies=done)
+        return Position(start=min([page.start, *outstanding]), studies=done)
 
     def listed(self, day: date | None, entries: list[Entry] | None) -> Listed:
         return Listed(day=day or date.min, files=None if entries is None else list(map(self.stamp, entries)))
 
-    def keep(self, page: Page) -> None:
+    def keep(self, page: Position) -> None:
         with lock_file(self.path.with_name("writer.lock")):
             write_whole(self.path, page.model_dump_json().encode())

@@ -7,7 +7,7 @@ from functools import partial
 
 from shiftaudit.errors import NotAnImage, ShiftAuditError, UnsupportedImage
 from shiftaudit.imaging import reasons
-from shiftaudit.ingest.sources.bookmarks import Bookmark, Page
+from shiftaudit.ingest.sources.bookmarks import Bookmark, Position
 from shiftaudit.ingest.sources.entries import Entry, Listing, Refused
 from shiftaudit.ingest.sources.server import Instance, Record, Server
 from shiftaudit.ingest.sources.studies import Study, list_studies, value
@@ -36,7 +36,7 @@ def list_pacs(
         bookmark: Where the last listing left off. Studies that it shows to be settled are left out.
         only: Whether a study is wanted, by its UID.
     """
-    server, last = Server.from_settings(settings), bookmark.resume() if bookmark else Page()
+    server, last = Server.from_settings(settings), bookmark.resume() if bookmark else Position()
     found, complete = list_studies(
         server.studies, max(settings.since or date.min, last.start), settings.until
     )
@@ -57,7 +57,7 @@ def list_pacs(
             study: bookmark.listed(study.day, entries) for study, entries in zip(waiting, files, strict=True)
         }
         start = _next_start(found, last.start, settings.look_back_days) if complete else last.start
-        bookmark.keep(Page(start=start, studies={stamp(s): one for s, one in (settled | listed).items()}))
+        bookmark.keep(Position(start=start, studies={stamp(s): one for s, one in (settled | listed).items()}))
 
     doubts = [] if complete else [MAY_BE_CUT]
     doubts += [NOT_LISTED.format(count=files.count(None))] if None in files else []

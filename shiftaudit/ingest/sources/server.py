@@ -41,7 +41,7 @@ Record = dict[str, Any]
 """One study or instance in DICOM's JSON model (PS3.18 F.2)."""
 
 
-class Answer(NamedTuple):
+class SearchReply(NamedTuple):
     records: list[Record]
     cut: bool
     """Whether the server said that it held some back. Many do not say."""
@@ -54,6 +54,7 @@ class Server:
     url: str
     variable: str
     authorization: str | None
+    back_off: float
 
     @classmethod
     def from_settings(cls, settings: "DicomWeb") -> Self:
@@ -61,15 +62,17 @@ class Server:
         secret = os.environ.get(settings.credentials_variable, "").strip()
         basic = f"Basic {b64encode(secret.encode()).decode()}"
         authorization = basic if ":" in secret else f"Bearer {secret.removeprefix('Bearer ')}"
-        return cls(settings.url, settings.credentials_variable, authorization if secret else None)
+        return cls(
+            settings.url, settings.credentials_variable, authorization if secret else None, BACK_OFF_SECONDS
+        )
 
-    def studies(self, filters: dict[str, str], limit: int = MOST_ANSWERS) -> Answer:
+    def studies(self, filters: dict[str, str], limit: int = MOST_ANSWERS) -> SearchReply:
         fields = ["ModalitiesInStudy", "NumberOfStudyRelatedInstances"]
         with self._client() as (client, responses):
             records = client.search_for_studies(limit=limit, fields=fields, search_filters=filters)
             last = responses[-1]
             warned = "results" in last.headers.get("Warning", "")  # PS3.18 8.3.4.4
-            return Answer(_checked(records), warned or last.status_code == HTTPStatus.PARTIAL_CONTENT)
+            return SearchReply(_checked(records), warned or last.status_code == HTTPStatus.PARTIAL_CONTENT)
 
     def instances(self, study: str) -> list[Record]:
         """A quick search, which the server may cut short."""
@@ -162,7 +165,7 @@ def _session(server: Server, thread: int) -> requests.Session:
         RETRIES,
         other=0,
         status_forcelist=_BUSY,
-        backoff_factor=BACK_OFF_SECONDS,
+        backoff_factor=server.back_off,
         raise_on_status=False,
         retry_after_max=int(TIMEOUT_SECONDS),
     )

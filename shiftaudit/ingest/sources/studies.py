@@ -15,7 +15,7 @@ from statistics import median_low
 from string import ascii_letters, digits
 from typing import NamedTuple
 
-from shiftaudit.ingest.sources.server import Answer, Record
+from shiftaudit.ingest.sources.server import Record, SearchReply
 
 SMALLEST_CAP = 10
 """A smaller answer that cannot be split is taken as whole, unless the server was seen to cut one."""
@@ -141,7 +141,7 @@ _EVERY_STUDY = (_Days(), _Seconds(), _Ending("PatientID", "patient"), _Ending("A
 
 
 def list_studies(
-    search: Callable[[dict[str, str]], Answer], first: date | None = None, last: date | None = None
+    search: Callable[[dict[str, str]], SearchReply], first: date | None = None, last: date | None = None
 ) -> tuple[list[Study], bool]:
     """Find the studies of a period.
 
@@ -164,7 +164,7 @@ def list_studies(
 
 
 class _Census:
-    def __init__(self, search: Callable[[dict[str, str]], Answer]) -> None:
+    def __init__(self, search: Callable[[dict[str, str]], SearchReply]) -> None:
         self._search = search
         self._answers: dict[_Query, tuple[list[Study], bool]] = {}
         self._largest = 0

@@ -13,7 +13,7 @@ import hl7
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.mappings import MessageFields
-from shiftaudit.results.messages.tree import Message, Node, NoResult, outermost, plain
+from shiftaudit.results.messages.tree import Message, Node, NotAResult, outermost, plain
 from shiftaudit.results.reports.labelling import MAX_CHARACTERS
 from shiftaudit.results.reports.sentences import is_background
 from shiftaudit.results.tables.cells import moments
@@ -100,7 +100,7 @@ class Case:
 def cases_in(message: Message, mapping: MessageFields) -> Iterator[Case]:
     """A case for each study. A message from another sender than the mapping's has none."""
     if mapping.sender and not is_from(message, mapping.sender):
-        raise NoResult("A message from another sender than the mapping's.")
+        raise NotAResult("A message from another sender than the mapping's.")
     roots = _study_roots(message, mapping)
     lookup = _Lookup(message, [*roots, *_other_studies(message, mapping)])
     return (Case(message, mapping, root, lookup) for root in roots)

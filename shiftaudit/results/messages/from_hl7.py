@@ -9,7 +9,7 @@ import hl7
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.results.decoding import decoded
-from shiftaudit.results.messages.tree import FAILURE, MAX_VALUES, Message, Node, NoResult
+from shiftaudit.results.messages.tree import FAILURE, MAX_VALUES, Message, Node, NotAResult
 
 _USUAL = {
     "accession_number": ("IPC-1", "OBR-3", "OBR-18", "ORC-3"),
@@ -55,7 +55,7 @@ def hl7_message(text: str) -> Message:
     except (hl7.HL7Exception, AssertionError, LookupError, ValueError):
         raise ShiftAuditError("An HL7 message is cut short or malformed; have it sent again.") from None
     if kind not in ("ORU", "MDM", "OUL"):
-        raise NoResult("An HL7 message that holds no observations, such as an order or an acknowledgement.")
+        raise NotAResult("An HL7 message that holds no observations, such as an order or an acknowledgement.")
     message = Message("HL7", _USUAL)
     order, seen, groups = message.root, set[str](), dict[tuple[Node, str], Node]()
     for segment in parsed:

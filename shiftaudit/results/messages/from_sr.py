@@ -10,7 +10,7 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import dicom
 from shiftaudit.imaging.fields import items, text
 from shiftaudit.imaging.silence import silence
-from shiftaudit.results.messages.tree import FAILURE, Message, Node, NoResult, outermost
+from shiftaudit.results.messages.tree import FAILURE, Message, Node, NotAResult, outermost
 from shiftaudit.results.polarity import is_finding
 from shiftaudit.results.reports.cells import report_labels
 from shiftaudit.results.reports.labelling import MAX_CHARACTERS
@@ -66,10 +66,10 @@ def sr_message(content: bytes) -> Message:
 def _message(dataset: Dataset) -> Message:
     kind = dicom.sop_class_name(dataset)
     if " SR " not in kind and text(dataset, "Modality") != "SR":
-        raise NoResult("A DICOM object that is not a structured report.")
+        raise NotAResult("A DICOM object that is not a structured report.")
     title = _code(dataset, "ConceptNameCodeSequence")[1]
     if "Dose" in kind or title in _DOSE_REPORTS:
-        raise NoResult("A dose report.")
+        raise NotAResult("A dose report.")
     # pydicom reads a file that was cut short without a word, and a lost finding would pass for a negative.
     raw = dataset.get_item("ContentSequence")
     if raw is None or (

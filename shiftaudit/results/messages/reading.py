@@ -16,8 +16,8 @@ from shiftaudit.results.messages.from_hl7 import hl7_message, hl7_texts
 from shiftaudit.results.messages.from_json import json_documents, json_message
 from shiftaudit.results.messages.from_sr import sr_message
 from shiftaudit.results.messages.scoring import is_result, results_in
-from shiftaudit.results.messages.tree import Message, NoResult
-from shiftaudit.results.result import Report, Result, joined
+from shiftaudit.results.messages.tree import Message, NotAResult
+from shiftaudit.results.result import RadiologyReport, Result, joined
 
 MAX_BYTES = 32 << 20
 _TOO_LARGE = f"A file of messages is past the limit of {MAX_BYTES >> 20} MB; split it."
@@ -58,16 +58,16 @@ def read_results(content: bytes, mapping: Results) -> list[Result | Rejection]:
 
 def read_reports(
     content: bytes, mapping: Reports, products: Sequence[Results] = ()
-) -> list[Report | Rejection]:
+) -> list[RadiologyReport | Rejection]:
     """The radiologists' reports in one file, as `read_results` gives results, but not `products`' own."""
 
-    def reports_in(message: Message) -> Iterator[Report]:
+    def reports_in(message: Message) -> Iterator[RadiologyReport]:
         if any(is_result(message, product) for product in (Results(), *products)):
-            raise NoResult("An AI product's result, which is no label.")
+            raise NotAResult("An AI product's result, which is no label.")
         for case in cases_in(message, mapping):
             if not (text := case.text()):
-                raise NoResult("A message with no report text. A report in PDF or RTF is not read.")
-            yield Report(**case.about(), text=text)
+                raise NotAResult("A message with no report text. A report in PDF or RTF is not read.")
+            yield RadiologyReport(**case.about(), text=text)
 
     return list(each_message(content, reports_in))
 
@@ -95,7 +95,7 @@ def each_message(content: bytes, read: Callable[[Message], Iterator[Row]]) -> It
 
 
 def _rejection(error: ShiftAuditError) -> Rejection:
-    return Rejection("skipped" if isinstance(error, NoResult) else "broken", str(error))
+    return Rejection("skipped" if isinstance(error, NotAResult) else "broken", str(error))
 
 
 def _parsers(content: bytes) -> Iterator[Callable[[], Message]]:

@@ -12,7 +12,7 @@ from shiftaudit.results.messages.tree import (
     FAILURE,
     Message,
     Node,
-    NoResult,
+    NotAResult,
     companions,
     outermost,
     plain,
@@ -50,7 +50,7 @@ def results_in(message: Message, mapping: Results) -> Iterator[Result]:
         found = _scores(case, mapping)
         stated = _stated_status(case, mapping, found)
         if stated == Status.NOT_ARRIVED:
-            raise NoResult("A message which says that the result is still to come.")
+            raise NotAResult("A message which says that the result is still to come.")
         numbers = [] if stated in _WITHOUT_SCORES else [one for one in found if isinstance(one.value, float)]
         for images, part in _by_image(case, numbers).items():
             scores = _highest(part) if part else _without_numbers(case, mapping, stated)
@@ -229,7 +229,7 @@ def _without_numbers(case: Case, mapping: Results, stated: Status | None) -> dic
     ours = bool(mapping.sender) or not (message.has_measurements or message.by_person)
     if ours and _lists_only_positives(message, mapping):
         return {}
-    raise NoResult(
+    raise NotAResult(
         "A message with no score. If it is one of the product's results, see its fields with "
         "`shiftaudit preview`, and set `score`, `sender` or `missing_finding` in the mapping."
     )

@@ -20,7 +20,7 @@ _STATEMENT = re.compile(r"\W*(\w[^:=]{0,79})[:=](.{1,200})")
 _LIST_INDEX = re.compile(r"\[[*\d]*\]")
 
 
-class NoResult(ShiftAuditError):
+class NotAResult(ShiftAuditError):
     """The file or message is sound, but is not a result: a dose report, an acknowledgement, a README."""
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.results.reports.cues import Stance, on_other_side, stance
-from shiftaudit.results.reports.phrases import BUILT_IN, Phrases, built_in_name, literal
+from shiftaudit.results.reports.phrases import BUILT_IN, FindingPhrases, built_in_name, literal
 from shiftaudit.results.reports.sentences import is_addendum, sentences
 
 UNCERTAIN = -1
@@ -88,7 +88,7 @@ def _spelt(finding: str) -> str:
     return built_in_name(finding) or " ".join(re.findall(r"[^\W_]+", finding.lower()))
 
 
-def _phrases_of(finding: str, own: Mapping[str, Sequence[str]]) -> Phrases:
+def _phrases_of(finding: str, own: Mapping[str, Sequence[str]]) -> FindingPhrases:
     name = _spelt(finding)
     if name in own:
         words = own[name]

@@ -9,7 +9,7 @@ from shiftaudit.errors import ShiftAuditError
 
 
 @dataclass(frozen=True)
-class Phrases:
+class FindingPhrases:
     """Regular expressions over a sentence in small letters."""
 
     says: str
@@ -35,64 +35,70 @@ _HEART = r"(?:heart|cardiac|cardio-?mediastinal|cardiopericardial|cardiothoracic
 _BEFORE_SIZE = r"(?: (?!normal|unremarkable|with|by\b|mediastin|pulmonary|aort|hil|thyroid)[\w-]+:?){0,7}?:? "
 
 BUILT_IN = {
-    "atelectasis": Phrases(
+    "atelectasis": FindingPhrases(
         rf"atelecta\w+|(?:lobe|lobar|lung|segmental|basal) collapse|collapsed?{_within(6)}(?:lobe|lung)s?"
         r"|(?:lobe|lung) (?:is|has) collapsed|collapse(?=/| and consolidation)|(?<=/)collapse",
         names="pulmonary atelectasis, collapse",
     ),
-    "cardiomegaly": Phrases(
+    "cardiomegaly": FindingPhrases(
         rf"cardiomegaly|{_HEART}{_BEFORE_SIZE}(?:enlarged|enlargement|large(?! \w*(?:hiat|pleur|effus)))"
         rf"|(?:enlarged|enlargement of(?: the)?|large) {_HEART}|heart size(?: is|:)?(?: \w+ly)? increased",
         hints=r"borderline (?:heart|cardiac) size|heart(?: size)?(?: is)? borderline"
         r"|heart [\w ]{0,40}normal (?:or|to) \w+ly enlarged",
         names="enlarged heart, cardiac enlargement, enlarged cardiac silhouette",
     ),
-    "consolidation": Phrases(r"consolidat\w+", names="lung consolidation"),
-    "edema": Phrases(
+    "consolidation": FindingPhrases(r"consolidat\w+", names="lung consolidation"),
+    "edema": FindingPhrases(
         r"o?edema",
         r"(?:soft[ -]tissue|subcutaneous|wall|laryngeal|leg|peripheral|extremity|marrow) o?edema",
         "oedema, pulmonary edema, pulmonary oedema, lung edema",
     ),
-    "effusion": Phrases(
+    "effusion": FindingPhrases(
         r"effusions?|pleural (?:fluid|collections?)|h(?:ydro|a?emo)(?:pneumo)?thorax"
         r"|fluid (?:in|within) the (?:\w+ ){0,2}(?:pleural|fissure)",
         r"(?:pericardial|joint|knee|elbow|shoulder) effusions?",
         "pleural effusion, pleural fluid",
     ),
-    "emphysema": Phrases(
+    "emphysema": FindingPhrases(
         r"emphysema(?:tous)?", r"(?:subcutaneous|surgical|soft[ -]tissue|mediastinal|wall) emphysema"
     ),
-    "fibrosis": Phrases(r"fibros[ie]s|fibrotic", r"cystic fibrosis", "pulmonary fibrosis, lung fibrosis"),
-    "fracture": Phrases(
+    "fibrosis": FindingPhrases(
+        r"fibros[ie]s|fibrotic", r"cystic fibrosis", "pulmonary fibrosis, lung fibrosis"
+    ),
+    "fracture": FindingPhrases(
         r"fractur\w+",
         rf"(?:wires?|leads?|catheters?|sutures?){_within(3)}fractur\w+"
         rf"|fractur\w+{_within(5)}(?:wires?|leads?|catheters?|sutures?)",
         "bone fracture, fractures bone",
     ),
-    "hernia": Phrases(r"hernias?", names="hiatal hernia, hiatus hernia"),
-    "infiltration": Phrases(r"infiltrat\w+", names="infiltrate"),
-    "mass": Phrases(r"mass(?:es)?|tumou?rs?", r"mass effect|body mass", "lung mass, pulmonary mass"),
-    "nodule": Phrases(
+    "hernia": FindingPhrases(r"hernias?", names="hiatal hernia, hiatus hernia"),
+    "infiltration": FindingPhrases(r"infiltrat\w+", names="infiltrate"),
+    "mass": FindingPhrases(r"mass(?:es)?|tumou?rs?", r"mass effect|body mass", "lung mass, pulmonary mass"),
+    "nodule": FindingPhrases(
         r"(?:micro)?nodules?",
         r"(?:thyroid|skin|breast) nodules?",
         "lung nodule, pulmonary nodule",
         hints=r"nodular (?:densit|opacit|lesio)\w+",
     ),
-    "opacity": Phrases(
+    "opacity": FindingPhrases(
         r"opacit(?:y|ies)|opacification|air ?space disease|consolidat\w+|infiltrat\w+",
         names="lung opacity, airspace opacity",
     ),
-    "pleural_thickening": Phrases(r"pleural (?:\w+ )?(?:thickening|plaques?)|thicken\w+ (?:of the )?pleura"),
-    "pneumomediastinum": Phrases(r"pneumomediastinum|mediastinal (?:air|gas|emphysema)"),
-    "pneumonia": Phrases(r"(?:broncho)?pneumonias?|pneumonic|infectious process|(?:chest|lung) infection"),
-    "pneumoperitoneum": Phrases(
+    "pleural_thickening": FindingPhrases(
+        r"pleural (?:\w+ )?(?:thickening|plaques?)|thicken\w+ (?:of the )?pleura"
+    ),
+    "pneumomediastinum": FindingPhrases(r"pneumomediastinum|mediastinal (?:air|gas|emphysema)"),
+    "pneumonia": FindingPhrases(
+        r"(?:broncho)?pneumonias?|pneumonic|infectious process|(?:chest|lung) infection"
+    ),
+    "pneumoperitoneum": FindingPhrases(
         r"pneumoperitoneum|free (?:\w+ )?(?:air|gas)|(?:intraperitoneal|subdiaphragmatic) (?:air|gas)",
         names="free air",
     ),
-    "pneumothorax": Phrases(r"(?:hydro|ha?emo)?pneumothora(?:x|ces|xes)|ptx|pleural air", names="ptx"),
-    "tuberculosis": Phrases(r"tuberculo(?:sis|us)|tb", names="tb"),
+    "pneumothorax": FindingPhrases(r"(?:hydro|ha?emo)?pneumothora(?:x|ces|xes)|ptx|pleural air", names="ptx"),
+    "tuberculosis": FindingPhrases(r"tuberculo(?:sis|us)|tb", names="tb"),
 }
-BUILT_IN["nodule_or_mass"] = Phrases(
+BUILT_IN["nodule_or_mass"] = FindingPhrases(
     f"{BUILT_IN['nodule'].says}|{BUILT_IN['mass'].says}",
     f"{BUILT_IN['nodule'].unless}|{BUILT_IN['mass'].unless}",
     "nodule mass, mass nodule, lung lesion",
@@ -116,10 +122,10 @@ def built_in_name(finding: str) -> str | None:
     return _NAMES.get(_bare(finding))
 
 
-def literal(phrases: Sequence[str]) -> Phrases:
+def literal(phrases: Sequence[str]) -> FindingPhrases:
     """A user's phrases, as plain words, with or without hyphens, and in the plural too."""
     words = [re.findall(r"[^\W_]+", phrase.lower()) for phrase in phrases]
     if not words or not all(words):
         raise ShiftAuditError("A finding has no phrase, or an empty one; give it the words that reports use.")
     singular = (r"\W{0,3}".join(phrase) for phrase in words)
-    return Phrases("|".join(re.sub(r"y$", "(?:y|ies)", phrase) + "(?:e?s)?" for phrase in singular))
+    return FindingPhrases("|".join(re.sub(r"y$", "(?:y|ies)", phrase) + "(?:e?s)?" for phrase in singular))

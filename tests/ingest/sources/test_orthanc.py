@@ -1,12 +1,14 @@
-"""A real PACS. The first test runs the others again in a network namespace that has only loopback."""
+"""A real PACS. The first test runs the others, and docs/connect.md, in a namespace that has only loopback."""
 
 import csv
 import json
 import logging
 import os
+import re
 import subprocess
 import sys
 from datetime import date, timedelta
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -28,7 +30,7 @@ pytestmark = pytest.mark.skipif(
 inside = pytest.mark.skipif(not orthanc.is_isolated(), reason="the first test runs it, isolated")
 
 UID_ROOT, PASSWORD = "1.2.826.0.1.7654321987", "MARKER-password"
-MONDAY, IMAGES = date(2026, 3, 2), 80
+MONDAY, IMAGES = date(2026, 3, 2), 64
 SETTINGS = {
     "LimitFindResults": 10,
     "LimitFindInstances": 10,
@@ -42,9 +44,10 @@ def test_with_only_loopback():
     if not orthanc.can_be_isolated():
         pytest.skip("network namespaces are not allowed here")
     command = [*orthanc.ISOLATED, sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
+    command.append(f"{Path(__file__).parents[2] / 'results' / 'test_walkthrough.py'}::test_the_page")
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
     assert finished.returncode == 0, finished.stdout
-    assert " passed, 1 skipped" in finished.stdout
+    assert "5 passed, 1 skipped" in finished.stdout
 
 
 def write_study(folder, number, day, *, brighter=False):
@@ -75,7 +78,7 @@ def export(tmp_path_factory):
     export, labels = tmp_path_factory.mktemp("MARKER"), "accession_number,label\n"
     for number in range(IMAGES):
         week = number % 2
-        day = MONDAY + timedelta(days=7 * week + number % 3)
+        day = MONDAY + timedelta(days=7 * week + number // 2 % 2)
         labels += write_study(export / f"week{week}", number, day, brighter=week)
     (export.parent / "labels.csv").write_text(labels)
     return export
@@ -94,6 +97,8 @@ def server(export, tmp_path_factory):
 @pytest.fixture
 def pacs(server, monkeypatch):
     monkeypatch.setenv("SHIFTAUDIT_PACS", f"audit:{PASSWORD}")
+    monkeypatch.setattr("shiftaudit.ingest.sources.server.BACK_OFF_SECONDS", 0.01)
+    monkeypatch.setattr("shiftaudit.ingest.nuisance.SAMPLE", 4)
     return server
 
 
@@ -102,13 +107,14 @@ def monitoring(path, pacs):
 
 
 def leaks(folder, *texts):
-    files = [path for path in folder.rglob("*") if path.is_file() and "ui" not in path.parts]
+    files = [path for path in folder.rglob("*") if path.is_file()]
     kept = [
         str(pq.read_table(p).to_pylist()).encode() if p.suffix == ".parquet" else p.read_bytes()
         for p in files
     ]
     everything = b"".join([*kept, *(text.encode() for text in texts)])
-    return [marker for marker in ("MARKER", UID_ROOT) if marker.encode() in everything]
+    # Keys are stored in small letters before they are hashed.
+    return re.findall(rb"MARKER|marker\d|" + UID_ROOT.encode(), everything)
 
 
 @inside
@@ -173,6 +179,7 @@ def test_the_nightly_flow_takes_its_password_from_a_secret_and_tells_prefect_not
     monkeypatch.setattr(os, "environ", os.environ.copy())
     os.environ |= {"PREFECT_HOME": str(tmp_path / "prefect"), "PREFECT_SERVER_EPHEMERAL_ENABLED": "true"}
     os.environ["PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS"] = "200"
+    os.environ["PREFECT_SERVER_UI_ENABLED"] = "false"
     from prefect.blocks.system import Secret  # Prefect reads those settings as it is imported.
     from prefect.logging.handlers import APILogWorker
 

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 import pytest
 
-from shiftaudit.ingest.sources.server import Answer
+from shiftaudit.ingest.sources.server import SearchReply
 from shiftaudit.ingest.sources.studies import list_studies
 
 TAGS = {"UID": "0020000D", "StudyDate": "00080020", "StudyTime": "00080030", "PatientID": "00100020"}
@@ -23,7 +23,7 @@ class Archive:
         np.random.default_rng(self.searches).shuffle(found)
         cap = self.cap(self.searches) if callable(self.cap) else self.cap
         records = [{TAGS[key]: {"Value": [text]} for key, text in study.items()} for study in found[:cap]]
-        return Answer(records, self.warns and len(found) > cap)
+        return SearchReply(records, self.warns and len(found) > cap)
 
 
 def matches(study, key, wanted):
