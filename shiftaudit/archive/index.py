@@ -61,34 +61,39 @@ def _standing(reports: Sequence[Archived], entries: Sequence[LedgerEntry]) -> li
         for kind in ("weekly", "addendum")
     )
     last, spans = pages[-1], episodes(reports, entries)
-    still_open = [span.now for span in spans if span.open]
+    still_open = [span for span in spans if span.open]
     shown = {r.id for kind in ("weekly", "addendum") for r in in_force(reports, kind).values()}
     since = pages[-_MOST_WEEKS_CHARTED:][0].week
     trends = fleet.trends([r.standing for r in reports if r.id in shown and r.week >= since])
     return [
         *map(products.banner, last.standing.answers),
-        Heading(wording.open_alarms(episode.level for episode in still_open)),
+        Heading(wording.open_alarms(span.now.level for span in still_open)),
         *_open(last, still_open),
         *fleet.grid(pages, addenda),
         Heading("Performance over time"),
         *fleet.trend_charts(trends, last.week),
-        *_closed([span for span in spans if not span.open]),
+        *_earlier([span for span in spans if not span.open]),
     ]
 
 
-def _open(last: fleet.WeekPage, still_open: Sequence[Episode]) -> list[Block]:
+def _open(last: fleet.WeekPage, still_open: Sequence[EpisodeSpan]) -> list[Block]:
     """Alarms that differ only in the finding share a line."""
-    alike: dict[tuple[object, ...], list[Episode]] = defaultdict(list)
-    for one in sorted(still_open, key=lambda one: (one.ground not in wording.HARMS, wording.rank(one.level))):
-        alike[*one.topic[:3], one.level, one.plain, one.raised].append(one)
+    alike: dict[tuple[str, object], list[Episode]] = defaultdict(list)
+    for span in sorted(
+        still_open, key=lambda s: (s.now.ground not in wording.HARMS, wording.rank(s.now.level))
+    ):
+        one = span.now
+        alike[wording.continuing(span.continues), (*one.topic[:3], one.level, one.plain, one.raised)].append(
+            one
+        )
     rows: list[Row] = [
         (
             wording.alarm_badge(first.level),
             _link(last, first, [one.topic.label for one in (first, *rest) if one.topic.label]),
-            Statement(f"{first.plain}.", first.action),
+            Statement(f"{first.plain}.", f"{continuing} {first.action}".strip()),
             first.raised,
         )
-        for first, *rest in alike.values()
+        for (continuing, _), (first, *rest) in alike.items()
     ]
     return [Table(("Status", "Where", "What, and what to do", "Raised"), rows, "ssts")] if rows else []
 
@@ -103,18 +108,19 @@ def _link(page: fleet.WeekPage, episode: Episode, labels: list[str]) -> Link:
     return Link(f.name(name), to, wording.aside(scope, product, findings(labels)))
 
 
-def _closed(spans: Sequence[EpisodeSpan]) -> list[Block]:
+def _earlier(spans: Sequence[EpisodeSpan]) -> list[Block]:
     rows = [
         (
             Link(f.name(span.latest.where), _address(span.report)),
             span.latest.plain,
             span.first.raised,
             span.last_week,
+            wording.ending(span.continued_as),
         )
         for span in reversed(spans)
     ]
-    table = Table(("Where", "What", "Raised", "Last seen"), rows, "ttss")
-    return [Heading(f.count(len(rows), "closed alarm")), table] if rows else []
+    table = Table(("Where", "What", "Raised", "Last seen", "Then"), rows, "ttsss")
+    return [Heading(f.count(len(rows), "earlier alarm")), table] if rows else []
 
 
 def _unsigned(weekly: Sequence[Archived], entries: Sequence[LedgerEntry]) -> list[Block]:

@@ -129,6 +129,10 @@ class EpisodeSpan:
     now: Episode
     """As it was in the last week in which it was open."""
     open: bool = False
+    continues: str | None = None
+    """If it took over from an episode that got worse, the week that raised the first of them."""
+    continued_as: str | None = None
+    """If it got worse, the week that raised the episode which took over. It did not close."""
 
 
 def renamed(standings: Iterable[FleetStanding]) -> dict[str, str]:
@@ -143,13 +147,19 @@ def renamed(standings: Iterable[FleetStanding]) -> dict[str, str]:
 def spans(weeks: Iterable[tuple[str, str, FleetStanding]], ids: Mapping[str, str]) -> list[EpisodeSpan]:
     """Every episode once, from each week's name, report id and standing, oldest first."""
     found: dict[tuple[Topic, str], EpisodeSpan] = {}
+    last_week: dict[Topic, EpisodeSpan] = {}
     for week, report, standing in weeks:
+        this_week = {}
         for episode in standing.episodes:
             topic = episode.topic._replace(subject=ids.get(episode.topic.subject, episode.topic.subject))
             span = found.setdefault(
                 (topic, episode.raised), EpisodeSpan(topic, episode, episode, report, week, week, episode)
             )
+            before, this_week[topic] = last_week.get(topic, span), span
+            if before is not span and before.now.baseline == episode.baseline:
+                before.continued_as, span.continues = episode.raised, before.continues or before.first.raised
             span.open_until, span.now = week, episode
             if episode.level in wording.URGENT:
                 span.latest, span.last_week = episode, week
+        last_week = this_week
     return list(found.values())

@@ -96,6 +96,8 @@ def _alarm(span: EpisodeSpan, first: str, last: str, newest: str) -> AlarmTotal:
         onset=span.first.onset,
         earlier=span.first.raised < first,
         open=still_open,
+        continues=span.continues,
+        continued_as=None if still_open else span.continued_as,
         action=span.now.action if still_open and span.open_until == last else "",
     )
 

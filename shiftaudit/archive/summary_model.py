@@ -56,6 +56,10 @@ class AlarmTotal(Record):
     """Whether it was raised before the period."""
     open: bool = False
     """Whether it was still open in the period's last week."""
+    continues: str | None = None
+    """If it took over from an alarm that got worse, the week that raised the first of them."""
+    continued_as: str | None = None
+    """If it got worse within the period, the week that raised the alarm which took over."""
     action: str = ""
     """If it is open, who should act, and how."""
 

@@ -95,17 +95,21 @@ def summary_document(summary: Summary, *, filed: bool = False) -> Document:
 
 def _alarms(summary: Summary) -> list[Block]:
     def row(alarm: AlarmTotal) -> Row:
-        since = f"Since about {f.week_start(alarm.onset)}. " if alarm.onset else ""
+        said = [
+            f"Since about {f.week_start(alarm.onset)}." if alarm.onset else "",
+            wording.continuing(alarm.continues),
+            alarm.action if alarm.open else f"{wording.ending(alarm.continued_as)}.",
+        ]
         raised = f"Before {alarm.first_week}" if alarm.earlier else alarm.first_week
         return (
             f.name(alarm.where),
-            Statement(f"{alarm.plain}.", since + alarm.action),
+            Statement(f"{alarm.plain}.", " ".join(filter(None, said))),
             raised,
             alarm.last_week,
         )
 
     blocks: list[Block] = [Heading(headline(summary))]
-    for title, is_open in (("Still open", True), ("Closed", False)):
+    for title, is_open in (("Still open", True), ("Earlier", False)):
         if rows := [row(alarm) for alarm in summary.alarms if alarm.open == is_open]:
             blocks += [
                 Heading(title, minor=True),

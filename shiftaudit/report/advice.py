@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from shiftaudit.report import answers, wording
 from shiftaudit.report import formats as f
-from shiftaudit.report import wording
 from shiftaudit.report.model import Correction, Entry, VerdictName
 
 
@@ -121,6 +121,8 @@ def _on_shift(entry: Entry) -> Instruction | None:
     if level in wording.URGENT:
         case_mix = performance and performance.change == "case_mix"
         who, what = _CHECKS.get("prevalence" if case_mix else entry.verdict, _CHECKS["undetermined"])
+        if answers.upgrade_at_onset(entry):
+            who, what = _PHYSICS, "what the scanner's software upgrade changed, with the product's vendor"
         if performance and performance.status == "at_risk" and not entry.recommendation:
             return Instruction(
                 _LEAD, f"Warn readers that the model may be wrong here. Ask {_ASKED[who]} to check {what}."

@@ -1,9 +1,14 @@
 """One finding's short answers: what was seen, since when, how much, and why."""
 
+from datetime import timedelta
+
 from shiftaudit.report import formats as f
 from shiftaudit.report import harm, wording
 from shiftaudit.report.model import Cause, Entry, Prevalence, Proportion, Quartiles
 from shiftaudit.report.performance import Measure
+
+_ONSET_SLACK = timedelta(weeks=2)
+"""An onset is an estimate, which may be out by this much."""
 
 
 def title(entry: Entry) -> str:
@@ -16,8 +21,6 @@ def title(entry: Entry) -> str:
     if entry.verdict == "insufficient_data" or entry.level == "waiting":
         compared = entry.reference or ground == "too_few"
         return wording.VERDICTS["insufficient_data"].changed if compared else "Nothing to compare with"
-    if _by_headers_alone(entry) and entry.verdict == "covariate":
-        said = f"The mix of views, sexes or ages {'differs' if entry.recommendation else 'has changed'}"
     if entry.level != "watch":
         return said
     if entry.negligible:
@@ -89,6 +92,8 @@ def why(entry: Entry) -> str:
     if entry.explanation and entry.explanation.origin:
         origin, causes = entry.explanation.origin, entry.explanation.causes
         parts.append(_lead(causes[0]) if causes and origin != "unknown" else wording.ORIGINS[origin])
+    if upgrade := upgrade_at_onset(entry):
+        parts.append(f"The scanner's software was upgraded in the week of {f.week_start(upgrade)}.")
     if entry.verdict == "prevalence":
         parts.append(prevalence(entry))
     elif (
@@ -96,6 +101,14 @@ def why(entry: Entry) -> str:
     ):
         parts.append("The share with the condition may differ too.")
     return " ".join(filter(None, parts))
+
+
+def upgrade_at_onset(entry: Entry) -> str | None:
+    """The week of a software upgrade at the start of a shift that the images do not account for."""
+    if not entry.onset or entry.verdict not in ("outputs", "undetermined"):
+        return None
+    near = (w for w in entry.trend if abs(f.monday(w.week) - f.monday(entry.onset)) <= _ONSET_SLACK)
+    return next((week.week for week in near if week.upgraded), None)
 
 
 def workload(entry: Entry) -> str:

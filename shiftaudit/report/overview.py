@@ -40,6 +40,8 @@ def overview(report: Report, places: list[Place]) -> list[Block]:
         Banner("waiting", "Nothing could be assessed", "This is not an all-clear.")
     ]
     pressing = [place for place in places if place.alarms or place.level in wording.URGENT]
+    if report.kind == "addendum":  # Other alarms are in the weekly reports, which know more of them.
+        pressing = [place for place in pressing if place.weakest and place.weakest.status == "worse"]
     troubled = {place.name for place in pressing}
     # What else happened to a scanner in alarm belongs to that alarm, and has no status of its own.
     folded = [p for p in places if p not in pressing and p.product is None and p.name in troubled]

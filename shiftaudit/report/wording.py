@@ -203,6 +203,15 @@ def open_alarms(levels: Iterable[Level]) -> str:
     return f"{text}, {new:,} of them new this week" if new else text
 
 
+def continuing(raised: str | None) -> str:
+    return f"It continues the alarm of {raised}, which got worse." if raised else ""
+
+
+def ending(continued_as: str | None) -> str:
+    """What became of an alarm that is no longer open."""
+    return f"Got worse, and became the alarm of {continued_as}" if continued_as else "Closed"
+
+
 def distorted(verdict: VerdictName) -> bool:
     """Whether the shift moves the scores from which prevalence is estimated."""
     return verdict in ("covariate", "mixed", "outputs")

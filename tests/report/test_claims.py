@@ -13,28 +13,38 @@ from shiftaudit.report.render import read_report
 from tests.clinic import FIRST_MONDAY, Clinic
 from tests.report.reading import in_html, in_pdf, words
 
-WEEK, BASELINE_WEEKS = "2026-W13", 3
+WEEK = "2026-W13"
 
 
-def monitored(root, rooms, *, findings=("",), gain=0.0):
-    """Audit one week after a labelled baseline, and return the clinic with what the terminal said.
-
-    `rooms` has each scanner's images a week, and whether that week's are labelled. `gain` moves its logits.
-    """
-    clinic, rng = Clinic(root, "[model]\nthreshold = 0.5"), np.random.default_rng(0)
+def export(path, weeks, rooms, *, findings=("",), gain=0.0, software="1"):
+    """`rooms` has each scanner's images a week, and whether they are labelled. `gain` moves the logits."""
+    rng = np.random.default_rng(weeks[0])
     columns = [f"{kind}_{name}".rstrip("_") for name in findings for kind in ("score", "label")]
-    lines = [",".join(["accession_number", "patient", "date", "scanner", *columns])]
-    for week in range(BASELINE_WEEKS + 1):
-        later = week == BASELINE_WEEKS
+    lines = [",".join(["accession_number", "patient", "date", "scanner", "software_version", *columns])]
+    for week in weeks:
         for room, (images, labelled) in rooms.items():
             for ill in rng.random((images, len(findings))) < 0.4:
-                scores = expit(5 * ill - 2.5 + gain * later + rng.normal(size=len(ill)))
-                labels = ill.astype(int) if labelled or not later else [""] * len(ill)
+                scores = expit(5 * ill - 2.5 + gain + rng.normal(size=len(ill)))
+                labels = ill.astype(int) if labelled else [""] * len(ill)
                 values = (f"{score:.5f},{label}" for score, label in zip(scores, labels, strict=True))
-                day = FIRST_MONDAY + timedelta(weeks=week)
-                lines.append(",".join([f"A{len(lines)}", f"P{len(lines)}", str(day), room, *values]))
-    (root / "exams.csv").write_text("\n".join(lines))
-    clinic.run("ingest", root / "exams.csv", "--site", "North")
+                key, day = f"{week}-{len(lines)}", str(FIRST_MONDAY + timedelta(weeks=week))
+                lines.append(",".join([f"A{key}", f"P{key}", day, room, software, *values]))
+    path.write_text("\n".join(lines))
+    return path
+
+
+def monitored(root, rooms, *, findings=("",), **changes):
+    """Audit one week after a labelled baseline, and return the clinic with what the terminal said."""
+    clinic, labelled = (
+        Clinic(root, "[model]\nthreshold = 0.5"),
+        {room: (n, True) for room, (n, _) in rooms.items()},
+    )
+    clinic.run(
+        "ingest", export(root / "baseline.csv", range(3), labelled, findings=findings), "--site", "North"
+    )
+    clinic.run(
+        "ingest", export(root / "week.csv", [3], rooms, findings=findings, **changes), "--site", "North"
+    )
     clinic.set_baseline()
     return clinic, clinic.run("audit", "--week", WEEK)
 
@@ -115,10 +125,13 @@ def test_a_model_that_flags_nothing_is_not_reported_in_contradictions(tmp_path):
 def test_a_product_that_gives_no_scores_is_named_with_its_cause(tmp_path):
     clinic, _ = monitored(tmp_path, {"Room 1": (60, False), "Room 2": (60, False)})
     clinic.plan("[products.model]\n[products.bone]\n[products.third]")
-    rows = [line.split(",") for line in (tmp_path / "exams.csv").read_text().splitlines()[1:]]
+    lines = (
+        line for name in ("baseline.csv", "week.csv") for line in (tmp_path / name).read_text().splitlines()
+    )
+    rows = [line.split(",") for line in lines]
     table = [
         f"{key},{'failed' if n % 2 else score}"
-        for n, (key, _, _, room, score, _) in enumerate(rows)
+        for n, (key, _, _, room, _, score, _) in enumerate(rows)
         if room == "Room 1"
     ]
     (tmp_path / "bone.csv").write_text("\n".join(["accession_number,score", *table]))
@@ -127,6 +140,23 @@ def test_a_product_that_gives_no_scores_is_named_with_its_cause(tmp_path):
     assert "The bone product is not monitored on North / Room 2, which sent eligible images" in said
     assert re.search(r"the bone product.*\n.*no result on 50% of images", said, re.IGNORECASE)
     assert re.search(r"whether the third product is working.\s+The product has no scores", said)
+
+
+def test_an_alarm_names_the_upgrade_at_its_onset_and_is_not_called_closed_when_labels_confirm_it(tmp_path):
+    upgraded = {"gain": -2.5, "software": "2"}
+    clinic, _ = monitored(tmp_path, {"Room 1": (150, False)}, **upgraded)
+    for week, labelled in ((4, False), (5, True)):
+        table = export(tmp_path / f"{week}.csv", [week], {"Room 1": (150, labelled)}, **upgraded)
+        clinic.run("ingest", table, "--site", "North")
+    second_week = clinic.run("audit", "--week", "2026-W14")
+    assert "software was upgraded in the week of 23 Mar 2026" in second_week
+    assert re.search("edical physics.*what the scanner's software upgrade changed", second_week, re.DOTALL)
+    clinic.run("audit", "--week", "2026-W15")
+    clinic.run("summary", "--from", "2026-03-01", "--to", "2026-04-12", "--out", tmp_path / "out")
+    for said in (words((clinic.workspace / "reports/index.html").read_text()), in_html(tmp_path / "out")):
+        assert "It continues the alarm of 2026-W13, which got worse." in said
+        assert "became the alarm of 2026-W15" in said
+        assert "Closed" not in said
 
 
 def test_eighteen_quiet_findings_take_a_few_pages(tmp_path):

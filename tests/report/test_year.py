@@ -76,7 +76,7 @@ def test_all_agree_on_the_count_of_alarms(monday):
     assert [name for name in ("terminal", "html", "pdf", "index") if count not in texts[name]] == []
     assert monday.audit["alarms"] == [alarm.model_dump() for alarm in alarms]
     assert len(monday.status["alarms"]) == sum(alarm["open"] for alarm in summary["alarms"]) == len(alarms)
-    closed = re.search(r"(\d+) closed alarm", words(monday.index))
+    closed = re.search(r"(\d+) earlier alarm", words(monday.index))
     assert len(alarms) + int(closed[1] if closed else 0) == len(summary["alarms"])
     if summary["alarms"]:
         assert f"inthisperiod,{len(alarms) or 'none'}stillopen" in texts["summary"]
