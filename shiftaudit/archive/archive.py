@@ -272,8 +272,10 @@ def _numbered(report: Report, same_week: list[dict[str, Any]]) -> Report:
     weekly = [content["id"] for content in same_week if content["kind"] == "weekly"]
     latest = weekly[-1] if weekly else None
     if report.kind == "addendum":
-        suffix = f"-a{len(same_week) - len(weekly) + 1}"
+        addenda = [content["id"] for content in same_week if content["kind"] == "addendum"]
+        suffix = f"-a{len(addenda) + 1}"
         link = {"addendum_to": report.provenance.addendum_to or latest}
+        link["supersedes"] = addenda[-1] if addenda else None
     else:
         suffix = f"-r{len(weekly) + 1}" if weekly else ""
         link = {"supersedes": latest}

@@ -47,6 +47,6 @@ def measured_of(
     return report.Measured.model_validate(fields)
 
 
-def unassessed(*, has_baseline: bool) -> report.Performance:
+def unassessed(ground: Ground) -> report.Performance:
     """For a product that could not be audited on a scanner."""
-    return performance_of(Standing(Ground.TOO_FEW if has_baseline else Ground.NO_REFERENCE), TOLERANCE)
+    return performance_of(Standing(ground), TOLERANCE)

@@ -9,6 +9,7 @@ from shiftaudit.archive.standing import FleetStanding
 from shiftaudit.monitor.baselines import Baseline, in_force
 from shiftaudit.monitor.history import History
 from shiftaudit.stats.finding import MIN_PATIENTS
+from shiftaudit.stats.standing import Ground
 from shiftaudit.store import ScannerWeek
 from shiftaudit.store.eligibility import unknown_terms
 from shiftaudit.store.retirements import Retirements
@@ -16,6 +17,7 @@ from shiftaudit.store.selection import Tally
 
 FLEET = ""
 """The subject of what bears on all scanners."""
+_UNSCORED = "The product has no scores for the scanner's baseline, or for this week."
 
 
 class Pair(NamedTuple):
@@ -96,6 +98,12 @@ class Coverage:
                 ):
                     yield Gap(*pair, self._obstacle(pair))
 
+    def ground(self, pair: Pair) -> Ground:
+        """Why the performance is unknown of a pair that is not audited."""
+        if pair.scanner not in self.baselines:
+            return Ground.NO_REFERENCE
+        return Ground.NO_SCORES if self._obstacle(pair) == _UNSCORED else Ground.TOO_FEW
+
     @cached_property
     def _retirements(self) -> Retirements:
         return Retirements.of(self.history.snapshot.journal)
@@ -116,5 +124,5 @@ class Coverage:
             ).strip()
         # Of several products, one that has never scored a scanner's images does not run there.
         if len(self.history.products) > 1 and not held.scored and not self.tally(pair).scored:
-            return "The product has no scores for the scanner's baseline, or for this week."
+            return _UNSCORED
         return ""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from shiftaudit.archive.standing import Episode, Topic
-from shiftaudit.ingest.overwrites import is_sweeping, overwritten
+from shiftaudit.ingest.overwrites import Overwritten, is_sweeping
 from shiftaudit.monitor.coverage import FLEET
 from shiftaudit.monitor.weekly import FleetWeek
 from shiftaudit.report import formats, wording
@@ -16,12 +16,11 @@ def overwrite_events(fleet: FleetWeek, now: Sequence[Episode]) -> Iterator[tuple
     It lasts until the values are as they were, an import is withdrawn, or its report is signed. `now` has
     this week's episodes of shift and harm.
     """
-    if (since := fleet.accepted) is None:
-        return
     history, before = fleet.history, fleet.newest_episodes
     scanners, still = list(history.snapshot.scanners), {episode.topic: episode for episode in now}
-    for product, selection in history.selections.items():
-        changed, topic = overwritten(selection, since), Topic("overwritten", FLEET, product)
+    for product, in_any_week in fleet.overwrites.items():
+        changed = Overwritten(*(slots[~fleet.is_ahead(slots)] for slots in in_any_week))
+        selection, topic = history.selections[product], Topic("overwritten", FLEET, product)
         if not len(changed.slots) or fleet.coverage.retired(FLEET, product):
             continue
         untouched = history.scanners.keys() - {scanners[n] for n in history.snapshot.scanner[changed.slots]}

@@ -124,7 +124,7 @@ class _Week:
     def _waiting(self, pair: Pair, rule: str) -> Entry:
         name, site = self.places[pair.scanner]
         images = self.coverage.tally(pair).admitted
-        performance = unassessed(has_baseline=pair.scanner in self.coverage.baselines)
+        performance = unassessed(self.coverage.ground(pair))
         return Entry(
             scope="scanner",
             name=name,
@@ -321,5 +321,5 @@ class _Week:
             carried=carried,
             pooled=self.pools.memories,
             trend=trend,
-            accepted=self.fleet.accepted if overwritten else None,
+            accepted=self.fleet.accepted if overwritten or self.fleet.overwrites_ahead else None,
         )

@@ -98,7 +98,7 @@ class State(Record):
     trend: dict[str, dict[str, dict[str, Week]]] = Field(default_factory=dict)
     """By scanner id, product id and finding."""
     accepted: int | None = None
-    """While an overwrite is in alarm, the count of imports and decisions before it."""
+    """While an overwrite is in alarm or in a later week, the count of imports and decisions before it."""
 
     @property
     def rests_on_labels(self) -> bool:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from shiftaudit.archive.archive import Archived
 from shiftaudit.archive.standing import Episode, FleetStanding
 from shiftaudit.audit.entries import FEWEST_LABELS
@@ -13,6 +15,7 @@ from shiftaudit.audit.provenance import package_versions, sha256_of
 from shiftaudit.audit.thresholds import DEFAULT_THRESHOLD
 from shiftaudit.calendar import monday, sunday, week_name, week_of, weeks_of
 from shiftaudit.ingest.ingest import Progress, quietly
+from shiftaudit.ingest.overwrites import Overwritten, overwritten
 from shiftaudit.monitor.back_testing import back_tests
 from shiftaudit.monitor.coverage import Coverage, Pair
 from shiftaudit.monitor.history import History
@@ -67,6 +70,20 @@ class FleetWeek:
         state = self.earlier[newest].state
         seen = Moment.parse(str(state.sources.as_of)).tables
         return max(signed, seen if state.accepted is None else state.accepted)
+
+    @cached_property
+    def overwrites(self) -> dict[str, Overwritten]:
+        """By product id, what has changed since `accepted`, in any week."""
+        since, selections = self.accepted, self.history.selections
+        return {} if since is None else {key: overwritten(one, since) for key, one in selections.items()}
+
+    @cached_property
+    def overwrites_ahead(self) -> bool:
+        """Whether some are for a later week's report."""
+        return any(self.is_ahead(changed.slots).any() for changed in self.overwrites.values())
+
+    def is_ahead(self, slots: np.ndarray) -> np.ndarray:
+        return self.history.snapshot.day[slots] > np.datetime64(sunday(self.week))
 
     @cached_property
     def newest_episodes(self) -> list[Episode]:

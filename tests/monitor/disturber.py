@@ -9,11 +9,16 @@ import resource
 import sys
 from datetime import timedelta
 
+import pandas  # noqa: F401  Arrow imports it on first use.
+import timm  # noqa: F401
+
+from shiftaudit.archive import briefing, index, links  # noqa: F401
 from shiftaudit.ingest.ingest import ingest_sources
 from shiftaudit.models import embedding  # noqa: F401
 from shiftaudit.monitor.freezing import set_baselines
 from shiftaudit.monitor.monitoring import audit
 from shiftaudit.monitor.status import status
+from shiftaudit.report import render  # noqa: F401
 from shiftaudit.store import Workspace
 from tests.clinic import FIRST_MONDAY
 
@@ -64,7 +69,7 @@ def disturb(job, workspace, longest):
 if __name__ == "__main__":
     random.seed(0)
     workspace = Workspace.open(sys.argv[1])
-    killed = disturb(ingest_sources, workspace, longest=1.0)
+    killed = disturb(ingest_sources, workspace, longest=0.2)
     period = (FIRST_MONDAY, FIRST_MONDAY + timedelta(days=13))
     assert finish(start(lambda w, **_: set_baselines(w, *period, by="Lead", reason="Test"), workspace)) == [0]
-    print(killed, disturb(audit, workspace, longest=0.3))
+    print(killed, disturb(audit, workspace, longest=0.2))

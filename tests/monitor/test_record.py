@@ -107,7 +107,9 @@ def test_an_addendum_counts_its_own_scanners_and_goes_with_its_labels(tmp_path):
     assert "labelled scanners" in str(clinic.report("2026-W11-a1")["answers"])
     clinic.run("withdraw", late["number"], *WHO)
     assert "2026-W11-a2" in clinic.audit()["written"]
-    assert (clinic.report("2026-W11-a2")["findings"], clinic.audit()["written"]) == ([], [])
+    emptied = clinic.report("2026-W11-a2")
+    assert (emptied["findings"], emptied["provenance"]["supersedes"]) == ([], "2026-W11-a1")
+    assert clinic.audit()["written"] == []
 
 
 def test_status_names_a_week_without_a_report_and_fails_once_it_is_overdue(clinic, monkeypatch):
@@ -208,3 +210,21 @@ def test_retiring_a_live_scanner_leaves_its_alarm_on_the_record(clinic):
     assert len(clinic.run("status", "--json")["alarms"]) == len(clinic.first["alarms"]) > 0
     clinic.send(4)
     assert kinds(clinic.audit()) == {"new_scanner": "alarm"}
+
+
+def test_an_overwrite_is_an_alarm_from_the_first_week_that_it_touches(clinic):
+    for week in (4, 5):
+        clinic.send(week)
+    clinic.put("score", clinic.rows[-50:], lambda row: 1 - row["score"])
+    assert clinic.audit()["written"] == ["2026-W14", "2026-W15"]
+    assert ["overwritten" in kinds(clinic.report(f"2026-W{n}")) for n in (14, 15)] == [False, True]
+
+
+def test_a_scanner_that_a_product_never_scored_is_named(clinic):
+    clinic.plan(f"{PLAN}[products.bone]\n[products.third]")
+    clinic.send(1, "B", more=("--product", "bone"))
+    clinic.set_baseline(0, 1, "--scanner", "north / b")
+    output = clinic.audit()
+    assert "bone product is not monitored on North / A," in " ".join(output["notices"])
+    third = [f for f in output["findings"] if (f["scope"], f["product"]) == ("scanner", "third")]
+    assert {finding["performance"]["ground"] for finding in third} == {"no_scores"}
