@@ -113,8 +113,10 @@ class Judgement:
             checkable = p.keys() & {"features", "outputs"}
             return _Answer(Verdict.PREVALENCE if checkable else Verdict.UNDETERMINED, p, thresholds)
         if _strongest(p, checks) == "outputs":
-            thresholds["covariate"] = level
-            if p.get("covariate", 1) >= level:
+            # The images must differ on their own evidence. At a looser level, a changed model would now and
+            # then be blamed on them, and raise an alarm for each of the product's other findings.
+            thresholds["covariate"] = min(level, self.alpha * shares.get("covariate", 1))
+            if p.get("covariate", 1) >= thresholds["covariate"]:
                 return _Answer(Verdict.OUTPUTS, p, thresholds)
         return _Answer(Verdict.COVARIATE, p, thresholds, images_changed=True)
 

@@ -163,3 +163,15 @@ def test_without_pixels_scores_that_follow_the_case_mix_are_no_new_prevalence(rn
 
     found = [identify(leaning(1000, 0.2), leaning(400, 0.8)).verdict for _ in range(5)]
     assert found.count("covariate") >= 4
+
+
+def test_one_findings_changed_scores_are_not_blamed_on_a_chance_difference_in_the_headers(rng):
+    def bare(n, women):
+        sex = {"sex": np.where(np.arange(n) < women, "F", "M")}
+        return {name: Cohort(None, c.scores, c.labels, attributes=sex) for name, c in product(rng, n).items()}
+
+    references, targets = bare(1000, 500), bare(100, 62)
+    targets["nodule"] = targets["nodule"].replace(scores=Cohort(scores=rng.uniform(0.4, 0.5, 100)).scores)
+    findings = identify_each(references, targets, alpha=0.001)
+    assert 0.005 < findings["nodule"].p_values["covariate"] < 0.06
+    assert (findings["nodule"].verdict, findings["effusion"].verdict) == ("outputs", "none")
