@@ -27,10 +27,18 @@ from shiftaudit.study.evaluation import GOAL, NAMES, Evaluation, Measure, answer
 _TITLES: dict[Measure, str] = {"identification": "Right verdict", "detection": "Shift found, of any kind"}
 _UNSHIFTED: dict[Measure, str] = {"identification": "", "detection": "false alarms"}
 _UNSUPPLIED = "n/a"
-_KEY = (
-    "Default is the method that audits use, and Paper the published one. The others only detect: BBSD "
-    "compares scores; MMD, Classifier and Means compare embeddings; Duo is BBSD with MMD, which is how Paper "
-    f"detects. Brackets and whiskers are 95% intervals. {_UNSUPPLIED} means too few images to draw from."
+_METHODS = {
+    "auto": "is the method that audits use, and the only one that also sees the headers",
+    "paper": "is the published method",
+    "duo": "is BBSD with MMD, which is how Paper detects",
+    "mmd": "compares embeddings",
+    "bbsd": "compares scores",
+    "means": "compares the mean embeddings",
+    "classifier": "learns to tell the two sides' embeddings apart",
+}
+_MARKS = (
+    f"Brackets and whiskers are 95% intervals, and the dotted line across each plot is {GOAL:.0%}. "
+    f"{_UNSUPPLIED} means too few images to draw from."
 )
 
 
@@ -108,24 +116,25 @@ def _plot(curves: Mapping[str, Mapping[int, Rate]], pens: Sequence[int], sizes: 
 
 def _figures(evaluation: Evaluation, measure: Measure, lines: Mapping[str, tuple[str, str, int]]) -> Figures:
     """A plot for each scenario. `lines` gives each line's encoder, method and pen."""
-    figures = []
+    figures, drawn = [], sorted({cell.size for cell in evaluation.first if not cell.shortage})
     for scenario in evaluation.scenarios:
         curves = {name: evaluation.curve(e, scenario, m, measure) for name, (e, m, _) in lines.items()}
         if any(curves.values()):
             kind, *change = evaluation.title(scenario)
-            plot = _plot(curves, [pen for *_, pen in lines.values()], evaluation.sizes)
+            plot = _plot(curves, [pen for *_, pen in lines.values()], drawn)
             figures.append(Figure(kind, plot, change[0] if change else _UNSHIFTED[measure]))
     return Figures(figures)
 
 
 def document(evaluation: Evaluation) -> Document:
     several, method = len(evaluation.cells) > 1, evaluation.methods()[0]
-    blocks: list[Block] = [answer(evaluation)]
+    blocks: list[Block] = [answer(evaluation), Bullets(evaluation.notices)]
     if several:
         blocks.append(Facts([(f"Encoder {n}", name) for n, name in enumerate(evaluation.cells, 1)]))
     for measure in evaluation.measures:
         blocks += [Heading(_needed_title(measure)), needed_table(evaluation, measure)]
-    blocks.append(Paragraph(_KEY, quiet=True))
+    methods = (f"{NAMES[name]} {_METHODS[name]}." for name in evaluation.methods())
+    blocks.append(Paragraph(" ".join([*methods, _MARKS]), quiet=True))
     if several:
         measure = evaluation.measures[0]
         lines = {f"No. {n + 1}": (encoder, method, n) for n, encoder in enumerate(evaluation.cells)}
@@ -156,7 +165,7 @@ def document(evaluation: Evaluation) -> Document:
         ("Encoders" if several else "Encoder", "; ".join(evaluation.cells)),
         ("Seed", str(evaluation.seed)),
     ]
-    blocks += [Heading("How this was measured"), Facts(facts), Bullets(evaluation.notices)]
+    blocks += [Heading("How this was measured"), Facts(facts)]
     subtitle = (
         f"Shifts of a known kind, resampled from {evaluation.images:,} labelled images "
         f"of {evaluation.patients:,} patients"

@@ -52,6 +52,11 @@ def test_a_size_that_was_not_drawn_is_not_claimed_to_fail():
     assert [row[-1] for row in table.rows] == ["250", "over 250", "n/a"]
 
 
+def test_a_single_size_can_be_plotted(tmp_path):
+    write_evaluation(evaluation((5, None, None)), tmp_path)
+    assert ">100</text>" in (tmp_path / "evaluation.html").read_text()
+
+
 def test_the_files_agree_keep_text_as_text_and_are_not_overwritten(tmp_path):
     result = evaluation((1, 8, None), classes=("well", "=1+1<script>"))
     write_evaluation(result, tmp_path)
@@ -64,6 +69,9 @@ def test_the_files_agree_keep_text_as_text_and_are_not_overwritten(tmp_path):
     assert [row["identification"] for row in rates] == [0.1, 0.8, None]
     assert not any(cell.startswith("=") for row in rows for cell in row.values())
     assert "80% (49\u201394)" in page
+    assert "Classifier" not in page, "It was not run."
+    assert ">250</text>" in page
+    assert ">500</text>" not in page, "No plot has a rate at that size."
     assert "<script" not in page
     assert "=1+1&lt;script&gt;" in page
     with pytest.raises(ShiftAuditError, match="already holds"):
