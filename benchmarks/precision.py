@@ -1,10 +1,11 @@
 """Embed the same 2,000 radiographs in each machine's arithmetic, and test them against float32.
 
-    python -m benchmarks.precision
+    python -m benchmarks.precision [IMAGES]
 
 Products are taken in float32 between values rounded to 16 bits, as hardware does, so any CPU will do.
 """
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from unittest.mock import patch
@@ -24,6 +25,7 @@ MACHINES = {"bfloat16, batches of 8": (torch.bfloat16, 8), "float16, batches of 
 
 
 def rounded(dtype: torch.dtype, product: Callable, *tensors: torch.Tensor, **options: object) -> torch.Tensor:
+    dtype = dtype if torch.is_autocast_enabled("cpu") else torch.float32
     with torch.autocast("cpu", enabled=False):
         return product(*(tensor.to(dtype).float() for tensor in tensors), **options).to(dtype)
 
@@ -33,18 +35,19 @@ def embed(images: list[NDArray], dtype: torch.dtype | None, batch: int) -> NDArr
         name: partial(rounded, dtype or torch.float32, getattr(functional, name))
         for name in ("linear", "scaled_dot_product_attention")
     }
-    embedding.load_encoder.cache_clear()
     with (
-        patch.multiple(embedding, half_precision=lambda _: dtype),
+        patch.multiple(
+            embedding, half_precision=lambda _: dtype, load_encoder=embedding.load_encoder.__wrapped__
+        ),
         patch.multiple(inference, batch_size=lambda *_: batch),
         patch.multiple(functional, **products),
     ):
         return describe_encoder(plan.Encoder(), None).embed(images, "cpu")
 
 
-def main() -> None:
+def main(count: int = 2000) -> None:
     names = np.random.default_rng(0).permutation(datasets.columns("chest/index.csv")["file"])
-    images = pixels("chest", names[:2000])
+    images = pixels("chest", names[:count])
     exact, rows = embed(images, None, 8), []
     for name, machine in MACHINES.items():
         features = embed(images, *machine)
@@ -55,4 +58,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 from safetensors.numpy import save_file
 
 from shiftaudit import plan
@@ -32,3 +33,18 @@ def write_tiny_model(folder):
     save_file(weights, folder / "model.safetensors")
     (folder / "model.toml").write_text(TINY_MODEL)
     return folder / "model.toml"
+
+
+def write_tiny_graph(folder):
+    """The same model as an ONNX graph. That spares each process that runs it the import of MONAI."""
+    path = write_tiny_model(folder)
+    graph = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["": 17]>
+        tiny (float[N, 1, 32, 32] pixels) => (float[N, 1] logit) {
+            mean = ReduceMean <axes = [2, 3], keepdims = 0> (pixels)
+            logit = Add(mean, mean)
+        }"""
+    )
+    onnx.save(graph, path.with_suffix(".onnx"))
+    path.write_text(f'weights = "model.onnx"\n{TINY_MODEL[TINY_MODEL.index("classes") :]}')
+    return path

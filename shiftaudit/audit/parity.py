@@ -25,6 +25,7 @@ _GRAVE_MEAN, _GRAVE_FLIPS = 0.01, 0.01
 # A table with fewer decimals than these could hide a wrong crop, so it gets no allowance for rounding.
 _DECIMALS = (2, 3)
 _NEWEST_IMAGES = 2000
+_FEWEST_IMAGES = 10
 
 
 class Incomparable(ShiftAuditError):
@@ -129,6 +130,11 @@ def folder_parity(
     [theirs] = load(tables=tables, columns=columns)
     require_usable_threshold(scored_by(product, model), ours.classes)
     if parity := measure_parity(ours.cases, theirs.cases, product):
+        if parity.agrees and len(parity.rows) < min(_FEWEST_IMAGES, len(ours.cases) / 2):
+            raise ShiftAuditError(
+                f"Only {len(parity.rows)} of {len(ours.cases):,} images have both scores, which is too few "
+                "to show agreement; give images that the deployed model has scored."
+            )
         return parity, ours, theirs
     if ours.cases.scores is not None and not np.isfinite(ours.cases.scores).any():
         model.score_file(ours.paths[0])  # Raises, with the reason.

@@ -92,6 +92,8 @@ def describe_model(path: Path | str) -> TaskModel:
         path: A model.toml, the folder that holds one, a MONAI bundle, or a Hugging Face image classifier.
     """
     path = Path(path)
+    if not path.exists():
+        raise ShiftAuditError("The model is not there; correct --model, or `path` in the plan.", str(path))
     if path.suffix.lower() in _WEIGHTS_SUFFIXES and path.is_file():
         raise ShiftAuditError(
             "A weights file does not say how images are prepared or what its outputs mean; "

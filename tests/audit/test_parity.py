@@ -73,6 +73,7 @@ def test_a_reversed_class_order_is_named_and_no_threshold_is_assumed_silently(fo
     [
         ("score", lambda file: 100 * deployed(file), "outside 0 to 1"),
         ("score_a,score_b,score_c", lambda _: "0.2,0.3,0.5", "none of the model's classes"),
+        ("score", lambda file: deployed(file) if file.stem == "1" else "", "Only 1 of 20"),
     ],
 )
 def test_scores_of_another_kind_are_refused(folder, heading, score, message):

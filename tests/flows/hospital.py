@@ -8,7 +8,7 @@ import pydicom
 from shiftaudit.calendar import monday, this_week
 from shiftaudit.imaging.writing import write_dicom
 from tests.exports import new_workspace
-from tests.networks import write_tiny_model
+from tests.networks import write_tiny_graph
 
 BASELINE_WEEKS, LATER_WEEKS, IMAGES_A_WEEK = 4, 2, 30
 UID_ROOT = "1.2.826.0.1.7654321987"
@@ -28,7 +28,7 @@ labels = ["../MARKER-labels.csv"]
 class Hospital:
     def __init__(self, folder):
         self.folder, self.export = folder, folder / "MARKER-export"
-        self.labels, self.model = folder / "MARKER-labels.csv", write_tiny_model(folder / "model")
+        self.labels, self.model = folder / "MARKER-labels.csv", write_tiny_graph(folder / "model")
         self.workspace = new_workspace(folder / "the workspace", _PLAN)
         self.first_week = this_week(self.workspace.plan.time_zone) - BASELINE_WEEKS - LATER_WEEKS
         rng, rows = np.random.default_rng(0), ["accession_number,label"]

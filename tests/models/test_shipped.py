@@ -216,7 +216,10 @@ def test_a_model_file_supplies_what_a_folder_lacks(tmp_path):
     assert describe_model(tmp_path).classes == ("a", "b", "c")
 
 
-@pytest.mark.parametrize(("name", "message"), [(".", "holds no model.toml"), ("m.onnx", "in a model.toml")])
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [(".", "holds no model.toml"), ("m.onnx", "in a model.toml"), ("moved", "is not there")],
+)
 def test_a_path_that_describes_no_model_is_explained(tmp_path, name, message):
     (tmp_path / "m.onnx").write_bytes(b"\x08\xff")
     with pytest.raises(ShiftAuditError, match=message):

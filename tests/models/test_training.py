@@ -1,10 +1,20 @@
 import numpy as np
 import pytest
+import torch
 
 from shiftaudit import ShiftAuditError, plan
 from shiftaudit.models import describe_encoder, describe_model, train_classifier, train_encoder
 
 QUICK = {"architecture": "test_resnet", "pretrained": False, "batch_size": 16, "learning_rate": 3e-3}
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """Beside other test processes, threads that share a batch spend their time waiting on each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
 
 
 def stripes(count):
