@@ -16,7 +16,8 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.locating import case_id
 from shiftaudit.monitor.record import deciding, open_record
 from shiftaudit.report import formats
-from shiftaudit.store import Product, Scanner, Snapshot, Workspace
+from shiftaudit.results.tables import Kind
+from shiftaudit.store import Product, Scanner, Selection, Snapshot, Workspace
 from shiftaudit.store.compaction import tidy_up
 from shiftaudit.store.erasure import find_patient
 from shiftaudit.store.journal import Act, ActKind, Journal
@@ -89,7 +90,8 @@ def withdraw_cases(workspace: Workspace, cases: Sequence[str], *, by: str, reaso
 def retire(workspace: Workspace, scanner: str | None, product: str | None, *, by: str, reason: str) -> int:
     """Stop monitoring a scanner, a product, or a product on one scanner.
 
-    A scanner's retirement holds from the week after its last image. A product's holds from the last report.
+    It holds from the week after the scanner's last image, or the product's last result, so that what was
+    measured until then stays on the record. A product's never reaches back beyond the last report.
     """
     words = statement(by=by, reason=reason)
     with deciding(workspace) as archive, Snapshot(workspace.store) as snapshot:
@@ -107,9 +109,14 @@ def retire(workspace: Workspace, scanner: str | None, product: str | None, *, by
         where = find_scanner(scanners.values(), scanner) if scanner else None
         what = choose(list(listed.values()), product) if product else None
         week = parse_week(last[0].week) if last else 0
-        if where and not what:
-            days = snapshot.day[snapshot.taken(where, last_day=datetime.now(workspace.plan.time_zone).date())]
-            week = week_of(days.max().item()) + 1 if len(days) else 0
+        slots = snapshot.taken(where, last_day=datetime.now(workspace.plan.time_zone).date())
+        if not what:
+            week = _week_after(snapshot, slots)
+        elif any(what.id in s.levels for report in last for s in report.standing.scanners.values()):
+            scored = Selection(snapshot, what).links[Kind.SCORES].slots
+            week = max(
+                week, _week_after(snapshot, slots if what.settings.path else np.intersect1d(slots, scored))
+            )
         detail: dict[str, Any] = {
             "scanner": where and where.name,
             "scanner_id": where and where.id,
@@ -117,6 +124,10 @@ def retire(workspace: Workspace, scanner: str | None, product: str | None, *, by
         }
         detail |= {"product": what and what.name, "product_id": what and what.id}
         return _decide(workspace, ActKind.RETIREMENT, words | detail)
+
+
+def _week_after(snapshot: Snapshot, slots: np.ndarray) -> int:
+    return week_of(snapshot.day[slots].max().item()) + 1 if len(slots) else 0
 
 
 def erase(workspace: Workspace, patient: str, site: str, *, by: str, reason: str) -> int:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from shiftaudit.archive.standing import FleetStanding
 from shiftaudit.monitor.baselines import Baseline, in_force
 from shiftaudit.monitor.history import History
+from shiftaudit.results.tables import Kind
 from shiftaudit.stats.finding import MIN_PATIENTS
 from shiftaudit.stats.standing import Ground
 from shiftaudit.store import ScannerWeek
@@ -17,6 +18,10 @@ from shiftaudit.store.selection import Tally
 
 FLEET = ""
 """The subject of what bears on all scanners."""
+_STILL_IN_USE = (
+    "The product was retired here, but its results still come, and nothing checks them. "
+    "Switch it off, or withdraw the retirement."
+)
 _UNSCORED = "The product has no scores for the scanner's baseline, or for this week."
 
 
@@ -89,6 +94,8 @@ class Coverage:
             earlier = self.before.scanners[scanner].levels if scanner in self.before.scanners else {}
             unused = scanner in self.baselines and scanner not in {pair.scanner for pair in self.pairs}
             for pair in (Pair(scanner, product) for product in products):
+                if self.retired(*pair) and not self.retired(scanner) and self._has_results(pair):
+                    yield Gap(*pair, _STILL_IN_USE)
                 if pair in self.pairs or self.retired(*pair):
                     continue
                 tally = self.tally(pair)
@@ -103,6 +110,13 @@ class Coverage:
         if pair.scanner not in self.baselines:
             return Ground.NO_REFERENCE
         return Ground.NO_SCORES if self._obstacle(pair) == _UNSCORED else Ground.TOO_FEW
+
+    def _has_results(self, pair: Pair) -> bool:
+        """Whether the product itself sent any for this week. The monitor's copy of a model shows no use."""
+        if not self.tally(pair).admitted:
+            return False
+        slots = self.history.taken(self.history.scanners[pair.scanner], self.week)
+        return bool(self.history.selections[pair.product].newest(Kind.SCORES, slots))
 
     @cached_property
     def _retirements(self) -> Retirements:

@@ -26,6 +26,7 @@ from shiftaudit.store import Workspace
 from shiftaudit.store.eligibility import unknown_terms
 from shiftaudit.store.joins import Moment
 from shiftaudit.store.journal import ActKind
+from shiftaudit.store.retirements import Retirements
 
 # A fleet-wide silence is reported for this long. After that the feed has ended, or the data are historical.
 _SILENT_WEEKS, _RECENT_WEEKS = 4, 8
@@ -171,12 +172,17 @@ def _catch_up(history: History, archive: Archive, due: list[int], progress: Prog
 def _as_planned(history: History, earlier: Mapping[int, Earlier], week: int, last: int) -> History:
     """A past week keeps the products that it was audited with, though they have left the plan since.
 
-    It keeps their models too, unless it has been given a new baseline.
+    It keeps their models too, unless it has been given a new baseline. The newest weeks keep only a
+    product whose retirement begins after them.
     """
     reported = [one for one in earlier if one <= week]
-    if not reported or week >= max([last, *earlier]) or week > max(earlier):
+    if not reported:
         return history
     sources, standing = earlier[max(reported)].state.sources, baselines.in_force(history.baselines, week)
+    if week >= max([last, *earlier]) or week > max(earlier):
+        retired = Retirements.of(history.snapshot.journal)
+        in_use = [p for p in sources.products if retired.ever([], p.id) and not retired.cover([], p.id, week)]
+        return history.including(sources.model_copy(update={"products": in_use}), models=False)
     return history.including(sources, models=all(b.number in sources.baselines for b in standing.values()))
 
 

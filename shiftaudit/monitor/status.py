@@ -13,6 +13,7 @@ from shiftaudit.monitor.notices import plan_mistakes, unaudited_images
 from shiftaudit.monitor.record import open_record
 from shiftaudit.store import Snapshot, Workspace
 from shiftaudit.store.eligibility import unknown_terms
+from shiftaudit.store.joins import Moment
 from shiftaudit.store.journal import Act, ActKind
 from shiftaudit.store.products import products
 from shiftaudit.store.retirements import Retirements
@@ -66,7 +67,9 @@ def status(workspace: Workspace) -> WorkspaceStatus:
         first = min((date.fromisoformat(act.detail["first_day"]) for act in decisions), default=None)
         week = parse_week(last.week) if last else 0
         standing = last.standing.episodes if last else []
-        episodes = [e for e in standing if not retired.cover([e.topic.subject], e.topic.product, week)]
+        seen = Moment.parse(last.state["sources"]["as_of"]).tables if last else 0
+        since = Retirements([act for act in retired.acts if act.batch > seen])
+        episodes = [e for e in standing if not since.cover([e.topic.subject], e.topic.product, week)]
         today = datetime.now(plan.time_zone).date()
         unaudited = _unaudited_weeks(days, decisions, in_force(reports), today)
         return WorkspaceStatus(

@@ -49,7 +49,8 @@ class RowLinks(NamedTuple):
 
     def within(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each link's place among these slots, and its row, oldest import first."""
-        starts, ends = (np.searchsorted(self.slots, slots, side) for side in ("left", "right"))
+        wanted = slots.astype(self.slots.dtype)  # Or each search would copy all the links to another type.
+        starts, ends = (np.searchsorted(self.slots, wanted, side) for side in ("left", "right"))
         places = np.repeat(np.arange(len(slots)), ends - starts)
         rows = self.rows[starts[places] + np.arange(len(places)) - np.searchsorted(places, places)]
         order = np.argsort(rows, kind="stable")

@@ -190,11 +190,13 @@ def test_a_table_without_uids_is_not_counted_again_under_another_site(tmp_path):
 def test_late_data_for_a_week_before_a_products_removal_is_audited_with_that_product(clinic):
     clinic.plan(f"{PLAN}[products.bone]\nthreshold = 0.5")
     clinic.run("import", "scores", clinic.table("score"), "--product", "bone")
-    clinic.send(4, more=("--product", "bone"))
+    clinic.send(4, more=("--product", "model"))
     clinic.audit()
     clinic.run("retire", "--product", "model", *WHO)
     clinic.plan("[products.bone]\nthreshold = 0.5")
-    clinic.send(3, n=1)
+    assert "model" in {finding["product"] for finding in clinic.audit()["findings"]}
+    clinic.send(3, n=1, more=("--product", "bone"))
+    clinic.send(5)
     assert "2026-W13-r2" in (output := clinic.audit())["written"]
     assert {finding["product"] for finding in output["findings"]} == {"bone"}
     late = clinic.report("2026-W13-r2")
@@ -228,3 +230,12 @@ def test_a_scanner_that_a_product_never_scored_is_named(clinic):
     assert "bone product is not monitored on North / A," in " ".join(output["notices"])
     third = [f for f in output["findings"] if (f["scope"], f["product"]) == ("scanner", "third")]
     assert {finding["performance"]["ground"] for finding in third} == {"no_scores"}
+
+
+def test_a_retired_product_keeps_its_last_week_and_is_an_alarm_if_its_results_go_on(clinic):
+    clinic.run("retire", "north / a", "--product", "model", *WHO)
+    assert clinic.audit()["written"] == []
+    clinic.send(4)
+    [event] = clinic.audit("--fail-on-shift", code=3)["events"]
+    assert "its results still come" in event["detail"]
+    assert "Monitoring has stopped" in clinic.run("status", code=1)
