@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import Header, Reading, read_header
-from shiftaudit.ingest.pixelless import counting_headers, is_table, list_rows, read_listed
+from shiftaudit.ingest.pixelless import Row, counting_headers, is_table, list_rows, read_listed
 from shiftaudit.ingest.sources import Entry, list_files
 from shiftaudit.pacs import DicomWeb
 from shiftaudit.store import Workspace
@@ -90,7 +90,10 @@ def _read(
     for entry, result in zip(entries, results, strict=True):
         name = entry.id.removeprefix(start)
         readings = (counting_headers(result, workspace.key, site, name) for site in sites)
-        cases = {r.digest[:CASE_LENGTH]: r.header for r in readings if isinstance(r, Reading)}
+        typed = entry.file.typed if isinstance(entry.file, Row) else {}
+        cases = {
+            r.digest[:CASE_LENGTH]: replace(r.header, **typed) for r in readings if isinstance(r, Reading)
+        }
         yield from (Located(case, entry.id, header) for case, header in cases.items() if case in wanted)
 
 

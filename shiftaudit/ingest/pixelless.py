@@ -36,6 +36,8 @@ class Row:
     """A table's row, in the place of a file."""
 
     header: Header
+    typed: Mapping[str, Any]
+    """Its key as the table spells it, which is how a PACS must be asked for it."""
 
     def open(self) -> BinaryIO:
         raise NotAnImage(reasons.OTHER_FILE)
@@ -81,8 +83,11 @@ def list_rows(table: Path, columns: Mapping[str, str], assume: Assumptions) -> L
         if len(rows) < len(sheet.lines):  # A row may have a score and nothing else.
             with suppress(NotATable):
                 read = from_sheet(sheet, kind, assume)
+                column = read.key_column
+                spellings = {text.casefold(): text for text in sheet.columns[column]}
                 for key, cells in zip(read.keys, read.cells, strict=True):
-                    rows[key] = rows.get(key) or Row(_header(read.key_column, key, cells))
+                    typed = {} if column == "file" else {column: spellings.get(key, key)}
+                    rows[key] = rows.get(key) or Row(_header(column, key, cells), typed)
     if not rows:
         raise ShiftAuditError(
             f"A table that stands for images needs a key column ({', '.join(KEYS)}) and a row for each "

@@ -63,7 +63,7 @@ def test_a_table_is_monitored_week_by_week_and_its_cases_are_found_again(clinic,
     clinic.run("ingest", exams(table, [4], front=0.8, start=1000), "--site", "North")
     assert verdicts(clinic.run("audit", "--week", "2026-W14", "--json")) == {"Room 1": "covariate"}
     listed = clinic.run("query", "SELECT min(case_id) FROM images WHERE week = '2026-W14'", "--csv")
-    assert "marker1" in clinic.run("locate", listed.split()[-1], table)
+    assert "MARKER1" in clinic.run("locate", listed.split()[-1], table)
 
 
 def test_dicom_headers_without_pixels_are_compared(clinic, tmp_path):

@@ -53,3 +53,8 @@ def test_a_lock_excludes_a_second_holder(tmp_path):
     workspace = Workspace.create(tmp_path)
     with workspace.lock("audit"), pytest.raises(Timeout):
         workspace.lock("audit").acquire(timeout=0)
+
+
+def test_a_plan_copied_from_a_page_reads_as_if_it_had_been_typed(tmp_path):
+    (path := tmp_path / "plan.toml").write_text('[aliases]\n"a b" = "c d"'.replace(" ", "\xa0"), "utf-8")
+    assert Plan.from_toml(path).aliases == {"a b": "c d"}
