@@ -57,7 +57,7 @@ def locate(workspace: Workspace, cases: Sequence[str], place: Path | DicomWeb | 
     wanted, plan = set(map(case_id, cases)), workspace.plan
     if not (places := [place] if place else [source.place for source in plan.sources]):
         raise ShiftAuditError("The plan has no sources; name the folder or the PACS to search.")
-    stored, found, passed_over = _stored(workspace, wanted), [], []
+    stored, found, passed_over = _stored(workspace, wanted), list[Located](), []
     for one in places:
         if isinstance(one, DicomWeb):
             entries = _in_pacs(workspace, one, stored)

@@ -15,8 +15,8 @@ def as_flagged(scores: np.ndarray, flags: np.ndarray, thresholds: np.ndarray, cl
 
     Args:
         scores: For each image and class.
-        flags: Shaped alike: 1 where the product said `abnormal`, 0 where it said `normal`, and else NaN.
-        thresholds: Shaped alike, with NaN where none is known.
+        flags: For each scored column: 1 for the word `abnormal`, 0 for `normal`, and else NaN.
+        thresholds: Shaped as `scores`, with NaN where none is known.
         classes: What the columns are.
     """
     scores = scores.copy()

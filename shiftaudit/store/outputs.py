@@ -63,7 +63,7 @@ def table_outputs(
         return ProductOutputs(scores, statuses, sent)
     planned = np.array([product.threshold(name) for name in classes.names], float)
     thresholds = planned if sent is None else np.where(np.isnan(sent), planned, sent)
-    shown = as_flagged(scores, *np.broadcast_arrays(flags, thresholds), classes)
+    shown = as_flagged(scores, flags, np.broadcast_to(thresholds, scores.shape), classes)
     return ProductOutputs(shown, statuses, sent, (np.abs(shown - scores) > 0).any(axis=1))
 
 
