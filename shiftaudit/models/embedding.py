@@ -26,7 +26,7 @@ def load_encoder(checkpoint: Checkpoint, block: int | None, device: torch.device
         last: Any = module.blocks[-1]
         module.blocks = nn.Sequential(*(RoundedBlock(each, half_precision(device)) for each in module.blocks))
         if block and type(last) is Block and type(last.mlp) is Mlp:
-            last.mlp.fc2 = _MeanFirst(last.mlp.fc2, module.num_prefix_tokens)
+            last.mlp.add_module("fc2", _MeanFirst(last.mlp.fc2, module.num_prefix_tokens))
     module.to(memory_format=torch.channels_last)
 
     def call(batch: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from PIL import Image
 from pydicom import Dataset
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.models.pixels import Source
+from shiftaudit.models.pixels import DecodedImage
 
 # All that PydicomReader takes from a header.
 _ELEMENTS = (
@@ -38,7 +38,7 @@ class Loader:
         self._pydicom = next(each for each in reversed(loader.readers) if isinstance(each, PydicomReader))
         self._pydicom.has_series, self._pydicom.filenames = False, [""]
 
-    def load_file(self, source: Source) -> dict[str, Any]:
+    def load_file(self, source: DecodedImage) -> dict[str, Any]:
         """From the file's stored values."""
         if source.dataset is None:
             return self.load_picture(Image.fromarray(source.picture.stored))
@@ -46,11 +46,11 @@ class Loader:
         for keyword in _ELEMENTS:
             if source.dataset.get(keyword) not in (None, ""):
                 header.add(source.dataset[keyword])
-        return self._load(_Given(self._pydicom, header))
+        return self._load(_DecodedReader(self._pydicom, header))
 
     def load_picture(self, image: Image.Image) -> dict[str, Any]:
         converter = self._pillow.converter
-        return self._load(_Given(self._pillow, converter(image) if converter else image))
+        return self._load(_DecodedReader(self._pillow, converter(image) if converter else image))
 
     def _load(self, reader: ImageReader) -> dict[str, Any]:
         if isinstance(self.step, LoadImaged):
@@ -69,7 +69,7 @@ class _DecodedDataset(Dataset):
         return self._stored
 
 
-class _Given(ImageReader):
+class _DecodedReader(ImageReader):
     """Lays `image` out as `reader` does, and opens no file."""
 
     def __init__(self, reader: ImageReader, image: object) -> None:

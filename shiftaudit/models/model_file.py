@@ -20,7 +20,7 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.models.bundles import describe_bundle, is_bundle
 from shiftaudit.models.hugging_face import describe_hugging_face, is_hugging_face
 from shiftaudit.models.identity import Architecture, Blueprint, Kind, Preprocessing, Recipe, Weights
-from shiftaudit.models.outputs import Activation, Outputs
+from shiftaudit.models.outputs import Activation, Head
 from shiftaudit.models.pixels import Pixels
 from shiftaudit.models.preparation import Transforms
 from shiftaudit.models.recipes import components, recipe_for
@@ -117,7 +117,7 @@ def _from_weights(file: ModelFile, root: Path) -> TaskModel:
         architecture = Architecture(name, library or "timm", json.dumps(file.arguments, sort_keys=True))
     assert file.classes
     assert file.activation
-    outputs = Outputs(file.classes, bool(file.multi_label), file.activation)
+    outputs = Head(file.classes, bool(file.multi_label), file.activation)
     channels = file.channels or 3
     if file.preprocessing is not None:
         return _assembled(file.weights, architecture, _own_transforms(file, root, channels), outputs)
@@ -152,7 +152,7 @@ def _shipped(folder: Path) -> Shipped:
     )
 
 
-def _outputs(file: ModelFile, shipped: Shipped) -> Outputs:
+def _outputs(file: ModelFile, shipped: Shipped) -> Head:
     if not (classes := file.classes or shipped.classes):
         raise ShiftAuditError(
             "The model's folder does not name its classes; "
@@ -167,16 +167,16 @@ def _outputs(file: ModelFile, shipped: Shipped) -> Outputs:
     one_output = len(shipped.classes or classes) == 1
     independent = shipped.activation == "sigmoid" and activation != "softmax" and not one_output
     if independent if file.multi_label is None else file.multi_label:
-        return _as_shipped(Outputs(classes, True, activation), shipped.classes)
+        return _as_shipped(Head(classes, True, activation), shipped.classes)
     if len(classes) == 1:
-        return Outputs((f"no {classes[0]}", classes[0]), False, activation)
-    outputs = _as_shipped(Outputs(classes, False, activation), shipped.classes)
+        return Head((f"no {classes[0]}", classes[0]), False, activation)
+    outputs = _as_shipped(Head(classes, False, activation), shipped.classes)
     if positive_of([slug(name) for name in classes]) == 0:
         return replace(outputs, classes=classes[::-1], swapped=not outputs.swapped)
     return outputs
 
 
-def _as_shipped(outputs: Outputs, shipped: tuple[str, ...]) -> Outputs:
+def _as_shipped(outputs: Head, shipped: tuple[str, ...]) -> Head:
     """A model.toml may rename a folder's classes. It does not move their scores."""
     ours, theirs = ([slug(name) for name in names] for names in (outputs.classes, shipped))
     moved = any(name in theirs and theirs.index(name) != place for place, name in enumerate(ours))
@@ -199,7 +199,7 @@ def _assembled(
     path: Path,
     architecture: Architecture | Recipe | None,
     inputs: Preprocessing | Transforms,
-    outputs: Outputs,
+    outputs: Head,
     size: tuple[int, int] | None = None,
 ) -> TaskModel:
     weights = Weights.from_file(path)

@@ -14,7 +14,7 @@ _ROUNDING = 2e-3
 
 
 @dataclass(frozen=True)
-class Outputs:
+class Head:
     """`classes` are in the order of the probabilities: the network's own, or if `swapped` its reverse."""
 
     classes: tuple[str, ...]

@@ -20,7 +20,7 @@ from shiftaudit.models import transforms
 from shiftaudit.models.failures import explained, missing_extra
 from shiftaudit.models.identity import Recipe
 from shiftaudit.models.loaders import Loader
-from shiftaudit.models.pixels import Pixels, Source
+from shiftaudit.models.pixels import DecodedImage, Pixels
 from shiftaudit.models.recipes import instantiate
 
 _OURS = ("ResizeShortest", "CenterSquareCrop", "FlipByLaterality", "ImageProcessor")
@@ -51,7 +51,7 @@ class Pipeline:
     def needs_stored_values(self) -> bool:
         return not self._as_picture if self._loader else self._pixels in ("stored", "rescaled")
 
-    def __call__(self, source: Source) -> np.ndarray:
+    def __call__(self, source: DecodedImage) -> np.ndarray:
         *_, image = self._stages(source)
         return np.asarray(image, np.float32)
 
@@ -60,17 +60,17 @@ class Pipeline:
         for step in self._steps:
             if isinstance(step, RandomizableTrait) or _name(step).startswith("Rand"):
                 return _name(step)
-        probe = Source.plain(_PROBE_SHAPE)
+        probe = DecodedImage.plain(_PROBE_SHAPE)
         runs = [list(self._digests(probe)) for _ in range(_PROBES)]
         stages = zip(self._steps, list(zip(*runs, strict=False))[1:], strict=False)
         return next((_name(step) for step, digests in stages if len(set(digests)) > 1), None)
 
-    def _digests(self, source: Source) -> Iterator[int]:
+    def _digests(self, source: DecodedImage) -> Iterator[int]:
         with suppress(Exception):  # A step that fails is explained when an image meets it.
             for image in self._stages(source):
                 yield hash(np.asarray(image).tobytes())
 
-    def _stages(self, source: Source) -> Iterator[Any]:
+    def _stages(self, source: DecodedImage) -> Iterator[Any]:
         """The image at the start, and after each step."""
         with warnings.catch_warnings(action="ignore"):
             data = self._start(source)
@@ -88,7 +88,7 @@ class Pipeline:
                     raise
                 yield data.get(self._key)
 
-    def _start(self, source: Source) -> dict[str, Any]:
+    def _start(self, source: DecodedImage) -> dict[str, Any]:
         if self._loader:
             # A PNG or JPEG file is the exported picture already, and keeps its 16 bits.
             converted = self._as_colour or self._pixels == "pillow"
@@ -112,7 +112,7 @@ class Pipeline:
 
     def _takes_grey(self, channels: int | None) -> bool:
         try:
-            planes = self(Source.plain())
+            planes = self(DecodedImage.plain())
         except Exception:
             return False
         return planes.ndim == 3 and channels in (None, len(planes))

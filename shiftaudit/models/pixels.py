@@ -18,7 +18,7 @@ Pixels = Literal["displayed", "pillow", "stored", "rescaled"]
 
 
 @dataclass(frozen=True, repr=False)
-class Source:
+class DecodedImage:
     """`dataset` is None for a PNG or JPEG file."""
 
     picture: Picture

@@ -11,7 +11,7 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging.picture import Picture
 from shiftaudit.models.failures import detail
 from shiftaudit.models.identity import Prepared, Recipe, standardised
-from shiftaudit.models.pixels import Pixels, Source
+from shiftaudit.models.pixels import DecodedImage, Pixels
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -40,7 +40,7 @@ class Transforms:
 
     def __call__(self, picture: Picture, header: Header, dataset: Dataset | None) -> Prepared:
         """What the reader calls, on its one decode."""
-        return self._prepare(Source(picture, dataset, str(header.attributes["laterality"])))
+        return self._prepare(DecodedImage(picture, dataset, str(header.attributes["laterality"])))
 
     def prepare(self, image: np.ndarray) -> Prepared:
         """The network's input for a displayed image at full size."""
@@ -49,9 +49,9 @@ class Transforms:
                 "This model starts from a file's stored values, which a displayed image has lost; "
                 "use score_file."
             )
-        return self._prepare(Source.from_displayed(image))
+        return self._prepare(DecodedImage.from_displayed(image))
 
-    def _prepare(self, source: Source) -> Prepared:
+    def _prepare(self, source: DecodedImage) -> Prepared:
         """One odd image costs only its own score. Transforms that fail on a plain one are a mistake."""
         self._pipeline()
         try:
@@ -65,7 +65,7 @@ class Transforms:
         """The network's input for an image that any preprocessing should cope with."""
         self._pipeline()
         try:
-            return self._apply(Source.plain())
+            return self._apply(DecodedImage.plain())
         except Exception as error:
             step = "".join(getattr(error, "__notes__", ()))
             raise ShiftAuditError(
@@ -74,7 +74,7 @@ class Transforms:
                 detail(error),
             ) from None
 
-    def _apply(self, source: Source) -> np.ndarray:
+    def _apply(self, source: DecodedImage) -> np.ndarray:
         planes = self._pipeline()(source)
         if planes.ndim != 3 or self.channels not in (None, len(planes)):
             raise ValueError(f"it gives shape {planes.shape}, not ({self.channels or 'channels'}, H, W)")

@@ -9,7 +9,7 @@ import numpy as np
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.models.identity import Blueprint, Images, Prepared, Preprocessing, fingerprint
-from shiftaudit.models.outputs import Outputs
+from shiftaudit.models.outputs import Head
 from shiftaudit.models.preparation import Transforms
 
 
@@ -19,7 +19,7 @@ class TaskModel:
 
     blueprint: Blueprint
     preprocessing: Preprocessing | Transforms
-    outputs: Outputs
+    outputs: Head
 
     @property
     def id(self) -> str:
