@@ -2,6 +2,7 @@
 
 import json
 import signal
+import ssl
 import subprocess
 import threading
 import weakref
@@ -14,7 +15,7 @@ import httpx
 import psutil
 import pyarrow.parquet as pq
 import pytest
-from distributed import LocalCluster
+from distributed import LocalCluster, Security
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
@@ -288,7 +289,7 @@ def test_serve_refuses_what_would_disturb_a_running_one(served, hospital, monkey
     refused(other, url.removesuffix("api"), "monitors another workspace")
 
 
-def test_prefects_custom_headers_reach_the_server(hospital, monkeypatch):
+def test_prefects_custom_headers_and_tls_settings_are_obeyed(hospital, monkeypatch, tmp_path):
     seen = []
 
     class Gateway(BaseHTTPRequestHandler):
@@ -297,9 +298,14 @@ def test_prefects_custom_headers_reach_the_server(hospital, monkeypatch):
             self.send_error(403)
 
     monkeypatch.setenv("PREFECT_CLIENT_CUSTOM_HEADERS", '{"X-Gateway": "open"}')
+    monkeypatch.setenv("PREFECT_API_TLS_INSECURE_SKIP_VERIFY", "true")
+    self_signed, tls = Security.temporary(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    (tmp_path / "gateway.pem").write_text(self_signed.tls_scheduler_key + self_signed.tls_scheduler_cert)
+    tls.load_cert_chain(tmp_path / "gateway.pem")
     with HTTPServer(("127.0.0.1", 0), Gateway) as gateway:
+        gateway.socket = tls.wrap_socket(gateway.socket, server_side=True)
         threading.Thread(target=gateway.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{gateway.server_port}"
+        url = f"https://127.0.0.1:{gateway.server_port}"
         with pytest.raises(ShiftAuditError, match="refused access"):
             serve(new_workspace(hospital.folder / "gated"), port=0, api_url=url, ready=pytest.fail)
         gateway.shutdown()
