@@ -1,6 +1,7 @@
 """One week's audit of the whole fleet, from the history and what earlier weeks handed on."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -235,36 +236,44 @@ class FleetWeek:
         return modelled | {table["product"] for table in tables if table["kind"] == "scores"}
 
     def _jobs(self, wanted: Sequence[Pair], progress: Progress, map_jobs: Map) -> Iterator[ScannerAudit]:
-        """One at a time, so that only the scanners being audited are in memory."""
+        """Load the next scanner while this one is audited, so that only a few are in memory."""
         history, pairs, baselines = self.history, self.coverage.pairs, self.coverage.baselines
         tested = back_tests(
             [(baselines[scanner], product) for scanner, product in pairs], history, progress, map_jobs
         )
         wobbles = _wobbles(dict(zip(pairs, tested, strict=True)))
-        for pair in wanted:
-            baseline, selection, carried = (
-                baselines[pair.scanner],
-                history.selections[pair.product],
-                self.carried(pair),
-            )
-            slots = history.taken(baseline.scanner, self.week, since=self._past_weeks(pair).start)
-            past = selection.cases(slots, features=False)
-            first = first_needed(carried.tracks.values(), self.week, weeks_of(past.day), past.patient)
-            yield ScannerAudit(
-                past=past,
-                observe=pair in self._labelled,
-                baseline=baseline,
-                product=selection.product,
-                week=self.week,
-                reference=history.reference(baseline, pair.product),
-                recent=selection.cases(history.taken(baseline.scanner, self.week, since=first)),
-                sent=self.coverage.tally(pair).images,
-                validation=history.validation(pair.product),
-                carried=carried,
-                wobbles=wobbles[pair],
-                budget=self.budget,
-                expects_scores=pair.product in self._scoring,
-            )
+        with ThreadPoolExecutor(1) as loader:
+            ahead = [loader.submit(self._job, pair, wobbles[pair]) for pair in wanted[:1]]
+            for place in range(1, len(wanted) + 1):
+                job = ahead.pop().result()
+                ahead = [loader.submit(self._job, pair, wobbles[pair]) for pair in wanted[place : place + 1]]
+                yield job
+
+    def _job(self, pair: Pair, wobbles: dict[str, dict[str, float]]) -> ScannerAudit:
+        history = self.history
+        baseline, selection, carried = (
+            self.coverage.baselines[pair.scanner],
+            history.selections[pair.product],
+            self.carried(pair),
+        )
+        slots = history.taken(baseline.scanner, self.week, since=self._past_weeks(pair).start)
+        past = selection.cases(slots, features=False)
+        first = first_needed(carried.tracks.values(), self.week, weeks_of(past.day), past.patient)
+        return ScannerAudit(
+            past=past,
+            observe=pair in self._labelled,
+            baseline=baseline,
+            product=selection.product,
+            week=self.week,
+            reference=history.reference(baseline, pair.product),
+            recent=selection.cases(history.taken(baseline.scanner, self.week, since=first)),
+            sent=self.coverage.tally(pair).images,
+            validation=history.validation(pair.product),
+            carried=carried,
+            wobbles=wobbles,
+            budget=self.budget,
+            expects_scores=pair.product in self._scoring,
+        )
 
 
 def _labels_mark(tallies: Sequence[Tally]) -> str:

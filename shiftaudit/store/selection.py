@@ -118,9 +118,11 @@ class Selection:
         for scanner in self.snapshot.scanners.values():
             slots = self.snapshot.taken(scanner)
             slots = slots[~np.isnat(self.snapshot.day[slots])]
-            weeks = weeks_of(self.snapshot.day[slots])
-            for week in np.unique(weeks).tolist():
-                tallies[ScannerWeek(scanner.id, week)] = self.tally(slots[weeks == week])
+            slots = slots[np.argsort(self.snapshot.day[slots])]
+            weeks, starts = np.unique(weeks_of(self.snapshot.day[slots]), return_index=True)
+            sums = (np.add.reduceat(one[slots], starts, dtype=np.uint64).tolist() for one in self._counted)
+            for week, *counts in zip(weeks.tolist(), *sums, strict=True):
+                tallies[ScannerWeek(scanner.id, week)] = Tally(*counts)
         return tallies
 
     @cached_property

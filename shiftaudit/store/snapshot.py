@@ -233,7 +233,10 @@ class Snapshot:
             SELECT time, site, outcome, reason, coalesce(counted.day, stored.day) AS day, count(*) AS files
             FROM outcomes
             LEFT JOIN (SELECT image, day FROM catalogue) counted USING (image)
-            LEFT JOIN (SELECT image, min(day) AS day FROM stored_images GROUP BY image) stored USING (image)
+            LEFT JOIN (
+                SELECT image, min(day) AS day FROM stored_images
+                WHERE image NOT IN (SELECT image FROM catalogue WHERE day NOT NULL) GROUP BY image
+            ) stored USING (image)
             GROUP BY ALL""")
         return "outcome_times"
 
