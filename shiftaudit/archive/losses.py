@@ -50,6 +50,7 @@ def store_faults(store: Store, entries: Sequence[LedgerEntry], *, thorough: bool
             return [
                 *faults,
                 f"the store has {held:,} {what}, and the ledger was written when it had {needed:,}",
+                *_made_from_lost(manifest, entries),
             ]
     return faults
 
@@ -103,6 +104,14 @@ def _restore_decisions(store: Store, commit: Commit, entries: Sequence[LedgerEnt
         if said["number"] in held and said.get("withdraws", said["number"]) not in held:
             to_repeat.append(f"the withdrawal of {said['what']}, if that is taken in again")
     return {"restored": restored, "to_repeat": to_repeat}
+
+
+def _made_from_lost(manifest: Manifest, entries: Sequence[LedgerEntry]) -> list[str]:
+    reports = {entry.content["id"]: _reach([entry]) for entry in entries if entry.kind == "report"}
+    ids = [
+        key for key, then in reports.items() if then.files > manifest.files or then.tables > manifest.tables
+    ]
+    return [f"{ids[0]} and every report sealed after it may no longer reproduce"] if ids else []
 
 
 def _reports_lost(root: Path) -> int:

@@ -43,15 +43,13 @@ def reproduce(
         )
     elif not differences:
         say("The report's findings match a fresh computation from the store.")
-    for difference in differences[:_MOST_SHOWN]:
-        complain(difference)
+    for line in causes or differences[:_MOST_SHOWN]:
+        complain(line)
     if differences:
         answers = sum(bool(re.search(r"\.(verdict|level|status):", one)) for one in differences)
         complain(
             f"Values that differ: {len(differences):,}, of which verdicts, levels or statuses: {answers:,}."
         )
-    for cause in causes:
-        complain(cause)
     if differences:
         raise typer.Exit(1)
 

@@ -64,7 +64,8 @@ def excuses(workspace: Workspace, report: Report) -> list[str]:
     """What has happened since a report was made that may keep it from being reproduced."""
     acts = workspace.store.journal().standing(ActKind.ERASURE, ActKind.LOSS)
     found = [
-        f"The {act.kind} of {act.time:%Y-%m-%d} (number {act.number} in the history) has removed data since."
+        f"The {act.kind} of {act.time:%Y-%m-%d} (number {act.number} in the history) has removed data since. "
+        "A report that was made from those data cannot be recomputed, even if they were taken in again."
         for act in acts
         if act.time > report.created
     ]

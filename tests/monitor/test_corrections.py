@@ -307,7 +307,7 @@ def test_a_store_that_lost_data_is_named_and_refused_until_the_loss_is_accepted(
     with untold(Workspace.open(clinic.workspace), "safety") as message:
         assert "Monitoring has stopped" in message.body
 
-    clinic.run("accept-loss", *WHO)
+    assert ("2026-W13 and every report" in clinic.run("accept-loss", *WHO)) == (lost == "the night")
     clinic.deliver("feed")
     assert (count(clinic, "images JOIN scores USING (case_id)"), alarms(audit(clinic))) == (256, set())
     assert run("verify", clinic.workspace, "--json")["intact"]
