@@ -33,6 +33,7 @@ _MOSTLY_LABELLED = 0.9
 _GROSS_LOSS = 1 / 3
 """The share of its sensitivity whose loss is a gross failure."""
 _HELD_BY_LABELS = (Ground.LABELS_HOLD, Ground.EARLIER_LABELS_HOLD)
+_LABELS_WOULD_TELL = (Ground.TWO_READINGS, Ground.PROCESSING_CHANGED)
 
 
 @dataclass(frozen=True, repr=False)
@@ -187,7 +188,7 @@ class Harm:
         ground = self._by_labels() or self._by_estimate()
         if self.labels.ground is Ground.LABELS_COPY_FLAGS and ground.status is not Status.AT_RISK:
             return Ground.LABELS_COPY_FLAGS
-        if ground is Ground.TWO_READINGS and self._is_read:
+        if ground in _LABELS_WOULD_TELL and self._is_read:
             return Ground.TOO_FEW
         if ground is Ground.LABELS_DOUBT and self._labels_are_stale and self._drift:
             return Ground.TWO_READINGS

@@ -198,3 +198,10 @@ def test_what_is_offered_stays_the_same_from_week_to_week(rng):
     slid = watch(baseline, [draw(rng, 800, labels=None, scores=lambda s: s**2) for _ in range(3)])
     offers = [week.performance.realignment.threshold for week in slid if week.performance.realignment]
     assert (len(offers), len(set(offers))) == (3, 1)
+
+
+def test_a_week_whose_labels_are_all_in_is_not_told_that_only_labels_can_say(rng, baseline):
+    week = draw(rng, 60, processed=1)
+    week = week.replace(scores=baseline[0].scores[:60], labels=baseline[0].labels[:60])
+    grounds = [watch(baseline, [one])[0].performance.ground for one in (*unlabelled([week]), week)]
+    assert grounds == ["processing_changed", "too_few"]
