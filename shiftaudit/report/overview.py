@@ -20,6 +20,12 @@ _Line = tuple[Badge, Link, Statement]
 _MOST_UNSETTLED = 10
 """Beyond this, places with no shift are only counted on page one."""
 _COLUMNS = ("Status", "Where", "What, and what to do")
+_NOTHING = Banner("waiting", "Nothing could be assessed", "This is not an all-clear.")
+_WITHDRAWN = Banner(
+    "waiting",
+    "This week's labels were withdrawn, or too few are left.",
+    "What the earlier addendum showed no longer stands.",
+)
 
 
 def outcome(report: Report) -> dict[str, str]:
@@ -27,7 +33,7 @@ def outcome(report: Report) -> dict[str, str]:
     levels: list[Level] = [place.level for place in places_of(report)]
     level = wording.worst(levels + ["watch" for _ in report.alarms])
     count = [f"{wording.open_alarms(a.level for a in report.alarms)}."] if report.kind == "weekly" else []
-    headline = " ".join([*count, *(answer.sentence for answer in report.answers)])
+    headline = " ".join([*count, *(answer.sentence for answer in report.answers)]) or _WITHDRAWN.headline
     statuses = [(answer.status, answer.basis) for answer in report.answers] or [("unknown", "none")]
     # Among products that are all holding, one estimate keeps the whole from being measured.
     status, basis = min(statuses, key=lambda pair: (pair[0] != statuses[0][0], pair[1] == "measured"))
@@ -36,9 +42,9 @@ def outcome(report: Report) -> dict[str, str]:
 
 def overview(report: Report, places: list[Place]) -> list[Block]:
     """The answers and the worst alarms, which fit on one sheet, and then all else that is of note."""
-    banners = list(map(products.banner, report.answers)) or [
-        Banner("waiting", "Nothing could be assessed", "This is not an all-clear.")
-    ]
+    if report.kind == "addendum" and not report.findings:
+        return [_WITHDRAWN]
+    banners = list(map(products.banner, report.answers)) or [_NOTHING]
     pressing = [place for place in places if place.alarms or place.level in wording.URGENT]
     if report.kind == "addendum":  # Other alarms are in the weekly reports, which know more of them.
         pressing = [place for place in pressing if place.weakest and place.weakest.status == "worse"]

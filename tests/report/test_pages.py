@@ -163,6 +163,12 @@ def test_an_open_alarm_is_not_green_in_a_week_that_does_not_show_it(written, sea
     assert "still open, though not seen this week" in page_one(report, standing)
 
 
+def test_an_addendum_with_no_findings_says_that_its_labels_are_gone(written):
+    emptied = read_report(written["addendum"]).model_copy(update={"findings": []})
+    assert "labels were withdrawn" in page_one(emptied)
+    assert "labels were withdrawn" in outcome(brief(emptied, FleetStanding())[0])["headline"]
+
+
 def test_every_event_and_verdict_has_wording():
     assert set(wording.EVENTS) == set(advice.EVENTS) == set(get_args(model.EventKind))
     assert set(wording.VERDICTS) == set(get_args(model.VerdictName))
