@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from shiftaudit.archive.standing import Episode, FleetStanding, Measurement
 from shiftaudit.report import advice, wording
 from shiftaudit.report.model import Alarm, Entry, Event, Report
-from shiftaudit.report.places import measured_together, places_of
+from shiftaudit.report.places import measured_together, places_of, scanners_behind
 from shiftaudit.report.products import answers_of
 
 
@@ -81,6 +81,7 @@ def _readings(report: Report) -> Iterator[Measurement]:
                 label=entry.label,
                 scanner=entry.name if entry.scope == "scanner" else None,
                 week=str(measured.last_week or report.week),
+                scanners=scanners_behind(report, entry),
                 worse=bool(measured.failures),
                 shares={m.name: round(m.estimate, 4) for m in metrics if not m.of_class},
             )

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shiftaudit.archive.standing import FleetStanding, Measurement, ScannerStanding, renamed
+from shiftaudit.archive.standing import FleetStanding, Measurement, ScannerStanding, product_names, renamed
 from shiftaudit.report import charts, wording
 from shiftaudit.report import formats as f
 from shiftaudit.report.document import Badge, Block, Figure, Figures, Grid, GridRow, Heading, Link, Paragraph
@@ -22,7 +22,7 @@ class Trend(Record):
     product: str
     label: str | None = None
     scanner: str | None = None
-    """Absent for all scanners together."""
+    """Absent for the labelled scanners together."""
     worse: bool
     """Whether labels showed a loss in any of these weeks."""
     weeks: dict[str, dict[str, float]]
@@ -109,11 +109,13 @@ def trends(standings: Sequence[FleetStanding]) -> list[Trend]:
         s.name: names[ids.get(key, key)] for standing in standings for key, s in standing.scanners.items()
     }
     readings: dict[tuple[str, str | None, str | None], dict[str, Measurement]] = defaultdict(dict)
-    for standing in standings:
-        for one in standing.readings:
-            readings[one.product, one.label, one.scanner and today.get(one.scanner, one.scanner)][
-                one.week
-            ] = one
+    products = product_names(standings)
+    for one in (one for standing in standings for one in standing.readings):
+        scanner = one.scanner and today.get(one.scanner, one.scanner)
+        by_week = readings[products.get(one.product, one.product), one.label, scanner]
+        # A scanner that is retired, or gets a new baseline, drops out of later pools of the same weeks.
+        if one.scanners >= by_week.get(one.week, one).scanners:
+            by_week[one.week] = one
     return [
         Trend(
             product=product,
@@ -133,7 +135,7 @@ def trend_charts(all_trends: Sequence[Trend], last_week: str) -> list[Block]:
         own = [trend for trend in all_trends if trend.product == product]
         own = [trend for trend in own if len(trend.weeks) > 1] or own
         for trend in sorted(own, key=lambda t: (not t.worse, t.scanner is not None))[:_MOST_CHARTS]:
-            where = f.name(trend.scanner or "All scanners together")
+            where = f.name(trend.scanner or "Labelled scanners together")
             title = wording.named(where, wording.aside("scanner", product, trend.label))
             week, shares = max(trend.weeks.items(), key=lambda pair: pair[0])
             latest = f.series([f"{name} was {f.percent(share)}" for name, share in shares.items()])

@@ -111,11 +111,11 @@ def _link(page: fleet.WeekPage, episode: Episode, labels: list[str]) -> Link:
 def _earlier(spans: Sequence[EpisodeSpan]) -> list[Block]:
     rows = [
         (
-            Link(f.name(span.latest.where), _address(span.report)),
+            Link(f.name(span.where), _address(span.report)),
             span.latest.plain,
             span.first.raised,
             span.last_week,
-            wording.ending(span.continued_as),
+            wording.ending(span.continued_as, span.ended_by),
         )
         for span in reversed(spans)
     ]

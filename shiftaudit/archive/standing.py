@@ -1,6 +1,6 @@
 """How the fleet stood in one week: what `monitor.episodes` decided, for everything else to read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -81,10 +81,12 @@ class Measurement(Record):
     product: str
     label: str | None = None
     scanner: str | None = None
-    """Absent for all scanners together."""
+    """Absent for the labelled scanners together."""
     week: str
     """The newest that had labels."""
     worse: bool = False
+    scanners: int = 1
+    """How many scanners' labels it rests on."""
     shares: dict[str, float]
 
 
@@ -133,6 +135,10 @@ class EpisodeSpan:
     """If it took over from an episode that got worse, the week that raised the first of them."""
     continued_as: str | None = None
     """If it got worse, the week that raised the episode which took over. It did not close."""
+    ended_by: wording.Ending | None = None
+    """The decision that closed it, if one did."""
+    where: str = ""
+    """Under the newest names of its scanner and its product."""
 
 
 def renamed(standings: Iterable[FleetStanding]) -> dict[str, str]:
@@ -144,12 +150,20 @@ def renamed(standings: Iterable[FleetStanding]) -> dict[str, str]:
     return ids
 
 
+def product_names(standings: Sequence[FleetStanding]) -> dict[str, str]:
+    """Each product's newest name by each name that it has had, from standings in the order written."""
+    newest = {key: name for standing in standings for key, name in standing.products.items()}
+    return {name: newest[key] for standing in standings for key, name in standing.products.items()}
+
+
 def spans(weeks: Iterable[tuple[str, str, FleetStanding]], ids: Mapping[str, str]) -> list[EpisodeSpan]:
     """Every episode once, from each week's name, report id and standing, oldest first."""
     found: dict[tuple[Topic, str], EpisodeSpan] = {}
     last_week: dict[Topic, EpisodeSpan] = {}
+    scanners: dict[str, ScannerStanding] = {}
+    products: dict[str, str] = {}
     for week, report, standing in weeks:
-        this_week = {}
+        this_week, present = {}, {ids.get(key, key): one for key, one in standing.scanners.items()}
         for episode in standing.episodes:
             topic = episode.topic._replace(subject=ids.get(episode.topic.subject, episode.topic.subject))
             span = found.setdefault(
@@ -161,5 +175,23 @@ def spans(weeks: Iterable[tuple[str, str, FleetStanding]], ids: Mapping[str, str
             span.open_until, span.now = week, episode
             if episode.level in wording.URGENT:
                 span.latest, span.last_week = episode, week
-        last_week = this_week
+        for topic in last_week.keys() - this_week.keys() if present else ():
+            if topic.subject in scanners:
+                last_week[topic].ended_by = _ending(last_week[topic].now, present.get(topic.subject))
+        last_week, scanners, products = this_week, scanners | present, products | standing.products
+    for span in found.values():
+        span.where = span.now.where
+        if scanner := scanners.get(span.topic.subject):
+            aside = wording.aside("scanner", products.get(span.topic.product or ""), span.topic.label)
+            span.where = wording.named(
+                scanner.name, formats.name(scanner.site) * (scanner.site not in scanner.name), aside
+            )
     return list(found.values())
+
+
+def _ending(episode: Episode, scanner: ScannerStanding | None) -> wording.Ending | None:
+    """From its scanner as it stood in the week after the episode's last."""
+    product = episode.topic.product
+    if scanner is None or (product and product not in scanner.levels):
+        return "retirement"
+    return "baseline" if episode.baseline not in (None, scanner.baseline) else None

@@ -8,7 +8,7 @@ from shiftaudit.archive import fleet
 from shiftaudit.archive.archive import Archive, episodes, in_force, read_archived, reports_in
 from shiftaudit.archive.decisions import describe
 from shiftaudit.archive.ledger import FOLDER_NAMES, LedgerEntry, head
-from shiftaudit.archive.standing import EpisodeSpan, FleetStanding, renamed
+from shiftaudit.archive.standing import EpisodeSpan, FleetStanding, product_names, renamed
 from shiftaudit.archive.summary_model import (
     AlarmTotal,
     Decision,
@@ -23,7 +23,7 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report import formats, wording
 from shiftaudit.report.accounts import Arrivals
 from shiftaudit.report.model import Level, Report
-from shiftaudit.report.places import agreement_of, measured_together
+from shiftaudit.report.places import agreement_of, measured_together, scanners_behind
 from shiftaudit.report.withholding import withhold
 
 _ARRIVAL_COUNTS = {"scored", "negative", "failed", "out_of_scope", "not_arrived"}
@@ -88,7 +88,7 @@ def _first_due(entries: Sequence[LedgerEntry]) -> str:
 def _alarm(span: EpisodeSpan, first: str, last: str, newest: str) -> AlarmTotal:
     still_open = span.open if last == newest else span.open_until >= last
     return AlarmTotal(
-        where=span.now.where,
+        where=span.where,
         what=span.latest.what,
         plain=span.latest.plain,
         first_week=max(span.first.raised, first),
@@ -96,6 +96,7 @@ def _alarm(span: EpisodeSpan, first: str, last: str, newest: str) -> AlarmTotal:
         onset=span.first.onset,
         earlier=span.first.raised < first,
         open=still_open,
+        ended_by=None if still_open else span.ended_by,
         continues=span.continues,
         continued_as=None if still_open else span.continued_as,
         action=span.now.action if still_open and span.open_until == last else "",
@@ -103,10 +104,10 @@ def _alarm(span: EpisodeSpan, first: str, last: str, newest: str) -> AlarmTotal:
 
 
 class _Totals:
-    """Takes one report at a time, so that memory stays small. A scanner goes by its newest name."""
+    """Takes one report at a time, so that memory stays small. Everything goes by its newest name."""
 
     def __init__(self, standings: Sequence[FleetStanding]) -> None:
-        self._ids = renamed(standings)
+        self._ids, self._products = renamed(standings), product_names(standings)
         self._names = {
             key: (s.site, s.name) for standing in standings for key, s in standing.scanners.items()
         }
@@ -135,19 +136,32 @@ class _Totals:
         for scanner in standing.scanners.values():
             self.levels[today[scanner.name]][wording.worst(scanner.levels.values())] += 1
         for event in report.events:
-            named = event.model_copy(update={"name": today.get(event.name, ("", event.name))[1]})
+            name = today.get(event.name, ("", event.name))[1]
+            named = event.model_copy(
+                update={"name": name, "product": event.product and self._product(event.product)}
+            )
             self.events[event.kind, wording.event_place(named)].append(str(report.week))
         for one in report.arrivals:
             name = today.get(one.scanner, ("", one.scanner))[1]
-            self.arrivals[name, one.product].update(one.model_dump(include=_ARRIVAL_COUNTS))
+            self.arrivals[name, self._product(one.product)].update(one.model_dump(include=_ARRIVAL_COUNTS))
 
     def add_measured(self, report: Report, standing: FleetStanding) -> None:
         today = self._today(standing)
         for entry in [*measured_together(report), *(e for e in report.findings if e.scope == "scanner")]:
             if entry.performance and (measured := entry.performance.measured):
                 scanner = today.get(entry.name, ("", entry.name))[1] if entry.scope == "scanner" else None
-                self.measured[entry.product, entry.label, scanner] = LatestMeasured(
-                    product=entry.product,
+                about = self._product(entry.product), entry.label, scanner
+                scanners, known = scanners_behind(report, entry), self.measured.get(about)
+                # A retirement or a new baseline drops a scanner from later pools of the same weeks.
+                if (
+                    known
+                    and (known.scanners or 1) > scanners
+                    and str(known.measured.last_week) >= str(measured.last_week)
+                ):
+                    continue
+                self.measured[about] = LatestMeasured(
+                    product=about[0],
+                    scanners=scanners,
                     label=entry.label,
                     scanner=scanner,
                     status=entry.performance.status,
@@ -172,6 +186,9 @@ class _Totals:
 
     def population(self) -> dict[str, dict[str, int | None]]:
         return {name: withhold(cells, self.attendance[name]) for name, cells in self.groups.items()}
+
+    def _product(self, name: str) -> str:
+        return self._products.get(name, name)
 
     def _today(self, standing: FleetStanding) -> dict[str, tuple[str, str]]:
         """Each scanner's newest site and name, by its name at the time."""

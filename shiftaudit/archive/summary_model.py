@@ -10,6 +10,7 @@ from shiftaudit.report.accounts import Arrivals
 from shiftaudit.report.model import Answer, Level
 from shiftaudit.report.performance import Basis, Measured, Status
 from shiftaudit.report.record import Record
+from shiftaudit.report.wording import Ending
 
 
 class WeekTotal(Record):
@@ -35,7 +36,9 @@ class LatestMeasured(Record):
     product: str
     label: str | None = None
     scanner: str | None = None
-    """Absent for all scanners together."""
+    """Absent for the labelled scanners together, whose status is that of the worst."""
+    scanners: int | None = None
+    """How many scanners' labels it rests on."""
     status: Status
     basis: Basis | None = None
     """What the status rests on. It is `estimated` where these labels are too few to settle it."""
@@ -60,6 +63,8 @@ class AlarmTotal(Record):
     """If it took over from an alarm that got worse, the week that raised the first of them."""
     continued_as: str | None = None
     """If it got worse within the period, the week that raised the alarm which took over."""
+    ended_by: Ending | None = None
+    """The decision that closed it, if one did."""
     action: str = ""
     """If it is open, who should act, and how."""
 

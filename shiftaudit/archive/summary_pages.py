@@ -33,7 +33,10 @@ from shiftaudit.report.render import render
 from shiftaudit.report.sections import pooled_row
 from shiftaudit.report.withholding import SMALLEST_CELL
 
-_RANGES = "Sensitivity and specificity are shown with their likely ranges."
+_RANGES = (
+    "Sensitivity and specificity are shown with their likely ranges. "
+    "A row for several scanners has the status of the worst."
+)
 
 
 def write_summary(summary: Summary, folder: Path) -> None:
@@ -98,7 +101,7 @@ def _alarms(summary: Summary) -> list[Block]:
         said = [
             f"Since about {f.week_start(alarm.onset)}." if alarm.onset else "",
             wording.continuing(alarm.continues),
-            alarm.action if alarm.open else f"{wording.ending(alarm.continued_as)}.",
+            alarm.action if alarm.open else f"{wording.ending(alarm.continued_as, alarm.ended_by)}.",
         ]
         raised = f"Before {alarm.first_week}" if alarm.earlier else alarm.first_week
         return (
@@ -125,7 +128,11 @@ def _performance(summary: Summary) -> list[Block]:
     ]
     rows: list[Row] = [
         (
-            Link(f.name(one.scanner or "All scanners"), "", wording.aside("scanner", one.product, one.label)),
+            Link(
+                f.name(one.scanner or _pool(one.scanners or 1, len(summary.scanners))),
+                "",
+                wording.aside("scanner", one.product, one.label),
+            ),
             wording.status(one.status, one.basis),
             f.week_span(one.measured.first_week, one.measured.last_week),
             *pooled_row(one.measured),
@@ -143,6 +150,10 @@ def _performance(summary: Summary) -> list[Block]:
     return blocks + (
         fleet.trend_charts(summary.trends, summary.weeks[-1].week) if summary.trends or not rows else []
     )
+
+
+def _pool(labelled: int, scanners: int) -> str:
+    return "All scanners" if labelled == scanners else f"{labelled:,} of {scanners:,} scanners"
 
 
 def _events(summary: Summary) -> list[Block]:

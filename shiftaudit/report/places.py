@@ -132,6 +132,18 @@ def measured_together(report: Report) -> list[Entry]:
     return [entry for about, entry in widest.items() if entry.label or scanners[about] > 1]
 
 
+def scanners_behind(report: Report, entry: Entry) -> int:
+    """How many scanners' labels an entry's measurement rests on."""
+    if entry.scope == "scanner":
+        return 1
+    return sum(
+        (e.scope, e.product, e.label) == ("scanner", entry.product, entry.label)
+        and (entry.scope == "overall" or e.site == entry.name)
+        and bool(e.performance and e.performance.measured)
+        for e in report.findings
+    )
+
+
 def agreement_of(report: Report, entry: Entry) -> LabelAgreement | None:
     """Where some of a finding's labels were taken from report text."""
     about = entry.product, entry.label

@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from shiftaudit.plan import SOLE_PRODUCT
 from shiftaudit.report import formats
@@ -112,6 +112,12 @@ EPISODES = {
     "scanner_mix": "The mix of scanners changed",
     "concept": "Scores and diagnoses no longer agree as before (concept shift)",
 }
+Ending = Literal["baseline", "retirement"]
+_ENDINGS: dict[Ending | None, str] = {
+    "baseline": "Closed by a new baseline, which takes the change as normal",
+    "retirement": "Closed by a retirement",
+    None: "Closed",
+}
 ORIGINS = {
     "population": "The patients differ.",
     "acquisition": "The equipment or its settings differ.",
@@ -207,9 +213,11 @@ def continuing(raised: str | None) -> str:
     return f"It continues the alarm of {raised}, which got worse." if raised else ""
 
 
-def ending(continued_as: str | None) -> str:
+def ending(continued_as: str | None, ended_by: Ending | None) -> str:
     """What became of an alarm that is no longer open."""
-    return f"Got worse, and became the alarm of {continued_as}" if continued_as else "Closed"
+    if continued_as:
+        return f"Got worse, and became the alarm of {continued_as}"
+    return _ENDINGS[ended_by]
 
 
 def distorted(verdict: VerdictName) -> bool:

@@ -159,6 +159,30 @@ def test_an_alarm_names_the_upgrade_at_its_onset_and_is_not_called_closed_when_l
         assert "Closed" not in said
 
 
+def test_a_summary_keeps_a_retired_scanner_in_the_pool_and_a_renamed_product_whole(tmp_path):
+    clinic, _ = monitored(
+        tmp_path, {"Room 1": (60, True), "Room 2": (60, True)}, findings=("a", "b"), gain=-4
+    )
+    clinic.run(
+        "ingest",
+        export(tmp_path / "4.csv", [4], {"Room 1": (60, False)}, findings=("a", "b")),
+        "--site",
+        "North",
+    )
+    clinic.run("retire", "Room 2", "--by", "Safety lead", "--reason", "Replaced")
+    clinic.plan('[products.chest]\nthreshold = 0.5\nformerly = "model"')
+    clinic.run("audit", "--week", "2026-W14")
+    clinic.run("summary", "--from", "2026-03-01", "--to", "2026-04-05", "--out", tmp_path / "out")
+    summary = json.loads((tmp_path / "out/report.json").read_text())
+    assert {one["product"] for part in ("performance", "trends", "coverage") for one in summary[part]} == {
+        "chest"
+    }
+    pools = [one for one in summary["performance"] if not one["scanner"]]
+    assert [(one["scanners"], one["measured"]["labelled"]) for one in pools] == [(2, 120)] * 2
+    closed = {(alarm["where"], alarm["ended_by"]) for alarm in summary["alarms"] if not alarm["open"]}
+    assert closed == {(f"North / Room 2 (chest, {name})", "retirement") for name in "ab"}
+
+
 def test_eighteen_quiet_findings_take_a_few_pages(tmp_path):
     findings = [f"finding{n}" for n in range(18)]
     clinic, _ = monitored(tmp_path, {"Room 1": (60, False)}, findings=findings)

@@ -144,6 +144,7 @@ def test_the_year_is_summed_up_with_a_renamed_scanner_once_and_no_gap_for_the_ba
     images = {scanner["scanner"]: scanner["images"] for scanner in summary["scanners"]}
     assert images == {"North / Emergency": 44 * 30, "North / Room 2": 44 * 30, "South / Room 3": 2 * 30}
     assert summary["missing_weeks"] == []
+    assert {alarm["ended_by"] for alarm in summary["alarms"] if "Room 2" in alarm["where"]} == {"baseline"}
     assert {"retirement", "withdrawal"} <= {decision["kind"] for decision in summary["decisions"]}
     assert "Room 1" not in words(year[1]["failure"].index).split("Performance over time")[0]
 
