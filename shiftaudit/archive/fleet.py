@@ -53,7 +53,7 @@ def grid(pages: Sequence[WeekPage], addenda: Sequence[WeekPage]) -> list[Block]:
         return []
     blocks: list[Block] = [Heading("Scanners by week")]
     worst_first = {answer.product: n for n, answer in enumerate(pages[-1].standing.answers)}
-    in_order = sorted(cells, key=lambda key: worst_first.get(products.get(key, key), len(worst_first)))
+    in_order = sorted(cells, key=lambda one: worst_first.get(products.get(one) or one, len(worst_first)))
     for product in in_order:
         rows = [_row(scanners[key], by_week, weeks) for key, by_week in cells[product].items()]
         order = [*wording.MARKS, None]

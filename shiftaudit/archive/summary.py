@@ -196,7 +196,7 @@ class _Totals:
 
 
 def _decisions(entries: Sequence[LedgerEntry], reports: set[str], first: date, last: date) -> list[Decision]:
-    """Those made in the period, sign-offs on its reports, and the decisions behind those reports."""
+    """Those made in the period, sign-offs on its reports, those behind them, and later losses of data."""
     chosen: dict[int, LedgerEntry] = {}
     behind: dict[tuple[str, str | None], LedgerEntry] = {}
     for entry in entries:
@@ -210,7 +210,8 @@ def _decisions(entries: Sequence[LedgerEntry], reports: set[str], first: date, l
             entry.kind in ("withdrawal", "retirement") and chosen
         ):  # It may have led to a superseding report.
             behind[entry.kind, str(entry.number)] = entry
-        if first <= entry.time.date() <= last or entry.content.get("report") in reports:
+        removes_data = entry.kind in ("erasure", "loss") and bool(chosen)  # It may be the period's.
+        if removes_data or first <= entry.time.date() <= last or entry.content.get("report") in reports:
             chosen[entry.number] = entry
     return [
         Decision(

@@ -178,6 +178,11 @@ def _gaps(summary: Summary) -> list[str]:
         )
     if silent := sum(len(event.weeks) for event in summary.events if event.kind == "silent_scanner"):
         gaps.append(f"No images arrived in {f.count(silent, 'scanner-week')}.")
+    if lost := [f.day(made.day) for made in summary.decisions if made.kind == "loss"]:
+        gaps.append(
+            f"A loss of stored data was accepted on {f.series(list(dict.fromkeys(lost)))}. "
+            "Reports from before it may no longer be reproduced."
+        )
     measured = {one.scanner for one in summary.performance}
     if unmeasured := sum(scanner.scanner not in measured for scanner in summary.scanners):
         gaps.append(

@@ -51,7 +51,7 @@ def how_sure(entry: Entry, *, by_reports: bool = False) -> str:
     """What the status rests on, with its figures. `by_reports` says that report text gave labels."""
     if not (performance := entry.performance):
         return ""
-    said = figures(entry, by_reports=by_reports)
+    said = figures(entry, by_reports=by_reports) or _so_far(entry, by_reports=by_reports)
     return said if said and performance.ground in _SELF_EVIDENT else f"{_reason(performance)} {said}".strip()
 
 
@@ -146,6 +146,17 @@ def label_origin(agreement: LabelAgreement) -> str:
     return text + f" They agree with people in {agreed:,} of {agreement.compared:,}." * bool(
         agreement.compared
     )
+
+
+def _so_far(entry: Entry, *, by_reports: bool) -> str:
+    """What labels show while they settle nothing, unless some are from before the change."""
+    measured = (
+        entry.performance.measured if entry.performance and entry.performance.status == "unknown" else None
+    )
+    if not measured or not measured.metrics or (measured.first_week or "") < (entry.onset or ""):
+        return ""
+    stated = "; ".join(map(_stated, measured.metrics[:_MOST_NAMED]))
+    return f"The labels so far do not settle it. {source(measured, by_reports=by_reports)}: {stated}."
 
 
 def _reason(performance: Performance) -> str:

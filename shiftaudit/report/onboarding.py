@@ -81,7 +81,7 @@ def _badge(place: Place) -> Badge:
     """Coloured by the level, and green only for a scanner that may go live."""
     recommendation = _deciding(place).recommendation or "check_first"
     weakest = place.weakest if recommendation == "proceed" else None
-    tone = wording.tone(place.level, weakest and weakest.status, weakest and weakest.basis)
+    tone = wording.tone(place.level, *wording.claim(weakest))
     return Badge(tone, wording.RECOMMENDATIONS[recommendation])
 
 

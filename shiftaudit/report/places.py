@@ -36,8 +36,7 @@ class Place:
     def badge(self) -> Badge:
         if self.alarms:
             return wording.alarm_badge(self.level)
-        weakest = self.weakest
-        return wording.badge(self.level, weakest and weakest.status, weakest and weakest.basis)
+        return wording.badge(self.level, *wording.claim(self.weakest))
 
     @property
     def performances(self) -> list[Performance]:

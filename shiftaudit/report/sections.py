@@ -90,7 +90,7 @@ def _contents(report: Report, place: Place) -> Iterator[Block]:
     rows: list[Row] = [
         (
             f.name(e.label or ""),
-            _badge(e),
+            wording.badge(wording.level(e), *wording.claim(e.performance)),
             harm.status(e),
             *_flag_rates(e),
         )
@@ -107,11 +107,6 @@ def _contents(report: Report, place: Place) -> Iterator[Block]:
     yield table
     if not in_full:
         yield Paragraph(f"Compared with: {f.sentence(place.entries[0].compared_with)}", quiet=True)
-
-
-def _badge(entry: Entry) -> Badge:
-    known = entry.performance
-    return wording.badge(wording.level(entry), known and known.status, known and known.basis)
 
 
 def _flag_rates(entry: Entry) -> Iterator[str]:

@@ -175,6 +175,11 @@ def tone(of: Level, status: Status | None, basis: Basis | None) -> Tone:
     return "clear" if basis == "measured" else "estimated"
 
 
+def claim(performance: Performance | None) -> tuple[Status | None, Basis | None]:
+    """What `tone` and `badge` need of a performance."""
+    return (performance.status, performance.basis) if performance else (None, None)
+
+
 def status(of: Status, basis: Basis | None) -> str:
     """An estimate is always called one."""
     if basis == "estimated" or of == "holding":

@@ -172,15 +172,26 @@ def test_a_summary_keeps_a_retired_scanner_in_the_pool_and_a_renamed_product_who
     clinic.run("retire", "Room 2", "--by", "Safety lead", "--reason", "Replaced")
     clinic.plan('[products.chest]\nthreshold = 0.5\nformerly = "model"')
     clinic.run("audit", "--week", "2026-W14")
+    clinic.run("erase", "--patient", "P4-1", "--site", "North", "--by", "Safety lead", "--reason", "Asked")
     clinic.run("summary", "--from", "2026-03-01", "--to", "2026-04-05", "--out", tmp_path / "out")
     summary = json.loads((tmp_path / "out/report.json").read_text())
     assert {one["product"] for part in ("performance", "trends", "coverage") for one in summary[part]} == {
         "chest"
     }
+    assert summary["decisions"][-1]["kind"] == "erasure"
     pools = [one for one in summary["performance"] if not one["scanner"]]
     assert [(one["scanners"], one["measured"]["labelled"]) for one in pools] == [(2, 120)] * 2
     closed = {(alarm["where"], alarm["ended_by"]) for alarm in summary["alarms"] if not alarm["open"]}
     assert closed == {(f"North / Room 2 (chest, {name})", "retirement") for name in "ab"}
+
+
+def test_labels_that_settle_nothing_are_still_shown_on_page_one(tmp_path):
+    reference = export(tmp_path / "reference.csv", [0], {"Room 1": (300, True)})
+    target = export(tmp_path / "target.csv", [1], {"Room 1": (60, True)})
+    out = tmp_path / "out"
+    Clinic(tmp_path).run("compare", reference, target, "--threshold", "0.5", "--out", out)
+    assert "Check first" in (sheet := in_pdf(out)[0].split("Evidence")[0])
+    assert "Measured on 60 labelled images: sensitivity is" in sheet
 
 
 def test_eighteen_quiet_findings_take_a_few_pages(tmp_path):
