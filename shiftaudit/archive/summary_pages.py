@@ -140,10 +140,9 @@ def _performance(summary: Summary) -> list[Block]:
         for one in sorted(shown, key=lambda one: (STATUSES.index(one.status), one.product, one.scanner or ""))
     ]
     columns = ("Where", "Status", "Weeks", "Labelled", "Missed", "Sensitivity", "Specificity")
-    blocks: list[Block] = [
-        Heading("Measured performance"),
-        *([Table(columns, rows, "tssnnnn"), Paragraph(_RANGES, quiet=True)] if rows else []),
-    ]
+    blocks: list[Block] = [Heading("Measured performance")]
+    if rows:
+        blocks += [Table(columns, rows, "tssnnnn"), Paragraph(_RANGES, quiet=True)]
     if named := sorted({wording.subject(one.product) for one in shown if one.from_reports}):
         note = f"For {f.series(named)}, some labels are model-labelled, from report text, so the figures are "
         blocks.append(Paragraph(f"{note}agreement with reports, and not accuracy.", quiet=True))

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from shiftaudit.report import advice, answers, cards, harm, wording
 from shiftaudit.report import formats as f
 from shiftaudit.report.document import (
-    Badge,
     Block,
     Cell,
     Facts,
