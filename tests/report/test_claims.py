@@ -187,7 +187,7 @@ def test_a_summary_keeps_a_retired_scanner_in_the_pool_and_a_renamed_product_who
 
 def test_labels_that_settle_nothing_are_still_shown_on_page_one(tmp_path):
     reference = export(tmp_path / "reference.csv", [0], {"Room 1": (300, True)})
-    target = export(tmp_path / "target.csv", [1], {"Room 1": (60, True)})
+    target = export(tmp_path / "target.csv", [1], {"Room 1": (60, True)}, gain=-1.5)
     out = tmp_path / "out"
     Clinic(tmp_path).run("compare", reference, target, "--threshold", "0.5", "--out", out)
     assert "Check first" in (sheet := in_pdf(out)[0].split("Evidence")[0])
