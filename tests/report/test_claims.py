@@ -16,7 +16,7 @@ from tests.report.reading import in_html, in_pdf, words
 WEEK = "2026-W13"
 
 
-def export(path, weeks, rooms, *, findings=("",), gain=0.0, software="1"):
+def export(path, weeks, rooms, *, findings=("",), gain=0.0, noise=1.0, software="1"):
     """`rooms` has each scanner's images a week, and whether they are labelled. `gain` moves the logits."""
     rng = np.random.default_rng(weeks[0])
     columns = [f"{kind}_{name}".rstrip("_") for name in findings for kind in ("score", "label")]
@@ -24,7 +24,7 @@ def export(path, weeks, rooms, *, findings=("",), gain=0.0, software="1"):
     for week in weeks:
         for room, (images, labelled) in rooms.items():
             for ill in rng.random((images, len(findings))) < 0.4:
-                scores = expit(5 * ill - 2.5 + gain + rng.normal(size=len(ill)))
+                scores = expit(5 * ill - 2.5 + gain + rng.normal(0, noise, len(ill)))
                 labels = ill.astype(int) if labelled else [""] * len(ill)
                 values = (f"{score:.5f},{label}" for score, label in zip(scores, labels, strict=True))
                 key, day = f"{week}-{len(lines)}", str(FIRST_MONDAY + timedelta(weeks=week))
@@ -186,12 +186,12 @@ def test_a_summary_keeps_a_retired_scanner_in_the_pool_and_a_renamed_product_who
 
 
 def test_labels_that_settle_nothing_are_still_shown_on_page_one(tmp_path):
-    reference = export(tmp_path / "reference.csv", [0], {"Room 1": (300, True)})
-    target = export(tmp_path / "target.csv", [1], {"Room 1": (60, True)}, gain=-1.5)
+    reference = export(tmp_path / "reference.csv", [0], {"Room 1": (300, True)}, noise=2.5)
+    target = export(tmp_path / "target.csv", [1], {"Room 1": (30, True)}, noise=2.5)
     out = tmp_path / "out"
     Clinic(tmp_path).run("compare", reference, target, "--threshold", "0.5", "--out", out)
     assert "Check first" in (sheet := in_pdf(out)[0].split("Evidence")[0])
-    assert "Measured on 60 labelled images: sensitivity is" in sheet
+    assert "Measured on 30 labelled images: sensitivity is" in sheet
 
 
 def test_eighteen_quiet_findings_take_a_few_pages(tmp_path):
