@@ -5,6 +5,7 @@ as it was. The embeddings then predict those scores less well than they did in t
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +17,21 @@ from shiftaudit.stats.finding import MIN_PATIENTS
 _MOST_ROWS = 1500
 _BEYOND_CHANCE = 2.33  # One-sided 1%.
 _LEAST_GROWTH = 1.25
+_BANDS = 16
+
+
+class _Errors(NamedTuple):
+    """For each patient, the mean squared error, and the band of the baseline's scores that theirs are in."""
+
+    error: NDArray
+    band: NDArray
 
 
 def astray(baselines: Mapping[str, Cohort], targets: Mapping[str, Cohort]) -> set[str]:
     """The findings whose scores the embeddings predict plainly worse in the target than in the baseline.
 
     A ridge regression is fitted to the scores' ranks on each half of the baseline's patients, and tried on
-    the other half and on half of the target's. The mean squared errors are then compared.
+    the other half and on half of the target's. The mean squared errors are then compared, at like scores.
     """
     baseline, target = (next(iter(side.values())) for side in (baselines, targets))
     names = [name for name in baselines if baselines[name].scored.any() and targets[name].scored.any()]
@@ -47,13 +56,11 @@ def astray(baselines: Mapping[str, Cohort], targets: Mapping[str, Cohort]) -> se
         errors[tried] = np.square(
             ranks[tried] - features[tried] @ linalg.solve(gram, x.T @ y, assume_a="pos")
         )
-    return {
-        name
-        for name, column in zip(names, errors.T, strict=True)
-        if _grew(
-            _by_patient(column[in_baseline], patients[0]), _by_patient(column[~in_baseline], patients[1])
-        )
-    }
+    before, after = (
+        [_by_patient(error[rows], rank[rows], ids) for error, rank in zip(errors.T, ranks.T, strict=True)]
+        for rows, ids in zip((in_baseline, ~in_baseline), patients, strict=True)
+    )
+    return {name for name, *sides in zip(names, before, after, strict=True) if _grew(*sides)}
 
 
 def _ranks(baseline: Cohort, target: Cohort, kept: list[NDArray]) -> NDArray:
@@ -66,14 +73,27 @@ def _ranks(baseline: Cohort, target: Cohort, kept: list[NDArray]) -> NDArray:
     return np.where(np.isnan(risk), np.nan, places)
 
 
-def _by_patient(errors: NDArray, patients: NDArray) -> NDArray:
+def _by_patient(errors: NDArray, ranks: NDArray, patients: NDArray) -> _Errors:
     known = ~np.isnan(errors)
     counts = np.bincount(patients[known])
-    return np.bincount(patients[known], errors[known])[counts > 0] / counts[counts > 0]
+    error, rank = (
+        np.bincount(patients[known], values[known])[counts > 0] / counts[counts > 0]
+        for values in (errors, ranks)
+    )
+    return _Errors(error, np.digitize(rank, np.linspace(-1, 1, _BANDS + 1)[1:-1]))
 
 
-def _grew(before: NDArray, after: NDArray) -> bool:
-    if min(len(before), len(after)) < MIN_PATIENTS:
+def _grew(before: _Errors, after: _Errors) -> bool:
+    """The baseline is weighted to the target's scores.
+
+    Some scores are harder to predict than others, and a new class mix alone can make those commoner.
+    """
+    if min(len(before.error), len(after.error)) < MIN_PATIENTS:
         return False
-    error = np.concatenate([before, after]).std() * np.sqrt(1 / len(before) + 1 / len(after))
-    return bool(after.mean() > max(before.mean() + _BEYOND_CHANCE * error, _LEAST_GROWTH * before.mean()))
+    had, has = (np.bincount(side.band, minlength=_BANDS) for side in (before, after))
+    weights = (has[before.band] + 1e-9) / had[before.band]
+    weights /= weights.sum()
+    expected = weights @ before.error
+    spread = np.sqrt((weights @ np.square(before.error - expected) + after.error.var()) / 2)
+    error = spread * np.sqrt(weights @ weights + 1 / len(after.error))
+    return bool(after.error.mean() > max(expected + _BEYOND_CHANCE * error, _LEAST_GROWTH * expected))

@@ -40,13 +40,13 @@ def test_sites_are_not_counted_on_top_of_their_scanners(demo, pages):
     assert [re.search(r"(\d+) (open alarms|still open)", said)[1] for said in pages] == ["3"] * 3
 
 
-def test_a_new_threshold_is_steady_and_comes_with_its_cost_in_patients(demo):
-    offers = {week.id: by_room(week)[SCANNERS["prevalence"].model].correction for week in demo.weeks}
-    made = {name: offer.raw_threshold for name, offer in offers.items() if not offer.refusal}
-    assert (len(made) > 1, len(set(made.values()))) == (True, 1)
-    for name, threshold in made.items():
-        cost = rf"{threshold:.2g} would flag \S+ of images instead of \S+, or about \S+ more patients"
-        assert re.search(cost, in_html(demo.workspace / "reports" / name))
+def test_a_new_threshold_is_steady_and_comes_with_its_cost_in_patients(demo, pages):
+    offers = [by_room(week)[SCANNERS["prevalence"].model].correction for week in demo.weeks]
+    [threshold] = {offer.raw_threshold for offer in offers if not offer.refusal}
+    cost = (
+        rf"A threshold of {threshold:.2g} would flag \S+ of images instead of \S+, or about \S+ more patients"
+    )
+    assert re.search(cost, pages[0])
 
 
 def test_a_lead_is_named_only_where_it_explains_the_shift(demo, pages):

@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from scipy.special import expit
 
 from benchmarks.failures import Clinic
-from shiftaudit import watch
+from shiftaudit import Cohort, watch
+from shiftaudit.stats.agreement import astray
 from tests.stats.test_measured import counted
 
 CLINIC = Clinic(150)
@@ -68,3 +71,14 @@ def test_scores_that_go_to_the_wrong_patients_are_seen_without_labels(rng):
     later = [quiet.week(rng), replace(quiet, failure="swapped version", severity=0.4).week(rng)]
     weeks = watch(clinic.weeks(4, rng), later)
     assert [week.performance.ground for week in weeks] == ["nothing_changed", "scores_astray"]
+
+
+def test_more_ill_patients_do_not_make_their_scores_look_astray(rng):
+    def side(images, prevalence):
+        ill, features = rng.random(images) < prevalence, rng.normal(size=(images, 16))
+        features[:, 0] += 4 * ill
+        # The ill are scored on something that the embeddings do not show.
+        logits = np.where(ill, rng.normal(3, 2, images), features[:, 0] - 3)
+        return {"": Cohort(features, expit(logits))}
+
+    assert sum(bool(astray(side(400, 0.15), side(200, 0.8))) for _ in range(20)) <= 2
