@@ -43,8 +43,11 @@ class Mixture:
             p_value, column = min(((t.p_value, columns[i]) for i, t in tests.items()), default=(1.0, None))
             if column is None or (not first and p_value >= tuning.MOVED_LEVEL / len(conditions)):
                 break
-            mixture = cls(conditions, signal, (*mixture.moved, int(owner[column])))
-            candidates = candidates & (owner != owner[column])
+            wider = cls(conditions, signal, (*mixture.moved, int(owner[column])))
+            # Changed images can be fitted by shares far under 0 or over 1, whose weights drown their test.
+            if not first and wider._impossibility > mixture._impossibility + tuning.IMPOSSIBLE_SHARE:
+                break
+            mixture, candidates = wider, candidates & (owner != owner[column])
         return mixture
 
     @cached_property
@@ -170,8 +173,8 @@ class Mixture:
         return self.reference + self.conditions.pool.difference(self.indicators)
 
     @cached_property
-    def _moved_change(self) -> NDArray:
-        """`change` for the columns that moved, without the work for the rest."""
+    def _moved_shares(self) -> tuple[NDArray, NDArray]:
+        """The reference's shares and the target's unbounded ones, worked out for the columns that moved."""
         conditions, columns = self.conditions, self.columns
         shares, change = conditions.shares.copy(), np.zeros(len(conditions.owner))
         gram, pool = conditions.gram[np.ix_(columns, columns)], conditions.pool
@@ -180,7 +183,19 @@ class Mixture:
         ) @ gram
         change[columns] = pool.difference(self._tilts) @ gram
         before = self._nearest(shares)
-        return (self._nearest(before + change) - before)[columns]
+        return before, before + change
+
+    @cached_property
+    def _moved_change(self) -> NDArray:
+        """`change` for the columns that moved, without the work for the rest."""
+        before, after = self._moved_shares
+        return (self._nearest(after) - before)[self.columns]
+
+    @property
+    def _impossibility(self) -> float:
+        """How far the target's fitted shares lie under 0 or over 1."""
+        after = self._moved_shares[1]
+        return float(np.abs(after - after.clip(0, 1)).max())
 
     @cached_property
     def _links(self) -> NDArray:

@@ -37,6 +37,8 @@ MOVED_LEVEL = 0.1
 """Over the number of conditions, the level at which one is taken to have moved."""
 MOST_MOVED = 8
 """Conditions that may move at once. Each takes one direction away from the image question."""
+IMPOSSIBLE_SHARE = 0.1
+"""A further condition is not taken to have moved if that puts some share this much further out of 0 to 1."""
 RELIABLE_IMAGE_SHIFT = 0.7
 """The largest image shift that may have been missed, as a part of the class signal's change."""
 OVERSHOOT_LEVEL, OVERSHOOT_TESTS = 1e-3, 10

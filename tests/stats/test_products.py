@@ -5,6 +5,7 @@ import pytest
 from scipy import ndimage
 from scipy.special import expit, logit
 
+from benchmarks import products
 from shiftaudit import Cohort, ShiftAuditError, identify, identify_each
 from shiftaudit.stats import learn_nuisance
 from tests.stats.synthetic import draw
@@ -175,3 +176,11 @@ def test_one_findings_changed_scores_are_not_blamed_on_a_chance_difference_in_th
     findings = identify_each(references, targets, alpha=0.001)
     assert 0.005 < findings["nodule"].p_values["covariate"] < 0.06
     assert (findings["nodule"].verdict, findings["effusion"].verdict) == ("outputs", "none")
+
+
+def test_sharpening_on_some_images_is_not_fitted_away_by_an_impossible_mix_of_findings(public_data):
+    rng = np.random.default_rng(1)
+    for _ in range(10):
+        reference, target = products.split(rng)
+        sides = products.product(8, reference), products.product(8, target, rng.random(len(target)) < 0.2)
+        assert {finding.verdict for finding in identify_each(*sides).values()} <= {"covariate", "mixed"}
