@@ -31,7 +31,12 @@ def test_a_gross_fall_that_faint_embeddings_cannot_explain_is_an_alarm(seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_fall_in_prevalence_that_the_embeddings_confirm_is_watched(seed):
-    assert set(levels(seed, 3, prevalence=0.18)) == {"watch"}
+    assert set(levels(seed, 3, scanners=20, prevalence=0.18)) == {"watch"}
+
+
+def test_on_a_lone_scanner_such_a_fall_keeps_to_the_budget_of_false_alarms():
+    # The whole year's budget is this scanner's, so 48 weeks are allowed about one. Over three is rare.
+    assert sum(levels(seed, 3, prevalence=0.18).count("alarm") for seed in range(12)) <= 3
 
 
 def test_a_week_whose_own_labels_rule_out_more_misses_is_not_given_that_reading():
