@@ -1,5 +1,9 @@
-"""The workspace commands, on stores written directly, since a million real images would take a day."""
+"""The workspace commands, on stores written directly, since a million real images would take a day.
 
+python -m benchmarks.commands [--fleet NAME]
+"""
+
+import argparse
 import json
 import tempfile
 from datetime import date, datetime, timedelta
@@ -39,7 +43,7 @@ FILES = pa.schema(
 
 
 def fill(workspace: Workspace, scanners: int, weeks: int, images: int) -> Path:
-    """Write a format 1 store, in shards of 256 by date. Return a table of the last nine weeks' scores."""
+    """Write a format 1 store, in shards of 256 by date. Return a table of the last ten weeks' scores."""
     rng, store, total = np.random.default_rng(0), workspace.store, scanners * weeks * images
     encoder, lines = describe_encoder(workspace.plan.encoder, None).id, ["sop_instance_uid,score,label"]
     (store.root / "files").mkdir(parents=True)
@@ -52,7 +56,7 @@ def fill(workspace: Workspace, scanners: int, weeks: int, images: int) -> Path:
         lines += [
             f"1.2.{i},{s:.4f},{y:d}"
             for i, s, y, w in zip(number, scores, ill, week, strict=True)
-            if w >= weeks - 9
+            if w >= weeks - 10
         ]
         headers = [
             {"sex": "FM"[int(x[0] > 0)], "age": round(50 + 10 * float(x[1])), "view": "PA"} for x in features
@@ -95,10 +99,8 @@ def run(fleets: dict[str, tuple[int, int, int]] = FLEETS) -> None:
             root = Path(scratch, "workspace")
             table = fill(_create(root), scanners, weeks, images)
             last = START + timedelta(weeks=weeks - 1)
-            week, period = (
-                f"{last:%G-W%V}",
-                ("--from", last - timedelta(weeks=8), "--to", last - timedelta(days=1)),
-            )
+            week, before = f"{last:%G-W%V}", last - timedelta(weeks=1)
+            period = "--from", before - timedelta(weeks=8), "--to", before - timedelta(days=1)
             results.setdefault("status, which migrates", []).append(
                 f"{shiftaudit('status', '-w', root).seconds:.1f}"
             )
@@ -106,6 +108,7 @@ def run(fleets: dict[str, tuple[int, int, int]] = FLEETS) -> None:
                 "import scores": (table,),
                 "import labels": (table,),
                 "baseline set": (*period, "--by", "Benchmark", "--reason", "Timing"),
+                "audit --week": (f"{before:%G-W%V}",),
                 "audit": (),
                 "reproduce": (week,),
                 "sign": (week, "--by", "Benchmark", "--decision", "None"),
@@ -141,3 +144,9 @@ def nothing_new(files: int = 100_000) -> None:
         shiftaudit("init", Path(scratch, "workspace"))
         *_, again = (shiftaudit("ingest", folder.parent, "-w", Path(scratch, "workspace")) for _ in range(2))
     print(f"\n`ingest` with nothing new among {files:,} files: {again.seconds:.1f} s")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--fleet", choices=FLEETS, action="append")
+    run({name: FLEETS[name] for name in parser.parse_args().fleet or FLEETS})
