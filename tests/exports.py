@@ -8,7 +8,7 @@ from shiftaudit.imaging.writing import write_dicom
 from shiftaudit.ingest.importing import import_tables
 from shiftaudit.ingest.ingest import ingest_folder
 from shiftaudit.ingest.products import planned_models, planned_products
-from shiftaudit.ingest.requests import Request
+from shiftaudit.ingest.requests import TableRequest
 from shiftaudit.models import describe_encoder
 from shiftaudit.results.tables import Kind
 from shiftaudit.store import Selection, Snapshot, Workspace
@@ -55,7 +55,7 @@ def ingest(workspace, folder, site="North", **options):
 def import_text(workspace, kind, text, name=None, site=None, product=None, by_name=True):
     path = workspace.root.parent / (name or f"{kind}.csv")
     path.write_text(text)
-    imported, problems = import_tables(workspace, [Request(Kind(kind), path, site, product, by_name)])
+    imported, problems = import_tables(workspace, [TableRequest(Kind(kind), path, site, product, by_name)])
     if problems:
         raise problems[0]
     return imported[0] if imported else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from shiftaudit.archive.standing import Episode, FleetStanding, Measurement
+from shiftaudit.archive.standing import Episode, FleetStanding, MeasuredFinding
 from shiftaudit.report import advice, wording
 from shiftaudit.report.model import Alarm, Entry, Event, Report
 from shiftaudit.report.places import measured_together, places_of, scanners_behind
@@ -68,7 +68,7 @@ def _instruction(episode: Episode, entry: Entry | None) -> advice.Instruction:
     return advice.instruction(entry) if entry else advice.UNSEEN
 
 
-def _readings(report: Report) -> Iterator[Measurement]:
+def _readings(report: Report) -> Iterator[MeasuredFinding]:
     """Of a product with many findings, a scanner's are kept only where labels show a loss."""
     for entry in [*measured_together(report), *(e for e in report.findings if e.scope == "scanner")]:
         performance = entry.performance
@@ -76,7 +76,7 @@ def _readings(report: Report) -> Iterator[Measurement]:
             continue
         if entry.scope != "scanner" or not entry.label or measured.failures:
             metrics = [m for m in measured.metrics if m.name in ("sensitivity", "specificity")]
-            yield Measurement(
+            yield MeasuredFinding(
                 product=entry.product,
                 label=entry.label,
                 scanner=entry.name if entry.scope == "scanner" else None,

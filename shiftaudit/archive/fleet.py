@@ -4,7 +4,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shiftaudit.archive.standing import FleetStanding, Measurement, ScannerStanding, product_names, renamed
+from shiftaudit.archive.standing import (
+    FleetStanding,
+    MeasuredFinding,
+    ScannerStanding,
+    product_names,
+    renamed,
+)
 from shiftaudit.report import charts, wording
 from shiftaudit.report import formats as f
 from shiftaudit.report.document import Badge, Block, Figure, Figures, Grid, GridRow, Heading, Link, Paragraph
@@ -108,7 +114,7 @@ def trends(standings: Sequence[FleetStanding]) -> list[Trend]:
     today = {
         s.name: names[ids.get(key, key)] for standing in standings for key, s in standing.scanners.items()
     }
-    readings: dict[tuple[str, str | None, str | None], dict[str, Measurement]] = defaultdict(dict)
+    readings: dict[tuple[str, str | None, str | None], dict[str, MeasuredFinding]] = defaultdict(dict)
     products = product_names(standings)
     for one in (one for standing in standings for one in standing.readings):
         scanner = one.scanner and today.get(one.scanner, one.scanner)

@@ -75,7 +75,7 @@ class ScannerStanding(Record):
     """By the id of each product that is monitored on it, or has been, the worst level of its findings."""
 
 
-class Measurement(Record):
+class MeasuredFinding(Record):
     """One finding's sensitivity and specificity, as one report measured them."""
 
     product: str
@@ -106,7 +106,7 @@ class FleetStanding(Record):
     """The names of each scanner and product whose performance is not holding."""
     measured: list[tuple[str, str]] = Field(default_factory=list)
     """The same, where labels show every finding to be holding. The rest are holding by an estimate."""
-    readings: list[Measurement] = Field(default_factory=list)
+    readings: list[MeasuredFinding] = Field(default_factory=list)
 
     def place(self, episode: Episode) -> tuple[Literal["overall", "site", "scanner"], str]:
         """The scope and the name of what an episode is about."""

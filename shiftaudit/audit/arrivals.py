@@ -6,15 +6,17 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from shiftaudit.report.accounts import Arrivals, LabelAgreement
-from shiftaudit.results.status import Status
+from shiftaudit.results.status import ResultStatus
 from shiftaudit.stats.volumes import share_rose
 from shiftaudit.store import Cases
 
 _CELLS = ("both_negative", "report_alone", "person_alone", "both_positive")
 _UNANSWERED = {
-    Status.NOT_ARRIVED: "Results have stopped or are late: nothing came for {count:,} of {total:,} images",
-    Status.FAILED: "The product failed on {count:,} of {total:,} images",
-    Status.OUT_OF_SCOPE: "The product declined {count:,} of {total:,} images as out of scope",
+    ResultStatus.NOT_ARRIVED: (
+        "Results have stopped or are late: nothing came for {count:,} of {total:,} images"
+    ),
+    ResultStatus.FAILED: "The product failed on {count:,} of {total:,} images",
+    ResultStatus.OUT_OF_SCOPE: "The product declined {count:,} of {total:,} images as out of scope",
 }
 _TELLING = 0.01
 
@@ -27,7 +29,7 @@ def arrivals(cases: Cases, scanner: str, product: str) -> Arrivals:
     return Arrivals(
         scanner=scanner,
         product=product,
-        **{status.value: counts[status.value] for status in Status},
+        **{status.value: counts[status.value] for status in ResultStatus},
         median_delay=median,
         delay_90=slowest,
     )

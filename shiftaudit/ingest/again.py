@@ -6,7 +6,7 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.accounting import Accounting
 from shiftaudit.ingest.pixelless import Row
 from shiftaudit.ingest.shards import Job
-from shiftaudit.ingest.sources import Entry
+from shiftaudit.ingest.sources import SourceFile
 from shiftaudit.store import Snapshot
 from shiftaudit.store.journal import ActKind
 from shiftaudit.store.schema import Outcome
@@ -14,7 +14,7 @@ from shiftaudit.store.seen import any_lossy, last_ingests
 from shiftaudit.store.snapshot import LOSSY_COPY
 
 
-def changing_site(job: Job, entries: Sequence[Entry]) -> set[str]:
+def changing_site(job: Job, entries: Sequence[SourceFile]) -> set[str]:
     """The files that were last ingested from this source under another site, and now move to this one."""
     store, folder = job.store, job.store.key.hash("folder", job.folder)
     acts = store.journal().standing(ActKind.INGEST) if store == job.workspace.store else ()

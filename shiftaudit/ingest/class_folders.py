@@ -8,7 +8,7 @@ from pathlib import Path
 
 from shiftaudit import imaging
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.ingest.sources import Entry, list_files
+from shiftaudit.ingest.sources import SourceFile, list_files
 from shiftaudit.results.polarity import sides, sign
 from shiftaudit.results.words import slug
 
@@ -70,7 +70,7 @@ def _is_hidden(path: Path) -> bool:
     return any(part.startswith((".", "__MACOSX")) for part in path.parts)
 
 
-def _is_image(entry: Entry) -> bool:
+def _is_image(entry: SourceFile) -> bool:
     with suppress(ShiftAuditError):
         return bool(imaging.read_header(entry.file))
     return False

@@ -3,7 +3,7 @@
 from shiftaudit.ingest.accounting import Accounting
 from shiftaudit.ingest.importing import import_tables
 from shiftaudit.ingest.messages import AMONG_IMAGES
-from shiftaudit.ingest.requests import Request
+from shiftaudit.ingest.requests import TableRequest
 from shiftaudit.ingest.shards import Job, store_receipts
 from shiftaudit.mappings import Results
 from shiftaudit.results.tables import Kind
@@ -12,7 +12,9 @@ from shiftaudit.results.tables import Kind
 def import_found(job: Job, accounting: Accounting) -> None:
     """Import the results, and only then record their files as read, so that a kill loses none."""
     found, receipts = accounting.take_results()
-    requests = [Request(Kind.SCORES, AMONG_IMAGES, product=name, messages=own) for name, own in found.items()]
+    requests = [
+        TableRequest(Kind.SCORES, AMONG_IMAGES, product=name, messages=own) for name, own in found.items()
+    ]
     if not requests:
         return
     imported, problems = import_tables(job.workspace, requests)

@@ -14,10 +14,10 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.news import Fresh, News
 from shiftaudit.ingest.overwrites import NOTHING, is_sweeping, overwritten_by
 from shiftaudit.ingest.products import planned_products
-from shiftaudit.ingest.requests import Request, Stray
+from shiftaudit.ingest.requests import Stray, TableRequest
 from shiftaudit.results.reports.cells import stored_name
 from shiftaudit.results.reports.phrases import BUILT_IN
-from shiftaudit.results.tables import Kind, Table
+from shiftaudit.results.tables import KeyedTable, Kind
 from shiftaudit.store import Selection, Snapshot, Workspace
 from shiftaudit.store.erasure import Tombstones
 from shiftaudit.store.imports import RowMatches, append_import, matching, misfits, unchanged
@@ -66,14 +66,14 @@ def naming(path: Path) -> Iterator[None]:
         raise type(error)(str(error), f"{path}; {error.private}".removesuffix("; ")) from None
 
 
-def check_labels(selection: Selection, table: Table) -> None:
+def check_labels(selection: Selection, table: KeyedTable) -> None:
     if words := misfits(selection, table):
         raise ShiftAuditError(selection.classes.problem, selection.classes.explain(words))
 
 
 def import_tables(
     workspace: Workspace,
-    requests: Sequence[Request],
+    requests: Sequence[TableRequest],
     *,
     columns: Mapping[str, str] | None = None,
     strays: list[Stray] | None = None,

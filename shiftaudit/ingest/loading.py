@@ -19,13 +19,13 @@ from shiftaudit.ingest.messages import AMONG_IMAGES, among_images, read_messages
 from shiftaudit.ingest.news import as_delivered, delivered
 from shiftaudit.ingest.pixelless import own_tables
 from shiftaudit.ingest.products import scored_by
-from shiftaudit.ingest.requests import Request, Stray, about_strays, listed_tables, table_content
+from shiftaudit.ingest.requests import Stray, TableRequest, about_strays, listed_tables, table_content
 from shiftaudit.ingest.shards import COPY
 from shiftaudit.mappings import Results
 from shiftaudit.models import Encoder, TaskModel
 from shiftaudit.results.messages.deliveries import Delivery
 from shiftaudit.results.reports.cells import split_reports
-from shiftaudit.results.tables import Kind, Table, read_table
+from shiftaudit.results.tables import KeyedTable, Kind, read_table
 from shiftaudit.results.tables.classes import Classes
 from shiftaudit.store import Cases, Product, Selection, Snapshot, Workspace
 from shiftaudit.store.database import hashes
@@ -54,7 +54,7 @@ class Loaded:
 @dataclass(frozen=True, repr=False)
 class _Given:
     path: Path
-    table: Table
+    table: KeyedTable
     part: int | None
     delivery: Delivery | None = None
 
@@ -213,7 +213,11 @@ def _label_by_folder(
 
 
 def _read(
-    request: Request, part: int | None, columns: Mapping[str, str], workspace: Workspace, product: Product
+    request: TableRequest,
+    part: int | None,
+    columns: Mapping[str, str],
+    workspace: Workspace,
+    product: Product,
 ) -> list[_Given]:
     settings = workspace.plan
     if paths := request.messages:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging import Header, Reading, read_header
 from shiftaudit.ingest.pixelless import Row, counting_headers, is_table, list_rows, read_listed
-from shiftaudit.ingest.sources import Entry, list_files
+from shiftaudit.ingest.sources import SourceFile, list_files
 from shiftaudit.pacs import DicomWeb
 from shiftaudit.store import Workspace
 from shiftaudit.store.database import connect, define_view, reading
@@ -80,7 +80,7 @@ def locate(workspace: Workspace, cases: Sequence[str], place: Path | DicomWeb | 
 def _read(
     workspace: Workspace,
     place: Path | DicomWeb,
-    entries: Sequence[Entry],
+    entries: Sequence[SourceFile],
     wanted: set[str],
     stored: Sequence[_Stored],
 ) -> Iterator[Located]:
@@ -110,13 +110,13 @@ def _stored(workspace: Workspace, cases: set[str]) -> list[_Stored]:
     return [_Stored(*row) for row in found]
 
 
-def _may_be(workspace: Workspace, entry: Entry, uids: set[int | None]) -> bool:
+def _may_be(workspace: Workspace, entry: SourceFile, uids: set[int | None]) -> bool:
     with suppress(ShiftAuditError):
         return workspace.key.identifier("sop_instance_uid", read_header(entry.file).sop_instance_uid) in uids
     return False
 
 
-def _in_pacs(workspace: Workspace, pacs: DicomWeb, stored: Sequence[_Stored]) -> list[Entry]:
+def _in_pacs(workspace: Workspace, pacs: DicomWeb, stored: Sequence[_Stored]) -> list[SourceFile]:
     """Only the stored cases' own instances, from a search of the days around theirs."""
     from shiftaudit.ingest.sources.dicomweb import list_pacs
 

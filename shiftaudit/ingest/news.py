@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.messages import AMONG_IMAGES, read_messages
-from shiftaudit.ingest.requests import NoMessageRead, Request, table_content
+from shiftaudit.ingest.requests import NoMessageRead, TableRequest, table_content
 from shiftaudit.results.messages.deliveries import Delivery
 from shiftaudit.results.reports.cells import split_reports
-from shiftaudit.results.tables import Kind, Table, read_table
+from shiftaudit.results.tables import KeyedTable, Kind, read_table
 from shiftaudit.results.words import tidy
 from shiftaudit.store import Product, Workspace
 from shiftaudit.store.imports import prepare
@@ -21,9 +21,9 @@ from shiftaudit.store.products import choose
 
 
 class Fresh(NamedTuple):
-    request: Request
+    request: TableRequest
     product: Product
-    table: Table
+    table: KeyedTable
     pending: Pending
     files: Sequence[int] = ()
     """The stamps of the files of messages that are settled once this table is stored."""
@@ -36,12 +36,12 @@ class News:
     products: Sequence[Product]
     columns: Mapping[str, str]
 
-    def read(self, request: Request) -> list[Fresh]:
+    def read(self, request: TableRequest) -> list[Fresh]:
         """The request's tables, or none if they are already stored."""
         request = request._replace(site=tidy(request.site or "") or None)
         return self._messages(request) if request.messages else self._table(request)
 
-    def _table(self, request: Request) -> list[Fresh]:
+    def _table(self, request: TableRequest) -> list[Fresh]:
         key, plan, data = self.workspace.key, self.workspace.plan, table_content(request.path)
         settings = request.kind, request.site, sorted(self.columns.items())
         origin = key.hash("origin", request.path.resolve(), *settings)
@@ -62,7 +62,7 @@ class News:
         new = [one for one in tables if not self._is_stored(request, one.kind, origin, contents[one.kind])]
         return [self._fresh(request, one, origin, contents[one.kind]) for one in new]
 
-    def _messages(self, request: Request) -> list[Fresh]:
+    def _messages(self, request: TableRequest) -> list[Fresh]:
         key, kind = self.workspace.key, Kind.SCORES if request.kind is Kind.SCORES else Kind.REPORTS
         product, one_file = self._product(request, kind), request.by_name and not request.in_folder
         if isinstance(delivery := request.messages, Delivery):
@@ -88,12 +88,12 @@ class News:
         fresh = [one._replace(pending=as_delivered(one.pending, delivery, self.workspace)) for one in fresh]
         return fresh[:-1] + [last._replace(files=delivery.stamps) for last in fresh[-1:]]
 
-    def _fresh(self, request: Request, table: Table, origin: int, content: int) -> Fresh:
+    def _fresh(self, request: TableRequest, table: KeyedTable, origin: int, content: int) -> Fresh:
         product = self._product(request, table.kind)
         pending = prepare(self.workspace.key, table, product, request.site, origin, content)
         return Fresh(request, product, table, pending)
 
-    def _product(self, request: Request, kind: Kind) -> Product:
+    def _product(self, request: TableRequest, kind: Kind) -> Product:
         unnamed = kind.is_shared and not request.product
         return self.products[0] if unnamed else choose(self.products, request.product)
 
@@ -101,7 +101,7 @@ class News:
     def _imports(self) -> list[Act]:
         return [act for act in self.journal.acts if act.kind is ActKind.IMPORT]
 
-    def _is_stored(self, request: Request, kind: Kind, origin: int, content: int) -> bool:
+    def _is_stored(self, request: TableRequest, kind: Kind, origin: int, content: int) -> bool:
         """A withdrawn table stays out until a person names it again, or it changes."""
         if kind is Kind.LABELS and not request.product and len(self.products) > 1:
             return False  # It may hold reports alone, which are no one product's.
@@ -121,7 +121,7 @@ class News:
         return own[-1].detail["content"] == content and (own[-1].number in withdrawn or not gutted)
 
 
-def delivered(delivery: Delivery, product: Product, request: Request) -> list[Table]:
+def delivered(delivery: Delivery, product: Product, request: TableRequest) -> list[KeyedTable]:
     """The tables of a delivery. Where it has messages but no row, the error says what became of them."""
     if delivery.unread and not delivery:
         asked_in_vain = request.by_name and not delivery.read_before

@@ -14,7 +14,7 @@ from shiftaudit.errors import NotAnImage, ShiftAuditError
 from shiftaudit.imaging import Header, Reading, Rejection, read_files, reasons
 from shiftaudit.imaging.files import File
 from shiftaudit.imaging.results import View
-from shiftaudit.ingest.sources import Entry, Listing
+from shiftaudit.ingest.sources import Listing, SourceFile
 from shiftaudit.plan import Plan, Tables
 from shiftaudit.results.tables import Kind, NotATable
 from shiftaudit.results.tables.attributes import AttributeRows
@@ -94,7 +94,7 @@ def list_rows(table: Path, columns: Mapping[str, str], assume: Assumptions) -> L
             "image; name your headings with --column, or under [columns] in the plan.",
             str(table),
         )
-    return Listing([Entry(f"{table}{os.sep}{key}", (), row) for key, row in rows.items()])
+    return Listing([SourceFile(f"{table}{os.sep}{key}", (), row) for key, row in rows.items()])
 
 
 def _header(key_column: str, key: str, cells: Mapping[str, Any]) -> Header:
@@ -118,7 +118,7 @@ def read_listed(
     return read_files(files, views, plan.time_zone, workers=plan.compute.workers, most=most)
 
 
-def have_pixels(entries: Sequence[Entry], plan: Plan) -> bool:
+def have_pixels(entries: Sequence[SourceFile], plan: Plan) -> bool:
     """False for a table's rows, and for files of which a sample shows them to be an export of headers."""
     files, headers = [entry.file for entry in entries[:: len(entries) // _SAMPLE + 1]], 0
     if any(isinstance(file, Row) for file in files):

@@ -14,7 +14,7 @@ from shiftaudit.results.tables import Kind, NotATable
 from shiftaudit.results.tables.grids import SUFFIXES, load
 
 
-class Request(NamedTuple):
+class TableRequest(NamedTuple):
     """One table, or all the messages of one place."""
 
     kind: Kind
@@ -44,7 +44,7 @@ class Stray(NamedTuple):
     about_messages: str = ""
 
     @classmethod
-    def of(cls, request: Request, error: ShiftAuditError) -> "Stray":
+    def of(cls, request: TableRequest, error: ShiftAuditError) -> "Stray":
         return cls(request.path, str(error) if isinstance(error, NoMessageRead) else "")
 
 
@@ -58,7 +58,7 @@ def about_strays(strays: Sequence[Stray]) -> list[str]:
 
 def requests_at(
     place: Path, kind: Kind, site: str | None = None, product: str | None = None, *, by_name: bool = False
-) -> list[Request]:
+) -> list[TableRequest]:
     """For a file, or a folder's files in order of name, without hidden files and Excel's locks."""
     in_folder = place.is_dir()
     files = sorted(path for path in place.rglob("[!.~]*") if path.is_file()) if in_folder else [place]
@@ -66,8 +66,12 @@ def requests_at(
     tables = [p for p in files if p not in messages and (not in_folder or p.suffix.lower() in SUFFIXES)]
     if in_folder and not tables and not messages and read_class_folders(place):
         tables, in_folder = [place], False
-    requests = [Request(kind, path, site, product, by_name and not in_folder, in_folder) for path in tables]
-    return requests + [Request(kind, place, site, product, by_name, in_folder, [*messages])] * bool(messages)
+    requests = [
+        TableRequest(kind, path, site, product, by_name and not in_folder, in_folder) for path in tables
+    ]
+    return requests + [TableRequest(kind, place, site, product, by_name, in_folder, [*messages])] * bool(
+        messages
+    )
 
 
 def table_content(path: Path) -> bytes:
@@ -75,7 +79,9 @@ def table_content(path: Path) -> bytes:
     return read_class_folders(path) or load(path)
 
 
-def listed_tables(tables: plan.Tables, site: str | None = None, product: str | None = None) -> list[Request]:
+def listed_tables(
+    tables: plan.Tables, site: str | None = None, product: str | None = None
+) -> list[TableRequest]:
     return [
         request
         for kind in (Kind.ATTRIBUTES, Kind.SCORES, Kind.LABELS)
@@ -84,7 +90,7 @@ def listed_tables(tables: plan.Tables, site: str | None = None, product: str | N
     ]
 
 
-def planned_tables(settings: plan.Plan) -> list[Request]:
+def planned_tables(settings: plan.Plan) -> list[TableRequest]:
     """Those of each source, and then those of each product."""
     unnamed = plan.SOLE_PRODUCT if plan.SOLE_PRODUCT in settings.monitored else None
     requests = [

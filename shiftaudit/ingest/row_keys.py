@@ -7,7 +7,7 @@ import pyarrow as pa
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.ingest.pixelless import NO_PIXELS, Row, header_digest
 from shiftaudit.ingest.shards import Job
-from shiftaudit.ingest.sources import Entry
+from shiftaudit.ingest.sources import SourceFile
 from shiftaudit.store.database import hashes, reading
 from shiftaudit.store.joins import Moment, open_relations
 from shiftaudit.store.records import image_id
@@ -41,7 +41,7 @@ _REKEYED = f"""
         AND (new.patient NOT NULL OR new.images = old.images)"""
 
 
-def require_lasting_keys(job: Job, entries: Sequence[Entry]) -> None:
+def require_lasting_keys(job: Job, entries: Sequence[SourceFile]) -> None:
     """Refuse a table whose rows would replace stored exams, or count them twice."""
     store, key = job.store, job.store.key
     rows = {e.id.removeprefix(str(job.folder)): e.file.header for e in entries if isinstance(e.file, Row)}

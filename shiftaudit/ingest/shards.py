@@ -21,7 +21,7 @@ from shiftaudit.imaging.results import HEADER_VERSION, View
 from shiftaudit.ingest.accounting import Accounting
 from shiftaudit.ingest.messages import READ_AS_RESULT, Takers, read_report
 from shiftaudit.ingest.pixelless import counting_headers, read_listed
-from shiftaudit.ingest.sources import Entry
+from shiftaudit.ingest.sources import SourceFile
 from shiftaudit.models import Encoder, TaskModel
 from shiftaudit.pacs import DicomWeb
 from shiftaudit.plan import Eligibility
@@ -63,7 +63,7 @@ class Job:
         """How the id of each of the source's files starts."""
         return self.place if isinstance(self.place, Path) else self.place.url
 
-    def stamp(self, entry: Entry) -> int:
+    def stamp(self, entry: SourceFile) -> int:
         """The hash that stands for a file as it is now. A comparison reuses no older reader's header."""
         reader = () if self.store == self.workspace.store else (HEADER_VERSION,)
         return self.store.key.hash("stamp", entry.id, *entry.version, self.folder, self.site, *reader)

@@ -29,7 +29,7 @@ Mark = tuple[str, str, str, str, int]
 """An alarm's topic, and the week that raised it."""
 
 
-class Message(NamedTuple):
+class Notification(NamedTuple):
     subject: str
     body: str
 
@@ -39,7 +39,7 @@ def mark_of(topic: Topic, week: int) -> Mark:
 
 
 @contextmanager
-def untold(workspace: Workspace, recipient: str) -> Iterator[Message | None]:
+def untold(workspace: Workspace, recipient: str) -> Iterator[Notification | None]:
     """One message for all that is news to `recipient`. It counts as told if the block raises nothing."""
     path = workspace.root / "notified" / TOLD
     failures = {job: failure(workspace, job) for job in PATIENCE}
@@ -94,7 +94,7 @@ def _news(spans: Sequence[EpisodeSpan], told: set[Mark]) -> list[EpisodeSpan]:
     return sorted(news, key=lambda span: span.first.raised, reverse=True)
 
 
-def _message(news: Sequence[tuple[str, str]]) -> Message:
+def _message(news: Sequence[tuple[str, str]]) -> Notification:
     """From each alarm's line, and what to do about it."""
     subject = f"shiftaudit: {formats.count(len(news), 'new alarm')}"
     lines = [
@@ -103,4 +103,4 @@ def _message(news: Sequence[tuple[str, str]]) -> Message:
     if len(news) > _MOST_LINES:
         lines.append(f"- And {len(news) - _MOST_LINES:,} more.")
     closing = "Open reports/index.html in the workspace for the evidence."
-    return Message(subject, "\n".join([subject, "", *lines, "", closing]))
+    return Notification(subject, "\n".join([subject, "", *lines, "", closing]))

@@ -9,8 +9,8 @@ from itertools import pairwise, takewhile
 from typing import Any, TypeVar
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.results.status import Status
-from shiftaudit.results.tables import Kind, Table
+from shiftaudit.results.status import ResultStatus
+from shiftaudit.results.tables import KeyedTable, Kind
 
 UNNAMED = ""
 """The finding of a product that gives one score."""
@@ -37,7 +37,7 @@ class About:
 class Result(About):
     """What a product said about one study or image."""
 
-    status: Status
+    status: ResultStatus
     scores: Mapping[str, float] = field(default_factory=dict)
     thresholds: Mapping[str, float] = field(default_factory=dict)
     flags: Mapping[str, bool] = field(default_factory=dict)
@@ -58,8 +58,8 @@ class Result(About):
             for finding, value in values.items()
         }
         others = {
-            "status": None if self.status == Status.SCORED else self.status.value,
-            "rest": Status.NEGATIVE.value if self.rest_negative and self.scores else None,
+            "status": None if self.status == ResultStatus.SCORED else self.status.value,
+            "rest": ResultStatus.NEGATIVE.value if self.rest_negative and self.scores else None,
             "model_version": self.model_version,
             "result_time": self.time and self.time.isoformat(timespec="seconds"),
         }
@@ -129,7 +129,7 @@ def _is_older(row: About, other: About) -> bool:
     return bool(row.time and other.time and row.time.timestamp() < other.time.timestamp())
 
 
-def score_tables(results: Sequence[Result]) -> list[Table]:
+def score_tables(results: Sequence[Result]) -> list[KeyedTable]:
     """A scores table for each kind of key that the results use."""
     return [
         as_table(Kind.SCORES, column, {key: own[-1].cells for key, own in rows.items()})
@@ -137,9 +137,11 @@ def score_tables(results: Sequence[Result]) -> list[Table]:
     ]
 
 
-def as_table(kind: Kind, key_column: str, cells: Mapping[str, dict[str, Any]]) -> Table:
+def as_table(kind: Kind, key_column: str, cells: Mapping[str, dict[str, Any]]) -> KeyedTable:
     """The rows of `cells`, by their keys, as if they had been read from a file."""
-    return Table(kind, key_column, list(cells), list(range(1, len(cells) + 1)), list(cells.values()), (), ())
+    return KeyedTable(
+        kind, key_column, list(cells), list(range(1, len(cells) + 1)), list(cells.values()), (), ()
+    )
 
 
 def check_one_product(results: Sequence[Result], *, sender_named: bool, missing_named: bool) -> None:

@@ -5,7 +5,7 @@ from enum import StrEnum
 from shiftaudit.results.words import slug
 
 
-class Status(StrEnum):
+class ResultStatus(StrEnum):
     SCORED = "scored"
     NEGATIVE = "negative"
     """The product looked, found nothing, and gave no number."""
@@ -19,26 +19,26 @@ class Status(StrEnum):
 
 _FLAGGED = ("abnormal", "positive", "flagged", "suspicious", "detected")
 _WORDS = {
-    Status.SCORED: ", ".join((*_FLAGGED, "scored, doubt, doubtful, borderline")),
-    Status.NEGATIVE: (
+    ResultStatus.SCORED: ", ".join((*_FLAGGED, "scored, doubt, doubtful, borderline")),
+    ResultStatus.NEGATIVE: (
         "negative, normal, no finding, no findings, nothing found, not detected, none detected, unflagged, "
         "below threshold"
     ),
-    Status.FAILED: (
+    ResultStatus.FAILED: (
         "failed, failure, fail, error, timeout, timed out, aborted, crashed, unknown, no result, "
         "not processed, unprocessable, unreadable, ungradable, processing error, processing failed, "
         "analysis failed"
     ),
-    Status.OUT_OF_SCOPE: (
+    ResultStatus.OUT_OF_SCOPE: (
         "out of scope, not applicable, unsupported, not supported, ineligible, not eligible, excluded, "
         "rejected, skipped, not attempted"
     ),
-    Status.NOT_ARRIVED: "not arrived, pending, queued, waiting, processing, running, in progress",
+    ResultStatus.NOT_ARRIVED: "not arrived, pending, queued, waiting, processing, running, in progress",
 }
 _STATUSES = {word.replace(" ", ""): status for status, words in _WORDS.items() for word in words.split(", ")}
 
 
-def status_of(word: str) -> Status | None:
+def status_of(word: str) -> ResultStatus | None:
     """The status that a product's word stands for, whatever its letter case and punctuation.
 
     Args:
@@ -52,7 +52,7 @@ def status_of(word: str) -> Status | None:
 
 def flag_of(word: str) -> bool | None:
     """True for a word such as `abnormal`, False for one such as `normal`, and None for any other."""
-    return False if status_of(word) == Status.NEGATIVE else _bare(word) in _FLAGGED or None
+    return False if status_of(word) == ResultStatus.NEGATIVE else _bare(word) in _FLAGGED or None
 
 
 def _bare(word: str) -> str:

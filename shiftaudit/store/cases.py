@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from shiftaudit.results.status import Status
+from shiftaudit.results.status import ResultStatus
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -71,7 +71,7 @@ class Cases:
     def status(self) -> np.ndarray:
         """For each image, the value of its `Status`. A negative has scores too: the lowest."""
         scored = np.zeros(len(self), bool) if self.scores is None else ~np.isnan(self.scores).all(axis=1)
-        plain = np.where(scored, Status.SCORED.value, Status.NOT_ARRIVED.value).astype(object)
+        plain = np.where(scored, ResultStatus.SCORED.value, ResultStatus.NOT_ARRIVED.value).astype(object)
         return plain if self.stated is None else np.where(self.stated == "", plain, self.stated)
 
     def with_findings(self, findings: tuple[str, ...]) -> Self:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from shiftaudit.results.tables import Kind, Table
+from shiftaudit.results.tables import KeyedTable, Kind
 from shiftaudit.results.tables.table import about_rows
 from shiftaudit.store.database import hashes
 from shiftaudit.store.hashing import Key
@@ -43,7 +43,7 @@ class RowMatches:
 
 
 def prepare(
-    key: Key, table: Table, product: Product, site: str | None = None, origin: int = 0, content: int = 0
+    key: Key, table: KeyedTable, product: Product, site: str | None = None, origin: int = 0, content: int = 0
 ) -> Pending:
     """The table as the store keeps it. `site` limits it to that site's images."""
     if table.key_column == "file":
@@ -123,7 +123,7 @@ def append_import(
     return act
 
 
-def matching(snapshot: Snapshot, table: Table, number: int) -> RowMatches:
+def matching(snapshot: Snapshot, table: KeyedTable, number: int) -> RowMatches:
     """How the snapshot's pending table of this number, counted from 0, met the images."""
     batch = snapshot.moment.tables + 1 + number
     query = "SELECT row & 4294967295, min(status) FROM matches WHERE row >> 32 = ? GROUP BY ALL"
@@ -135,7 +135,7 @@ def matching(snapshot: Snapshot, table: Table, number: int) -> RowMatches:
     return RowMatches(table.kind, len(lines.pop("matched")), images, **lines)
 
 
-def misfits(selection: Selection, table: Table) -> list[str]:
+def misfits(selection: Selection, table: KeyedTable) -> list[str]:
     """This table's labels that fit no scored class."""
     own = {row.get("label") for row in table.cells}.union(*table.cells) if table.kind == Kind.LABELS else ()
     return [word for word in selection.classes.strangers if word in own]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shiftaudit.results.flags import as_flagged
-from shiftaudit.results.status import Status
+from shiftaudit.results.status import ResultStatus
 from shiftaudit.results.tables.classes import Classes
 from shiftaudit.store.products import Product
 from shiftaudit.store.table_rows import TableRows
@@ -40,11 +40,11 @@ def table_outputs(
 ) -> ProductOutputs:
     """Read rows of scores. A negative, stated or under the mask `silent`, scores the bottom of the scale."""
     count, width = len(silent), len(classes.score_columns)
-    stated = np.where(silent, Status.NEGATIVE.value, "").astype(object)
+    stated = np.where(silent, ResultStatus.NEGATIVE.value, "").astype(object)
     rest_negative, since = silent.copy(), np.zeros(count, int)
     stated[cells.images] = cells.each(lambda values: values.get("status", ""), object)
     rest_negative[cells.images] = cells.each(
-        lambda values: Status.NEGATIVE in (values.get("status"), values.get("rest")), bool
+        lambda values: ResultStatus.NEGATIVE in (values.get("status"), values.get("rest")), bool
     )
     # Such a row speaks for every finding, so no earlier one counts.
     whole = cells.each(lambda values: "status" in values or "rest" in values, bool)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from zipfile import is_zipfile
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.ingest.sources.entries import Entry, Listing
+from shiftaudit.ingest.sources.entries import Listing, SourceFile
 from shiftaudit.ingest.sources.folder import list_folder
 from shiftaudit.ingest.sources.zips import list_zip
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # The reader's workers import this package, and start sooner 
     from shiftaudit.ingest.sources.bookmarks import Bookmark
     from shiftaudit.pacs import DicomWeb
 
-__all__ = ["Entry", "Listing", "list_files"]
+__all__ = ["Listing", "SourceFile", "list_files"]
 
 
 def list_files(place: str | os.PathLike[str] | DicomWeb, bookmark: Bookmark | None = None) -> Listing:
@@ -37,7 +37,7 @@ def list_files(place: str | os.PathLike[str] | DicomWeb, bookmark: Bookmark | No
                 "Images must be in a folder or a whole ZIP file; this is neither.", str(path)
             )
         status = path.stat()
-        return Listing(list_zip(Entry(str(path), (status.st_size, status.st_mtime_ns), path)))
+        return Listing(list_zip(SourceFile(str(path), (status.st_size, status.st_mtime_ns), path)))
     found, entries = list_folder(path), []
     for entry in found.entries:
         entries += list_zip(entry) if entry.id.lower().endswith(".zip") else [entry]

@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from shiftaudit.durable import lock_file, write_whole
-from shiftaudit.ingest.sources.entries import Entry
+from shiftaudit.ingest.sources.entries import SourceFile
 
 
 class Listed(BaseModel):
@@ -34,7 +34,7 @@ class Bookmark:
     """`stamp` gives an entry's keyed hash, and `settled` picks those stamps that need no more work."""
 
     path: Path
-    stamp: Callable[[Entry], int]
+    stamp: Callable[[SourceFile], int]
     settled: Callable[[list[int]], Collection[int]]
 
     def resume(self) -> Position:
@@ -52,7 +52,7 @@ class Bookmark:
         outstanding = [study.day for stamp, study in page.studies.items() if stamp not in done]
         return Position(start=min([page.start, *outstanding]), studies=done)
 
-    def listed(self, day: date | None, entries: list[Entry] | None) -> Listed:
+    def listed(self, day: date | None, entries: list[SourceFile] | None) -> Listed:
         return Listed(day=day or date.min, files=None if entries is None else list(map(self.stamp, entries)))
 
     def keep(self, page: Position) -> None:

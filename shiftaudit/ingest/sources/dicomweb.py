@@ -8,7 +8,7 @@ from functools import partial
 from shiftaudit.errors import NotAnImage, ShiftAuditError, UnsupportedImage
 from shiftaudit.imaging import reasons
 from shiftaudit.ingest.sources.bookmarks import Bookmark, Position
-from shiftaudit.ingest.sources.entries import Entry, Listing, Refused
+from shiftaudit.ingest.sources.entries import Listing, Refused, SourceFile
 from shiftaudit.ingest.sources.server import Instance, Record, Server
 from shiftaudit.ingest.sources.studies import Study, list_studies, value
 from shiftaudit.pacs import DicomWeb
@@ -43,7 +43,7 @@ def list_pacs(
     studies = [study for study in found if only(study.uid) and _holds_wanted(study, settings.modalities)]
 
     def stamp(study: Study) -> int:
-        whole = Entry(f"{server.url}/{study.uid}", (study.instances or 0,), b"")
+        whole = SourceFile(f"{server.url}/{study.uid}", (study.instances or 0,), b"")
         return bookmark.stamp(whole) if bookmark else 0
 
     # A study's count of instances is what shows that a late image or result has joined it.
@@ -82,7 +82,7 @@ def _holds_wanted(study: Study, modalities: tuple[str, ...]) -> bool:
     return bool(held & _PROJECTIONS) or not held & _SLICES_AND_VIDEOS
 
 
-def _entries(server: Server, modalities: tuple[str, ...], study: Study) -> list[Entry] | None:
+def _entries(server: Server, modalities: tuple[str, ...], study: Study) -> list[SourceFile] | None:
     try:
         records = server.instances(study.uid)
         if len({value(record, _INSTANCE) for record in records}) != study.instances:
@@ -94,13 +94,13 @@ def _entries(server: Server, modalities: tuple[str, ...], study: Study) -> list[
     return [entries[uid] for uid in sorted(entries)]
 
 
-def _entry(server: Server, modalities: tuple[str, ...], study: Study, record: Record) -> Entry:
+def _entry(server: Server, modalities: tuple[str, ...], study: Study, record: Record) -> SourceFile:
     uids = study.uid, value(record, _SERIES), value(record, _INSTANCE)
     place = "/".join((server.url, *uids))
     modality, frames = value(record, _MODALITY).upper(), value(record, _FRAMES)
     wanted = modality in (*modalities, _REPORT, "") if modalities else modality not in _SLICES_AND_VIDEOS
     if not wanted:  # Under a version of its own, so that it is fetched once its modality is named.
-        return Entry(place, (0,), Refused(NotAnImage, reasons.NOT_ASKED_FOR))
+        return SourceFile(place, (0,), Refused(NotAnImage, reasons.NOT_ASKED_FOR))
     if frames.isdecimal() and int(frames) > 1:
-        return Entry(place, (), Refused(UnsupportedImage, reasons.VOLUME))
-    return Entry(place, (), Instance(server, uids))
+        return SourceFile(place, (), Refused(UnsupportedImage, reasons.VOLUME))
+    return SourceFile(place, (), Instance(server, uids))

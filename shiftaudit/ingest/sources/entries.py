@@ -7,7 +7,7 @@ from shiftaudit.errors import ShiftAuditError
 from shiftaudit.imaging.files import File
 
 
-class Entry(NamedTuple):
+class SourceFile(NamedTuple):
     """One file of a source. Its id may hold identifiers: hash it before storing."""
 
     id: str
@@ -22,7 +22,7 @@ class Entry(NamedTuple):
 class Listing:
     """The files of a source, in an order that does not change from run to run."""
 
-    entries: list[Entry]
+    entries: list[SourceFile]
     unreadable: int = 0
     """Folders and links that could not be looked into."""
     settled: int = 0

@@ -5,7 +5,7 @@ import stat
 from collections import deque
 
 from shiftaudit.errors import ShiftAuditError
-from shiftaudit.ingest.sources.entries import Entry, Listing
+from shiftaudit.ingest.sources.entries import Listing, SourceFile
 
 
 def list_folder(folder: str | os.PathLike[str]) -> Listing:
@@ -37,7 +37,7 @@ def list_folder(folder: str | os.PathLike[str]) -> Listing:
                 continue
             if stat.S_ISREG(status.st_mode):
                 # As text, since making 100,000 Path objects takes longer than listing them.
-                files.append(Entry(entry.path, (status.st_size, status.st_mtime_ns), entry.path))
+                files.append(SourceFile(entry.path, (status.st_size, status.st_mtime_ns), entry.path))
             elif stat.S_ISDIR(status.st_mode):
                 (pending.appendleft if entry.is_symlink() else pending.append)(entry.path)
     return Listing(sorted(files), unreadable)

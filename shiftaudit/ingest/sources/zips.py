@@ -9,14 +9,14 @@ from zipfile import BadZipFile, ZipFile
 
 from shiftaudit.errors import BrokenImage, UnsupportedImage
 from shiftaudit.imaging import reasons
-from shiftaudit.ingest.sources.entries import Entry, Refused
+from shiftaudit.ingest.sources.entries import Refused, SourceFile
 
 
 @dataclass(frozen=True, repr=False)
 class Member:
     """A file in a ZIP file. It goes by its number, since two may have one name."""
 
-    archive: Entry
+    archive: SourceFile
     number: int
     checksum: int
 
@@ -36,21 +36,23 @@ class Member:
             raise UnsupportedImage(reasons.LOCKED_MEMBER) from None
 
 
-def list_zip(archive: Entry) -> list[Entry]:
+def list_zip(archive: SourceFile) -> list[SourceFile]:
     """The files in a ZIP file, named as if it were a folder. A damaged one counts as one broken file."""
     try:
         with ZipFile(archive.id) as opened:
             members = opened.infolist()
     except (BadZipFile, OSError, NotImplementedError, ValueError):
         return [archive._replace(file=Refused(BrokenImage, reasons.DAMAGED_ZIP))]
-    entries: dict[str, Entry] = {}
+    entries: dict[str, SourceFile] = {}
     for number, member in enumerate(members):
         name = member.filename.replace("\\", "/")  # As some Windows programs write them.
         if name.endswith("/"):
             continue
         place = str(Path(archive.id, *(part for part in name.split("/") if part != "..")))
         place += f" ({number})" if place in entries else ""
-        entries[place] = Entry(place, (member.file_size, member.CRC), Member(archive, number, member.CRC))
+        entries[place] = SourceFile(
+            place, (member.file_size, member.CRC), Member(archive, number, member.CRC)
+        )
     return list(entries.values())
 
 

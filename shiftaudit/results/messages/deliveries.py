@@ -18,7 +18,7 @@ from shiftaudit.results.result import (
     check_one_product,
     score_tables,
 )
-from shiftaudit.results.tables import Kind, Table
+from shiftaudit.results.tables import KeyedTable, Kind
 from shiftaudit.results.tables.columns import KEYS
 
 _ROUNDING = 0.02
@@ -70,7 +70,7 @@ class Delivery:
         named = [result for result in self.results if result.scores and UNNAMED not in result.scores]
         return any(one.rest_negative or abs(sum(one.scores.values()) - 1) > _ROUNDING for one in named)
 
-    def tables(self, mapping: Results) -> list[Table]:
+    def tables(self, mapping: Results) -> list[KeyedTable]:
         """One for each kind of key, the most exact last, so that it counts where two describe one image."""
         check_one_product(
             self.results, sender_named=bool(mapping.sender), missing_named=bool(mapping.missing_finding)

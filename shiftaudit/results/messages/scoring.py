@@ -21,7 +21,7 @@ from shiftaudit.results.messages.tree import (
 from shiftaudit.results.polarity import grade
 from shiftaudit.results.reports import UNCERTAIN, labels_from_reports
 from shiftaudit.results.result import UNNAMED, Result
-from shiftaudit.results.status import Status, flag_of, status_of
+from shiftaudit.results.status import ResultStatus, flag_of, status_of
 from shiftaudit.results.tables.cells import number, percent, threshold_of_percentages
 from shiftaudit.results.words import is_missing, slug, tidy
 
@@ -34,14 +34,14 @@ _ASIDE = re.compile(
 )
 _SIDE = re.compile(r"left|right|(?<![a-z])[lr]?(cc|mlo|pa|ap|frontal|lateral)?(?![a-z])|_")
 _NO_NUMBERS = ("nan", "inf", "infinity")
-_WITHOUT_SCORES = (Status.FAILED, Status.OUT_OF_SCOPE)
+_WITHOUT_SCORES = (ResultStatus.FAILED, ResultStatus.OUT_OF_SCOPE)
 
 
 @dataclass(frozen=True)
 class _Score:
     node: Node
     finding: str
-    value: float | Status
+    value: float | ResultStatus
 
 
 def results_in(message: Message, mapping: Results) -> Iterator[Result]:
@@ -49,14 +49,16 @@ def results_in(message: Message, mapping: Results) -> Iterator[Result]:
     for case in cases_in(message, mapping):
         found = _scores(case, mapping)
         stated = _stated_status(case, mapping, found)
-        if stated == Status.NOT_ARRIVED:
+        if stated == ResultStatus.NOT_ARRIVED:
             raise NotAResult("A message which says that the result is still to come.")
         numbers = [] if stated in _WITHOUT_SCORES else [one for one in found if isinstance(one.value, float)]
         for images, part in _by_image(case, numbers).items():
             scores = _highest(part) if part else _without_numbers(case, mapping, stated)
-            status = Status.SCORED if scores else stated or Status.NEGATIVE
-            if status == Status.SCORED:  # One finding may be a number while another is the word "negative".
-                scores = {one.finding: 0.0 for one in found if one.value == Status.NEGATIVE} | scores
+            status = ResultStatus.SCORED if scores else stated or ResultStatus.NEGATIVE
+            if (
+                status == ResultStatus.SCORED
+            ):  # One finding may be a number while another is the word "negative".
+                scores = {one.finding: 0.0 for one in found if one.value == ResultStatus.NEGATIVE} | scores
             about = case.about()
             about["images"] = images or about["images"]
             yield Result(
@@ -140,19 +142,19 @@ def _finding_names(case: Case, mapping: Results, scores: Sequence[Node]) -> dict
     return names
 
 
-def _value(node: Node, mapping: Results) -> float | Status | None:
+def _value(node: Node, mapping: Results) -> float | ResultStatus | None:
     text = tidy(node.value)
     if (own := _own_word(node, mapping)) is not None:
         return own
     if (value := _number(node)) is not None:
         return value
     word = status_of(text) or status_of(node.code)
-    if word in (None, Status.SCORED) and (step := grade(slug(text))) is not None:
+    if word in (None, ResultStatus.SCORED) and (step := grade(slug(text))) is not None:
         return float(step)
     if word:
         return word
     if text.casefold().lstrip("+-") in _NO_NUMBERS:
-        return Status.FAILED
+        return ResultStatus.FAILED
     if is_missing(text):
         return None
     raise ShiftAuditError("A score is neither a number nor a known word; add it to `words` in the mapping.")
@@ -166,28 +168,33 @@ def _number(node: Node) -> float | None:
     return percent(value) if value is not None and node.percent and not text.endswith("%") else value
 
 
-def _own_word(node: Node, mapping: Results) -> float | Status | None:
+def _own_word(node: Node, mapping: Results) -> float | ResultStatus | None:
     spellings = {tidy(node.value).casefold(), node.code.casefold()}
     for word, meaning in mapping.words.items():
         if tidy(word).casefold() in spellings:
-            return Status(meaning) if isinstance(meaning, str) else meaning
+            return ResultStatus(meaning) if isinstance(meaning, str) else meaning
     return None
 
 
-def _stated_status(case: Case, mapping: Results, scores: Sequence[_Score]) -> Status | None:
+def _stated_status(case: Case, mapping: Results, scores: Sequence[_Score]) -> ResultStatus | None:
     """The gravest status that the message states, in its status field or in place of all its scores."""
-    said: set[object] = {Status.FAILED} if case.find(FAILURE) else set()
+    said: set[object] = {ResultStatus.FAILED} if case.find(FAILURE) else set()
     for path in case.paths("status"):
         for node in outermost([node for node in case.find(path) if node.value]):
             word = _own_word(node, mapping) or status_of(node.value) or status_of(node.code)
-            if mapping.status and not isinstance(word, Status):
+            if mapping.status and not isinstance(word, ResultStatus):
                 raise ShiftAuditError("A status is not a known word; add it to `words` in the mapping.")
             # HL7 says of each observation that it failed, and one such does not undo the others.
             if mapping.status or not (case.message.form == "HL7" and scores):
                 said.add(word)
     if not any(isinstance(score.value, float) for score in scores):
         said |= {score.value for score in scores}
-    gravest_first = (*reversed(_WITHOUT_SCORES), Status.NOT_ARRIVED, Status.SCORED, Status.NEGATIVE)
+    gravest_first = (
+        *reversed(_WITHOUT_SCORES),
+        ResultStatus.NOT_ARRIVED,
+        ResultStatus.SCORED,
+        ResultStatus.NEGATIVE,
+    )
     return next((status for status in gravest_first if status in said), None)
 
 
@@ -210,17 +217,17 @@ def _highest(scores: Sequence[_Score]) -> dict[str, float]:
     return highest
 
 
-def _without_numbers(case: Case, mapping: Results, stated: Status | None) -> dict[str, float]:
+def _without_numbers(case: Case, mapping: Results, stated: ResultStatus | None) -> dict[str, float]:
     """The scores of a message that holds no number: none for a negative, and 1 for a plain yes."""
     message = case.message
-    if stated in (*_WITHOUT_SCORES, Status.NEGATIVE):
+    if stated in (*_WITHOUT_SCORES, ResultStatus.NEGATIVE):
         return {}
     if mapping.findings_in_text and (text := case.text()):
         [marks] = labels_from_reports([text], mapping.findings_in_text)
         pairs = zip(map(slug, mapping.findings_in_text), marks, strict=True)
         return {finding: _UNSURE_SCORE if mark == UNCERTAIN else float(mark) for finding, mark in pairs}
-    if stated == Status.SCORED:
-        words = [one.finding for one in _scores(case, mapping) if one.value == Status.SCORED]
+    if stated == ResultStatus.SCORED:
+        words = [one.finding for one in _scores(case, mapping) if one.value == ResultStatus.SCORED]
         if words or not mapping.score:
             named = [slug(node.value) for node in case.nodes("finding") if node.code]
             return dict.fromkeys(words or named or [UNNAMED], 1.0)
@@ -274,16 +281,16 @@ def _flags(
 def _flag(node: Node, mapping: Results) -> bool | None:
     if (own := _own_word(node, mapping)) is None:
         return flag_of(node.value)
-    return False if own == Status.NEGATIVE else None
+    return False if own == ResultStatus.NEGATIVE else None
 
 
 def _in_percent(node: Node) -> bool:
     return node.percent or "%" in node.value
 
 
-def _version(case: Case, mapping: Results, status: Status) -> str | None:
+def _version(case: Case, mapping: Results, status: ResultStatus) -> str | None:
     nodes = case.nodes("version")
-    if case.message.form == "SR" and status != Status.SCORED and mapping.version is None:
+    if case.message.form == "SR" and status != ResultStatus.SCORED and mapping.version is None:
         # The algorithm is often named only with its findings, and the header's version would seem a change.
         nodes = case.find(case.paths("version")[0])
     return " + ".join(sorted({tidy(node.value) for node in outermost(nodes)}))[:MAX_NAME_LENGTH] or None

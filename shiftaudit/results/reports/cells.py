@@ -8,7 +8,7 @@ import numpy as np
 
 from shiftaudit.results.reports.labelling import UNCERTAIN, stated_labels
 from shiftaudit.results.reports.phrases import BUILT_IN, built_in_name
-from shiftaudit.results.tables import Kind, Table
+from shiftaudit.results.tables import KeyedTable, Kind
 from shiftaudit.results.words import slug
 
 
@@ -30,7 +30,7 @@ def unreadable_notices(rows: Iterable[Mapping[str, int]]) -> Iterator[str]:
         yield f"{count:,} reports are not English or describe nothing, and gave no label."
 
 
-def split_reports(table: Table, phrases: Mapping[str, Sequence[str]]) -> list[Table]:
+def split_reports(table: KeyedTable, phrases: Mapping[str, Sequence[str]]) -> list[KeyedTable]:
     """A table that may have `report` cells, as the labels that people gave and those read from the text."""
     texts = {place: cells["report"] for place, cells in enumerate(table.cells) if "report" in cells}
     if not texts:

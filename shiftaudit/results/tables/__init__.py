@@ -2,6 +2,6 @@
 
 from shiftaudit.assumptions import Assumptions
 from shiftaudit.results.tables.columns import Kind, NotATable, parse_mapping
-from shiftaudit.results.tables.table import Table, read_table
+from shiftaudit.results.tables.table import KeyedTable, read_table
 
-__all__ = ["Assumptions", "Kind", "NotATable", "Table", "parse_mapping", "read_table"]
+__all__ = ["Assumptions", "KeyedTable", "Kind", "NotATable", "parse_mapping", "read_table"]

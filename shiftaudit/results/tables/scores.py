@@ -8,7 +8,7 @@ from typing import Any
 from shiftaudit.assumptions import Assumptions, question
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.results import polarity
-from shiftaudit.results.status import Status, flag_of, status_of
+from shiftaudit.results.status import ResultStatus, flag_of, status_of
 from shiftaudit.results.tables.cells import (
     BadCell,
     flag,
@@ -27,7 +27,7 @@ from shiftaudit.results.words import is_missing, slug
 USUAL_FLAG_RATE = 0.2
 """Stands for the share of the rarer class, which scores alone do not give."""
 
-_UNSCORED = (Status.FAILED, Status.OUT_OF_SCOPE, Status.NEGATIVE)
+_UNSCORED = (ResultStatus.FAILED, ResultStatus.OUT_OF_SCOPE, ResultStatus.NEGATIVE)
 """In the order in which they speak for an image whose findings differ."""
 
 
@@ -78,8 +78,8 @@ class ScoreRows:
             gaps = any(_as_number(cells[name]) is None for name in self._names if name in cells)
             # Not written out as zeros, by which every patient would seem to share a finding's name.
             if unlisted_negative and not gaps:
-                said.append(Status.NEGATIVE)
-                rest["rest"] = Status.NEGATIVE.value
+                said.append(ResultStatus.NEGATIVE)
+                rest["rest"] = ResultStatus.NEGATIVE.value
             if cells.get("status") not in _UNSCORED[:2] and any(isinstance(one, float) for one in given):
                 gathered.cells[key] = dict(zip(self._names, map(_as_number, given), strict=True)) | rest
             elif status := next((status for status in _UNSCORED if status in said), None):
@@ -122,15 +122,17 @@ class ScoreRows:
             return [value and threshold_of_percentages(value) for value in sent]
         return sent
 
-    def _values(self, name: str, texts: Collection[str]) -> dict[str, float | Status]:
+    def _values(self, name: str, texts: Collection[str]) -> dict[str, float | ResultStatus]:
         own = {slug(word): float(place) for place, word in enumerate(self._assume.grades, 1)}
         figures = {text for text in texts if number(text) is not None and slug(text) not in own}
         words = {text: slug(text) for text in texts if text not in figures}
-        values: dict[str, float | Status] = {text: own[word] for text, word in words.items() if word in own}
+        values: dict[str, float | ResultStatus] = {
+            text: own[word] for text, word in words.items() if word in own
+        }
         flags = all(flag(text) is not None for text in figures)
         for text in words.keys() - values.keys():
             status = status_of(text)
-            if status in _UNSCORED[:2] or (status == Status.NEGATIVE and not flags):
+            if status in _UNSCORED[:2] or (status == ResultStatus.NEGATIVE and not flags):
                 values[text] = status
         rest = [text for text in words if text not in values and not _is_awaited(text)]
         if figures:
@@ -173,11 +175,11 @@ class ScoreRows:
 
 
 def _is_awaited(text: str) -> bool:
-    return is_missing(text) or status_of(text) == Status.NOT_ARRIVED
+    return is_missing(text) or status_of(text) == ResultStatus.NOT_ARRIVED
 
 
-def _as_number(value: float | Status | None) -> float | None:
-    return 0.0 if value == Status.NEGATIVE else value if isinstance(value, float) else None
+def _as_number(value: float | ResultStatus | None) -> float | None:
+    return 0.0 if value == ResultStatus.NEGATIVE else value if isinstance(value, float) else None
 
 
 def _widened(cells: Cells, finding: str | None) -> Cells:
@@ -189,7 +191,7 @@ def _widened(cells: Cells, finding: str | None) -> Cells:
     return cells | {f"score_{finding}": said, f"threshold_{finding}": threshold, f"flag_{finding}": flagged}
 
 
-def _statuses(texts: Collection[str]) -> dict[str, Status | None]:
+def _statuses(texts: Collection[str]) -> dict[str, ResultStatus | None]:
     return {text: status for text in texts if (status := status_of(text)) in _UNSCORED}
 
 

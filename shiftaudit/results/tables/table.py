@@ -24,7 +24,7 @@ _NOTHING_ASSUMED = Assumptions()
 
 
 @dataclass(frozen=True, repr=False)
-class Table:
+class KeyedTable:
     """One row for each key. Keys and `patient` cells are still identifiers."""
 
     kind: Kind
@@ -45,7 +45,7 @@ def read_table(
     assume: Assumptions = _NOTHING_ASSUMED,
     *,
     reports: bool = False,
-) -> Table:
+) -> KeyedTable:
     """Read a CSV, TSV, workbook or Parquet file, which may be packed by gzip or ZIP.
 
     Args:
@@ -67,7 +67,7 @@ def from_sheet(
     sheet: Sheet,
     kind: Kind,
     assume: Assumptions = _NOTHING_ASSUMED,
-) -> Table:
+) -> KeyedTable:
     """As `read_table`, for cells that are already under our column names."""
     key_column = _choose_key(sheet)
     keys = sheet.read(kind, key_column, _paths if key_column == "file" else identifiers)
@@ -102,7 +102,7 @@ def from_sheet(
         error = ShiftAuditError if gathered.keyless or gathered.conflicting or withheld else NotATable
         raise error(" ".join((f"The {kind} table has no usable row; check it.", *notices)))
     lines = [gathered.lines[key] for key in used]
-    return Table(kind, key_column, list(used), lines, list(used.values()), notices, withheld)
+    return KeyedTable(kind, key_column, list(used), lines, list(used.values()), notices, withheld)
 
 
 def _ask_about_dropped_rows(
