@@ -144,12 +144,23 @@ def _no_readier_than_its_parts(entry: Entry, entries: Sequence[Entry]) -> Entry:
         and (entry.scope, part.scope) in _WHOLES_AND_PARTS
         and (entry.scope == "overall" or part.site == entry.name)
     ]
+    entry = _reading_enough_for(entry, [part for part in troubled if part.scope == "scanner"])
     worst = min([entry, *troubled], key=lambda one: RECOMMENDATIONS.index(one.recommendation or "proceed"))
     if worst is entry:
         return entry
     said = "is held" if worst.recommendation == "hold" else "must be checked"
     reason = f"It {said} on {worst.name}. {worst.recommendation_reason}"
     return entry.model_copy(update={"recommendation": worst.recommendation, "recommendation_reason": reason})
+
+
+def _reading_enough_for(entry: Entry, scanners: Sequence[Entry]) -> Entry:
+    """A site asks for its scanners' reads, since only their own labels can settle them."""
+    needed = sum(one.performance.cases_to_read or 0 for one in scanners if one.performance)
+    if not entry.performance or needed <= (entry.performance.cases_to_read or 0):
+        return entry
+    return entry.model_copy(
+        update={"performance": entry.performance.model_copy(update={"cases_to_read": needed})}
+    )
 
 
 def _like_with_like(reference: Cases, target: Cases) -> tuple[Cases, str, bool]:
