@@ -73,9 +73,11 @@ def load_folders(
 ) -> list[Loaded]:
     """The images that are in each folder now, with the same classes, patient codes and notices.
 
-    `tables` may describe any of the folders; a source's own tables describe that folder alone.
+    `sources` is one folder, or a reference and a target. `tables` may describe either, and a source's own
+    tables describe that folder alone.
     """
     store, columns = workspace.adhoc, {**workspace.plan.columns, **(columns or {})}
+    names = ("the reference", "the target") if len(sources) > 1 else ("the folder",)  # A path is private.
     # Before the images, so that a bad table fails at once.
     own = [own_tables(source.folder, columns) for source in sources]
     given, passed_over = _read_tables(
@@ -107,7 +109,7 @@ def load_folders(
         encoder = encoder or work.job.encoder
         if work.settled.doubts:  # Findings from part of a period could mislead, and nothing would say so.
             raise work.settled.doubts[0]
-        accounts.append(carry_out(work, progress, run, f"Reading folder {part + 1} of {len(sources)}"))
+        accounts.append(carry_out(work, progress, run, f"Reading {names[part]}"))
         opened |= work.files
         rejected = {
             path for path, outcome, _ in accounts[-1].entries if outcome in (Outcome.SKIPPED, Outcome.BROKEN)
@@ -132,17 +134,17 @@ def load_folders(
 
     def fit(tables: Sequence[_Given]) -> None:
         with snapshot_with(tables) as trial:
-            list(_check_tables(Selection(trial, product, None), tables, len(sources)))
+            list(_check_tables(Selection(trial, product, None), tables, names))
 
     if any(one.table.key_column == "file" for one in given):
         with snapshot_with(given) as trial:
             given = [_by_name_if_lost(trial, one, number) for number, one in enumerate(given)]
     if not any(_as_asked(one.table.kind) is Kind.LABELS for one in given):
         for part, source in enumerate(sources):
-            passed_over += _label_by_folder(given, part, source, stamps[part].values(), fit)
+            passed_over += _label_by_folder(given, part, names[part], source, stamps[part].values(), fit)
     with snapshot_with(given) as snapshot:
         selection = Selection(snapshot, product, encoder.id if encoder else None)
-        notices = tuple(_check_tables(selection, given, len(sources))) if all(stamps) else ()
+        notices = tuple(_check_tables(selection, given, names)) if all(stamps) else ()
         cases, places = selection.cases(), snapshot.catalogue.take(selection.admitted())
         classes = selection.classes
         keep_labels(workspace, snapshot.disclosure)
@@ -195,6 +197,7 @@ def _read_tables(
 def _label_by_folder(
     given: list[_Given],
     part: int,
+    name: str,
     source: plan.Source,
     paths: Iterable[str],
     fit: Callable[[Sequence[_Given]], None],
@@ -207,8 +210,8 @@ def _label_by_folder(
             labels = _Given(source.folder, read_table(class_folders.as_table(classes), Kind.LABELS, {}), part)
             fit([*given, labels])
             given.append(labels)
-            return [f"The labels of folder {part + 1} were taken from the names of its folders."]
-    hint = "Folder 1 has no labels. If each folder in it is one class, give the folder itself as --labels."
+            return [f"The labels of {name} were taken from the names of its folders."]
+    hint = f"There are no labels for {name}. If each folder in it is one class, give it as --labels too."
     return [hint] if part == 0 else []
 
 
@@ -248,7 +251,7 @@ def _by_name_if_lost(snapshot: Snapshot, given: _Given, number: int) -> _Given:
     return replace(given, table=replace(table, keys=names, notices=(*table.notices, notice)))
 
 
-def _check_tables(selection: Selection, given: Sequence[_Given], folders: int) -> Iterator[str]:
+def _check_tables(selection: Selection, given: Sequence[_Given], names: Sequence[str]) -> Iterator[str]:
     snapshot = selection.snapshot
     meetings = [matching(snapshot, one.table, number) for number, one in enumerate(given)]
     for number, (one, met) in enumerate(zip(given, meetings, strict=True)):
@@ -276,14 +279,14 @@ def _check_tables(selection: Selection, given: Sequence[_Given], folders: int) -
         if kind == Kind.SCORES and selection.product.model:
             yield "A model was given, so its scores were used and not the table's."
             continue
-        for part in range(folders):
+        for part, name in enumerate(names):
             slots = selection.admitted(np.flatnonzero(snapshot.catalogue["part"].to_numpy() == part))
             gap = Undescribed.of(selection, kind, slots)
             if gap.images and not (
                 kind == Kind.LABELS and gap.images == len(slots)
             ):  # A target is seldom labelled.
                 yield (
-                    f"{gap.images:,} of the {len(slots):,} images in folder {part + 1} have no {kind} row "
+                    f"{gap.images:,} of the {len(slots):,} images in {name} have no {kind} row "
                     f"(such as case {', '.join(gap.examples)})."
                 )
 
