@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,8 +7,9 @@ from hypothesis import settings
 
 import shiftaudit  # noqa: F401  Turns telemetry off before a test imports Prefect.
 
-# Test processes run side by side, where BLAS threads would only wait on each other.
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# Test processes run side by side, where the libraries' threads would only wait on each other.
+os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+gc.set_threshold(50_000, 10, 100)  # Searching torch's lasting objects for cycles is slow.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
