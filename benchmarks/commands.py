@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.accuracy import print_table
-from benchmarks.timing import shiftaudit
+from benchmarks.timing import Measured, shiftaudit
 from shiftaudit.imaging import READER_VERSION
 from shiftaudit.models import describe_encoder
 from shiftaudit.store import Workspace
@@ -92,6 +92,10 @@ def _create(root: Path) -> Workspace:
     return Workspace.open(root)
 
 
+def _cost(result: Measured) -> str:
+    return f"{result.seconds:.2f} ({result.megabytes:,.0f} MB)"
+
+
 def run(fleets: dict[str, tuple[int, int, int]] = FLEETS) -> None:
     results: dict[str, list[str]] = {}
     for scanners, weeks, images in fleets.values():
@@ -101,9 +105,7 @@ def run(fleets: dict[str, tuple[int, int, int]] = FLEETS) -> None:
             last = START + timedelta(weeks=weeks - 1)
             week, before = f"{last:%G-W%V}", last - timedelta(weeks=1)
             period = "--from", before - timedelta(weeks=8), "--to", before - timedelta(days=1)
-            results.setdefault("status, which migrates", []).append(
-                f"{shiftaudit('status', '-w', root).seconds:.1f}"
-            )
+            results.setdefault("status, which migrates", []).append(_cost(shiftaudit("status", "-w", root)))
             commands = {
                 "import scores": (table,),
                 "import labels": (table,),
@@ -125,10 +127,8 @@ def run(fleets: dict[str, tuple[int, int, int]] = FLEETS) -> None:
                 "history": (),
             }
             for name, arguments in commands.items():
-                result = shiftaudit(*name.split(), *arguments, "-w", root)
-                memory = f" ({result.megabytes:,.0f} MB)" if name == "audit" else ""
-                results.setdefault(name, []).append(f"{result.seconds:.1f}{memory}")
-            results.setdefault("verify", []).append(f"{shiftaudit('verify', root).seconds:.1f}")
+                results.setdefault(name, []).append(_cost(shiftaudit(*name.split(), *arguments, "-w", root)))
+            results.setdefault("verify", []).append(_cost(shiftaudit("verify", root)))
     print_table(
         "Workspace commands, s", ["Command", *fleets], [[f"`{name}`", *row] for name, row in results.items()]
     )
