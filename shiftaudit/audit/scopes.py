@@ -144,9 +144,10 @@ def _no_readier_than_its_parts(entry: Entry, entries: Sequence[Entry]) -> Entry:
         and (entry.scope, part.scope) in _WHOLES_AND_PARTS
         and (entry.scope == "overall" or part.site == entry.name)
     ]
-    entry = _reading_enough_for(entry, [part for part in troubled if part.scope == "scanner"])
     worst = min([entry, *troubled], key=lambda one: RECOMMENDATIONS.index(one.recommendation or "proceed"))
-    if worst is entry:
+    if worst.recommendation == "check_first":
+        entry = _reading_enough_for(entry, [part for part in troubled if part.scope == "scanner"])
+    if worst.recommendation == entry.recommendation:
         return entry
     said = "is held" if worst.recommendation == "hold" else "must be checked"
     reason = f"It {said} on {worst.name}. {worst.recommendation_reason}"

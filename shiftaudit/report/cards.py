@@ -60,7 +60,7 @@ def title(place: Place) -> str:
         return wording.EPISODES["scanner_mix"]
     if place.events:
         return wording.EVENTS[place.events[0].kind]
-    return f"{place.alarms[0].what}: still open, though not seen this week"
+    return f"{place.alarms[0].what}: still open, though this week alone is no alarm"
 
 
 def instructions(place: Place) -> list[advice.Instruction]:

@@ -83,3 +83,14 @@ def test_scores_that_slid_get_an_estimate_and_a_provisional_threshold(clinic, tm
     exported = json.loads((tmp_path / "correction.json").read_text())
     assert (exported["kind"], logit(exported["raw_threshold"])) == ("realignment", pytest.approx(-6, abs=2))
     assert exported["more_patients_a_week"] > 10
+
+
+def test_a_site_asks_for_the_reads_that_its_changed_scanners_need(tmp_path):
+    clinic = Clinic(tmp_path, seed=5)
+    clinic.take("reference", "A", n=200, prevalence=0.4)
+    for room in "BC":
+        clinic.take("target", room, n=80, prevalence=0.4, upgraded=True)
+    site = compare(clinic, tmp_path / "out", code=3)
+    found = json.loads((tmp_path / "out" / "report.json").read_text())["findings"]
+    first, second = (e["performance"]["cases_to_read"] for e in found if e["scope"] == "scanner")
+    assert (site["recommendation"], site["performance"]["cases_to_read"]) == ("check_first", first + second)

@@ -200,15 +200,3 @@ def test_eighteen_quiet_findings_take_a_few_pages(tmp_path):
     sheets = in_pdf(clinic.workspace / "reports" / WEEK)
     assert len(sheets) <= 3
     assert " ".join(sheets).count("finding17 ") == 1
-
-
-def test_a_site_asks_for_no_fewer_reads_than_its_changed_scanners_need(tmp_path):
-    reference = export(tmp_path / "reference.csv", [0], {"Room 1": (600, True)})
-    rooms = {"Room 1": (300, False), "Room 2": (300, False)}
-    target = export(tmp_path / "target.csv", [1], rooms, gain=0.5)
-    options = ("--threshold", "0.5", "--site", "North", "--out", tmp_path / "out", "--json")
-    found = Clinic(tmp_path).run("compare", reference, target, *options)["findings"]
-    reads = {scope: [] for scope in ("overall", "site", "scanner")}
-    for entry in found:
-        reads[entry["scope"]].append(entry["performance"]["cases_to_read"])
-    assert (len(reads["scanner"]), reads["site"]) == (2, [sum(reads["scanner"])])

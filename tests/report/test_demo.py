@@ -68,3 +68,9 @@ def test_a_held_site_quotes_its_failing_scanner_and_nothing_has_changed_before_g
     assert f"do not go live at South. It is held for South / Phantom {FAILING.model}." in sheet
     assert len(set(re.findall(r"sensitivity is (\S+)", sheet))) == 1
     assert "changed" not in sheet.split("Evidence")[0]
+
+
+def test_each_scanner_of_a_held_site_says_how_many_cases_to_read(demo):
+    said = in_html(demo.comparison_folder)
+    assert re.search(r"Have [\d,]+ cases read", said)
+    assert "Have cases read" not in said

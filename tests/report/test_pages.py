@@ -160,7 +160,7 @@ def test_an_open_alarm_is_not_green_in_a_week_that_does_not_show_it(written, sea
     report, standing = brief(read_report(written["quiet"]), standing.model_copy(update={"episodes": unseen}))
     assert outcome(report)["level"] == "watch"
     assert "3 open alarms North / Room 2" in page_one(report, standing)
-    assert "still open, though not seen this week" in page_one(report, standing)
+    assert "still open, though this week alone is no alarm" in page_one(report, standing)
 
 
 def test_an_addendum_with_no_findings_says_that_its_labels_are_gone(written):
