@@ -29,7 +29,7 @@ def run() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {"PREFECT_HOME": scratch, "PREFECT_LOGGING_LEVEL": "ERROR"}
         root = Path(scratch, "demo")
-        times = {"`demo`: 1,400 images, compared and monitored": shiftaudit("demo", "--out", root).seconds}
+        times = {"`demo`: 1,750 images, compared and monitored": shiftaudit("demo", "--out", root).seconds}
         workspace, reference, target = root / "workspace", root / "images/reference", root / "images/target"
         labels, here = ("--labels", root / "labels.csv"), ("-w", workspace)
         report = json.loads((root / "comparison/report.json").read_text())
