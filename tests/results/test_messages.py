@@ -1,37 +1,20 @@
-import io
 import json
-import logging
 from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydicom import dcmread, uid
 
 from shiftaudit import ShiftAuditError
-from shiftaudit.imaging import Rejection
 from shiftaudit.mappings import Reports, Results
 from shiftaudit.results.messages.deliveries import Delivery
 from shiftaudit.results.messages.reading import MAX_BYTES, read_reports, read_results
-from shiftaudit.results.result import check_one_product, score_tables
+from shiftaudit.results.result import check_one_product
 from tests.results import senders
+from tests.results.reading import BOXES, CHEST, SCORE, read, rows
 from tests.results.senders import ACCESSION, STUDY, measurement_report, oru, triage_json
 
-BOXES = [("Nodule", 35), ("Pleural effusion", 81), ("Nodule", 62)]
-CHEST = {"score": "predictionProbability", "threshold": "predictionThreshold"}
-SCORE = "NM|AI01^Pneumothorax score^L||0.87||||||F"
-
 MASS, EDEMA = {"name": "mass", "score": 0.9}, {"name": "edema", "score": 0.2}
-
-
-def read(content, **mapping):
-    [result] = read_results(content, Results(**mapping))
-    return result
-
-
-def rows(*files, **mapping):
-    results = [result for content in files for result in read_results(content, Results(**mapping))]
-    return {key: cells for t in score_tables(results) for key, cells in zip(t.keys, t.cells, strict=True)}
 
 
 def test_each_of_124_findings_keeps_its_threshold_whichever_list_it_is_in():
@@ -119,137 +102,9 @@ def test_records_for_each_finding_or_image_are_not_lost():
     assert rows(json.dumps(images).encode()) == {"1.1": {"score": 0.3}, "1.2": {"score": 0.4}}
 
 
-@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian])
-def test_a_standard_measurement_report_needs_no_mapping(syntax):
-    assert rows(measurement_report(BOXES, syntax=syntax)) == {
-        STUDY: {
-            "score_nodule": 0.62,
-            "score_pleural_effusion": 0.81,
-            "rest": "negative",
-            "model_version": "2.10",
-            "result_time": "2026-03-02T10:15:00",
-        }
-    }
-
-
-def test_a_report_with_no_box_is_negative():
-    assert read(measurement_report([])).status == "negative"
-
-
-def test_numbers_under_a_private_code_are_neither_scores_nor_a_negative_until_mapped():
-    content = measurement_report(BOXES, score=("99.1", "Likelihood", "99X"))
-    assert read(content).outcome == "skipped"
-    assert read(content, score="99.1").scores == read(content, score="likelihood").scores != {}
-
-
-def test_a_result_goes_by_its_study_unless_it_is_about_some_of_the_images():
-    assert list(rows(measurement_report(BOXES, images=["1.1", "1.2"]))) == [STUDY]
-    assert list(rows(measurement_report(BOXES, images=["1.1"]))) == ["1.1"]
-    sides = (measurement_report(BOXES, images=images) for images in (["1.1", "1.2"], ["1.3", "1.4"]))
-    assert list(rows(*sides)) == ["1.1", "1.2", "1.3", "1.4"]
-
-
-def test_mammography_cad_gives_its_lesions_or_its_private_category():
-    content = senders.mammography_cad("111242", "Elevated", [40, 75])
-    assert (read(content).scores, read(content).model_version) == ({"": 0.75}, "1.7")
-    assert read(content, score="CAT1", words={"elevated": 3}).scores == {"": 3}
-    assert read(senders.mammography_cad("111241", "Low"), score="Case category").scores == {"": 1}
-
-
-@pytest.mark.parametrize(
-    ("summary", "status"), [("111241", "negative"), ("111243", "failed"), ("111245", "failed")]
-)
-def test_the_findings_summary_gives_the_status(summary, status):
-    assert read(senders.mammography_cad(summary)).status == status
-
-
-def test_after_a_partial_failure_the_other_findings_are_not_negative():
-    assert not read(senders.mammography_cad("111244", certainties=[60])).rest_negative
-
-
-def test_basic_text_gives_a_stated_number_or_the_findings_that_it_names():
-    content = senders.basic_text("Pneumothorax detected. Abnormality score: 87% (high)\nNo nodule.")
-    result = read(content, score="Abnormality score")
-    assert (result.scores, result.model_version, result.study_instance_uid) == ({"": 0.87}, "4.1", STUDY)
-    scores = read(content, findings_in_text=["Pneumothorax", "Nodule", "Effusion"]).scores
-    assert scores == {"pneumothorax": 1, "nodule": 0, "effusion": 0}
-
-
-def test_dose_reports_and_other_peoples_reports_are_passed_over():
-    by_hand = senders.sr(
-        ("126000", "Imaging Measurement Report"), [senders.words(("121106", "Comment"), "Seen")]
-    )
-    for content in (senders.dose_report(), by_hand, senders.basic_text("Effusion.")):
-        assert read(content).outcome == "skipped"
-    assert read(measurement_report(BOXES), sender="BoneNet").outcome == "skipped"
-    assert read(measurement_report(BOXES), sender="lung net").status == "scored"
-
-
-@pytest.mark.parametrize("undefined_lengths", [False, True])
-def test_a_report_cut_short_is_never_read_as_a_smaller_one(undefined_lengths):
-    dataset = dcmread(io.BytesIO(measurement_report(BOXES)))
-    for element in dataset.iterall():
-        element.is_undefined_length = undefined_lengths and element.VR == "SQ"
-    dataset.save_as(file := io.BytesIO())
-    whole = file.getvalue()
-    assert {type(read(whole[:end])) for end in range(0, len(whole) - 8, 23)} == {Rejection}
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        oru(SCORE),
-        oru(SCORE, end="\r\n"),
-        b"\x0b" + oru(SCORE, end="\n") + b"\x1c\r",
-        b"FHS|^~\\&\rBHS|^~\\&\r" + oru(SCORE) + b"BTS|1\rFTS|1\r",
-        oru(SCORE).replace(b"|", b"#").replace(b"^", b"!"),
-        oru("NM|AI01^^L||87|%|||||F", "NM|AGE^Age^L||61", "NM|AI01||0.1||||||W"),
-        oru("SN|AI01||^0,87", f"ST|113014^DICOM Study^DCM||{STUDY}", study=None),
-    ],
-)
-def test_an_observation_is_read_however_it_was_framed(content):
-    result = read(content, score="AI01")
-    assert (result.scores, result.accession_number, result.study_instance_uid) == (
-        {"": 0.87},
-        ACCESSION,
-        STUDY,
-    )
-    assert result.time == datetime(2026, 3, 2, 10, 15)
-
-
-def test_coded_and_unobtainable_observations_give_a_status():
-    assert read(oru("CE|AI01||NEG^Negative"), score="AI01").status == "negative"
-    assert read(oru("CE|AI01||POS^Positive"), score="AI01").scores == {"": 1}
-    assert read(oru("NM|AI01||||||||X"), score="AI01").status == "failed"
-
-
-def test_each_order_of_a_message_keeps_its_own_observations():
-    content = oru(SCORE, study=None) + b"OBR|2||B2\rOBX|1|NM|AI01||0.2\r"
-    assert {key: row["score"] for key, row in rows(content, score="AI01").items()} == {
-        ACCESSION: 0.87,
-        "b2": 0.2,
-    }
-
-
 def test_the_newest_result_counts_whatever_the_order_of_the_files():
     late, early = oru(SCORE, time="202603021200"), oru("ST|AI01||error", time="202603021100")
     assert rows(late, early, score="AI01")[STUDY]["score"] == 0.87
-
-
-@pytest.mark.parametrize(
-    "observations",
-    [
-        ["TX|REP||No pneumothorax.", "TX|REP||Left effusion \\T\\ nodule."],
-        ["FT|REP||No pneumothorax.\\.br\\Left effusion \\T\\ nodule.", "TX|HX^History||Mass."],
-        ["TX|REP||No pneumothorax.~Left effusion & nodule."],
-        ["TX|REP||No pneumothorax.\nLeft effusion & nodule."],
-        ["ED|REP||^TEXT^^Base64^" + senders.encoded("No pneumothorax.\nLeft effusion & nodule.")],
-        ["TX|REP||" + senders.encoded("No pneumothorax.\nLeft effusion & nodule.")],
-    ],
-)
-def test_report_text_is_read_plain_or_encoded(observations):
-    [report] = read_reports(oru(*observations), Reports())
-    assert report.text.splitlines() == ["No pneumothorax.", "Left effusion & nodule."]
 
 
 def test_a_products_own_words_are_no_report():
@@ -257,13 +112,6 @@ def test_a_products_own_words_are_no_report():
     assert "no label" in row.reason
     [row] = read_reports(oru("TX|REP||Pneumothorax."), Reports(), [Results(score="OBX-5")])
     assert row.text == "Pneumothorax."
-
-
-def test_odd_escapes_neither_log_the_report_nor_inflate_it(caplog):
-    with caplog.at_level(logging.DEBUG, "hl7"):
-        [report] = read_reports(oru("FT|REP||Secret and\\or \\Zx\\ \\.sp999999999\\effusion"), Reports())
-    assert report.text.endswith("\\Zx\\ \reffusion")
-    assert "Secret" not in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -362,25 +210,6 @@ def test_scores_under_unlike_names_need_a_mapping():
     assert read(content, score="ptx.score").scores == {"": 0.1}
 
 
-def test_an_order_with_no_results_has_failed_whatever_its_score():
-    content = oru("NM|111012^Certainty||0").replace(b"XR^Chest", b"XR^Chest" + b"|" * 21 + b"X")
-    assert read(content).status == "failed"
-
-
-def test_a_structured_report_with_no_number_is_no_negative_if_its_words_say_otherwise():
-    def outcome(*content, **settings):
-        result = read(senders.sr(("126000", "Report"), [*senders.algorithm(), *content]), **settings)
-        return result.outcome if isinstance(result, Rejection) else result.scores or result.status
-
-    finding, comment = ("121071", "Finding"), ("121106", "Comment")
-    found = senders.coded(finding, ("36118008", "Pneumothorax", "SCT"))
-    assert outcome(found) == outcome(senders.words(finding, "Pneumothorax detected, 93%")) == "skipped"
-    assert outcome(found, score="121071", finding="", words={"Pneumothorax": 1}) == {"": 1}
-    assert outcome(senders.words(comment, "Processing failed: no memory")) == "failed"
-    assert outcome(senders.words(comment, "Not for diagnostic use.")) == "negative"
-    assert outcome(senders.coded(finding, ("17621005", "Normal", "SCT"))) == "negative"
-
-
 def test_a_bad_line_of_json_costs_no_other():
     lines = [triage_json("normal", 0.1, f"A{number}") for number in range(4)]
     lines[1] = lines[1][:-12]
@@ -401,12 +230,6 @@ def test_a_time_is_read_as_in_a_table(time):
 def test_a_score_that_is_no_number_is_a_failure(word, score):
     result = read(triage_json(word, score))
     assert (result.status, result.scores) == ("failed", {})
-
-
-@pytest.mark.parametrize("unit", ["%", "%^percent^UCUM", "^percent"])
-def test_a_unit_of_percent_is_read_from_its_code_or_its_text(unit):
-    result = read(oru(f"NM|AI01^Pneumothorax score^L||87|{unit}|||||F"), score="AI01")
-    assert [*result.scores.values()] == [0.87]
 
 
 def test_a_delivery_of_nothing_but_negatives_is_remarked_on():
