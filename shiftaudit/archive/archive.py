@@ -20,6 +20,7 @@ from shiftaudit.calendar import parse_week
 from shiftaudit.durable import write_whole
 from shiftaudit.errors import ShiftAuditError
 from shiftaudit.report.model import Report
+from shiftaudit.store.joins import Moment
 
 STATES = "states"
 """The folder for what the audit keeps beside each report. An inspector has no need of it."""
@@ -52,6 +53,11 @@ class Archived:
     @cached_property
     def standing(self) -> FleetStanding:
         return _parsed(self.read("standing"))
+
+    @property
+    def moment(self) -> Moment:
+        """Of the store, when the report was made."""
+        return Moment.parse(self.state["sources"]["as_of"])
 
 
 @lru_cache(maxsize=_STANDINGS_KEPT)

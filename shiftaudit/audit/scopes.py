@@ -159,9 +159,7 @@ def _reading_enough_for(entry: Entry, scanners: Sequence[Entry]) -> Entry:
     needed = sum(one.performance.cases_to_read or 0 for one in scanners if one.performance)
     if not entry.performance or needed <= (entry.performance.cases_to_read or 0):
         return entry
-    return entry.model_copy(
-        update={"performance": entry.performance.model_copy(update={"cases_to_read": needed})}
-    )
+    return entry.asking_for(needed)
 
 
 def _like_with_like(reference: Cases, target: Cases) -> tuple[Cases, str, bool]:

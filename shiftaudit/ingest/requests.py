@@ -69,9 +69,9 @@ def requests_at(
     requests = [
         TableRequest(kind, path, site, product, by_name and not in_folder, in_folder) for path in tables
     ]
-    return requests + [TableRequest(kind, place, site, product, by_name, in_folder, [*messages])] * bool(
-        messages
-    )
+    if messages:
+        requests.append(TableRequest(kind, place, site, product, by_name, in_folder, [*messages]))
+    return requests
 
 
 def table_content(path: Path) -> bytes:

@@ -24,7 +24,6 @@ from shiftaudit.monitor.weekly import Earlier, FleetWeek
 from shiftaudit.report.model import Report
 from shiftaudit.store import Workspace
 from shiftaudit.store.eligibility import unknown_terms
-from shiftaudit.store.joins import Moment
 from shiftaudit.store.journal import ActKind
 from shiftaudit.store.retirements import Retirements
 
@@ -91,7 +90,7 @@ def _signed(archive: Archive) -> int:
     """To sign a report with an alarm for an overwrite is to accept the values as that report had them."""
     signed = {entry.content["report"] for entry in archive.entries("sign-off")}
     moments = (
-        Moment.parse(report.state["sources"]["as_of"])
+        report.moment
         for report in archive.reports()
         if report.id in signed and any(e.topic.kind == "overwritten" for e in report.standing.episodes)
     )

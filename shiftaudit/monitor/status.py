@@ -13,7 +13,6 @@ from shiftaudit.monitor.notices import plan_mistakes, unaudited_images
 from shiftaudit.monitor.record import open_record
 from shiftaudit.store import Snapshot, Workspace
 from shiftaudit.store.eligibility import unknown_terms
-from shiftaudit.store.joins import Moment
 from shiftaudit.store.journal import Act, ActKind
 from shiftaudit.store.products import products
 from shiftaudit.store.retirements import Retirements
@@ -67,7 +66,7 @@ def status(workspace: Workspace) -> WorkspaceStatus:
         first = min((date.fromisoformat(act.detail["first_day"]) for act in decisions), default=None)
         week = parse_week(last.week) if last else 0
         standing = last.standing.episodes if last else []
-        seen = Moment.parse(last.state["sources"]["as_of"]).tables if last else 0
+        seen = last.moment.tables if last else 0
         since = Retirements([act for act in retired.acts if act.batch > seen])
         episodes = [e for e in standing if not since.cover([e.topic.subject], e.topic.product, week)]
         today = datetime.now(plan.time_zone).date()

@@ -1,7 +1,7 @@
 """One week's audit of the whole fleet, from the history and what earlier weeks handed on."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -243,11 +243,13 @@ class FleetWeek:
         )
         wobbles = _wobbles(dict(zip(pairs, tested, strict=True)))
         with ThreadPoolExecutor(1) as loader:
-            ahead = [loader.submit(self._job, pair, wobbles[pair]) for pair in wanted[:1]]
-            for place in range(1, len(wanted) + 1):
-                job = ahead.pop().result()
-                ahead = [loader.submit(self._job, pair, wobbles[pair]) for pair in wanted[place : place + 1]]
-                yield job
+            ahead: list[Future[ScannerAudit]] = []
+            for pair in wanted:
+                ahead.append(loader.submit(self._job, pair, wobbles[pair]))
+                if len(ahead) > 1:
+                    yield ahead.pop(0).result()
+            if ahead:
+                yield ahead.pop().result()
 
     def _job(self, pair: Pair, wobbles: dict[str, dict[str, float]]) -> ScannerAudit:
         history = self.history

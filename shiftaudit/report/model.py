@@ -232,6 +232,11 @@ class Entry(Record):
     correction: Correction | None = None
     observed: Observed | None = None
 
+    def asking_for(self, cases: int | None) -> "Entry":
+        """With another number of cases to read, if it has a performance."""
+        performance = self.performance and self.performance.model_copy(update={"cases_to_read": cases})
+        return self.model_copy(update={"performance": performance})
+
 
 class Event(Record):
     """Something that happened to a scanner or to the data feed, other than a shift."""

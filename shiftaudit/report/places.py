@@ -104,11 +104,7 @@ def places_of(report: Report) -> list[Place]:
 def _asking_once(report: Report, entry: Entry, asking: set[str]) -> Entry:
     """Cases to read are asked for in one place: by a comparison's site, and not by an addendum."""
     repeated = report.kind == "comparison" and (entry.site in asking or (entry.scope == "overall" and asking))
-    if not entry.performance or not (repeated or report.kind == "addendum"):
-        return entry
-    return entry.model_copy(
-        update={"performance": entry.performance.model_copy(update={"cases_to_read": None})}
-    )
+    return entry.asking_for(None) if repeated or report.kind == "addendum" else entry
 
 
 def by_product(places: list[Place]) -> dict[str, list[Place]]:

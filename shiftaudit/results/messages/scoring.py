@@ -55,9 +55,8 @@ def results_in(message: Message, mapping: Results) -> Iterator[Result]:
         for images, part in _by_image(case, numbers).items():
             scores = _highest(part) if part else _without_numbers(case, mapping, stated)
             status = ResultStatus.SCORED if scores else stated or ResultStatus.NEGATIVE
-            if (
-                status == ResultStatus.SCORED
-            ):  # One finding may be a number while another is the word "negative".
+            if status == ResultStatus.SCORED:
+                # One finding may be a number while another is the word "negative".
                 scores = {one.finding: 0.0 for one in found if one.value == ResultStatus.NEGATIVE} | scores
             about = case.about()
             about["images"] = images or about["images"]
